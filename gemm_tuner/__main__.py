@@ -1,0 +1,3 @@
+from gemm_tuner.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""Parse, call, print. Heavy imports stay inside the commands, so that help is quick."""

@@ -1,0 +1,70 @@
+"""The entry point: finds the command, and turns our errors into messages and exit statuses."""
+
+import logging
+import os
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from gemm_tuner.problem.errors import InputError, TunerError
+
+# Each is a module of this package with a function, or a Typer group, named `command`.
+COMMANDS = (
+    *("tune", "sweep", "shapes", "results", "train", "export", "query", "confirm"),
+    *("report", "compare", "stats", "profile", "devices"),
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from gemm_tuner.runners.opencl.inventory import version_lines
+
+        print(*version_lines(), sep="\n")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version",
+            callback=_print_version,
+            is_eager=True,
+            help="Name the product, the kernels and the drivers.",
+        ),
+    ] = False,
+) -> None:
+    """Tune OpenCL GEMM kernels and write the files that Arm Compute Library (ACL) loads."""
+
+
+def build_app(arguments: list[str]) -> typer.Typer:
+    app = typer.Typer(
+        callback=_root,
+        no_args_is_help=True,
+        rich_markup_mode=None,  # importing rich would double the time to print help
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
+        module = import_module(f"gemm_tuner.cli.{name}")
+        if isinstance(module.command, typer.Typer):
+            app.add_typer(module.command, name=name)
+        else:
+            app.command(name, **getattr(module, "SETTINGS", {}))(module.command)
+    return app
+
+
+def main() -> None:
+    log = logging.getLogger("gemm_tuner")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    try:
+        build_app(sys.argv[1:])(prog_name="gemm-tuner")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except (TunerError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,1 @@
+"""Users' files: shapes, configs, timing tables and models."""

@@ -1,0 +1,149 @@
+"""An experiment is one shape, run with one config in one data type."""
+
+from enum import StrEnum
+from typing import NamedTuple, Self
+
+from msgspec import Struct
+
+from gemm_tuner.problem.errors import InputError, expected
+
+
+class Choice(StrEnum):
+    """A name that users type, in any letter case."""
+
+    @classmethod
+    def _missing_(cls, value: object) -> Self:
+        for member in cls:
+            if member == str(value).strip().lower():
+                return member
+        raise InputError(expected(cls.__name__, cls, repr(value)))
+
+
+class DataType(Choice):
+    F32 = "f32"
+    F16 = "f16"
+    QASYMM8 = "qasymm8"
+
+    @property
+    def size_bytes(self) -> int:
+        return {"f32": 4, "f16": 2, "qasymm8": 1}[self]
+
+    @property
+    def is_float(self) -> bool:
+        return self is not DataType.QASYMM8
+
+
+class Strategy(Choice):
+    NATIVE = "native"
+    RESHAPED_RHS_ONLY = "reshaped_rhs_only"
+    RESHAPED = "reshaped"
+
+
+class Shape(NamedTuple):
+    """dst (m × n) = LHS (m × k) · RHS (k × n), in b batches."""
+
+    m: int
+    n: int
+    k: int
+    b: int = 1
+
+    def __str__(self) -> str:
+        return ",".join(map(str, self))
+
+
+_BLOCK = ("m0", "n0", "k0")
+_RHS_FLAGS = ("interleave_rhs", "transpose_rhs", "export_image")
+# In the order of config files, of ACL's benchmark arguments and of .mlgo leaves.
+CONFIG_FIELDS: dict[Strategy, tuple[str, ...]] = {
+    Strategy.NATIVE: _BLOCK,
+    Strategy.RESHAPED_RHS_ONLY: (*_BLOCK, "h0", *_RHS_FLAGS),
+    Strategy.RESHAPED: (*_BLOCK, "v0", "h0", "interleave_lhs", *_RHS_FLAGS),
+}
+
+
+class Config(NamedTuple):
+    """A strategy and its parameters. Fields that the strategy lacks are 0; flags are 0 or 1."""
+
+    strategy: Strategy
+    m0: int
+    n0: int
+    k0: int
+    v0: int = 0
+    h0: int = 0
+    interleave_lhs: int = 0
+    interleave_rhs: int = 0
+    transpose_rhs: int = 0
+    export_image: int = 0
+
+    @classmethod
+    def from_fields(cls, strategy: Strategy, *values: int) -> Self:
+        return cls(strategy, **dict(zip(CONFIG_FIELDS[strategy], values, strict=True)))
+
+    @property
+    def fields(self) -> tuple[int, ...]:
+        return tuple(getattr(self, name) for name in CONFIG_FIELDS[self.strategy])
+
+    def __str__(self) -> str:
+        return f"{self.strategy} {','.join(map(str, self.fields))}"
+
+
+class Variant(Struct, frozen=True, order=True, omit_defaults=True, gc=False):
+    """How ACL launches a layer. The defaults are a plain GEMM."""
+
+    bias: bool = False  # one row, added to every row; qasymm8 always has it
+    activation: bool = False  # fused, and timed as ReLU
+    shared_rhs: bool = False  # one RHS for all batches: convolution and fully connected layers
+    constant_rhs: bool = True
+    signed: bool = False  # qasymm8 only: signed bytes
+    row_sums: bool = True  # qasymm8 only: the RHS's zero point is not 0
+    out_width: int = 0  # an NHWC convolution's output width, which divides m; else 0
+    pointwise: bool = False  # an NHWC 1×1 convolution with stride 1
+
+    def __str__(self) -> str:
+        """What differs from a plain GEMM, such as `bias out_width=14`."""
+        return " ".join(
+            name if value is True else f"{name}={value:d}"
+            for name in self.__struct_fields__
+            if (value := getattr(self, name)) != getattr(PLAIN, name)
+        )
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """The inverse of `str`."""
+        pairs = (word.partition("=") for word in text.split())
+        try:
+            return cls(
+                **{name: type(getattr(PLAIN, name))(int(value or 1)) for name, _, value in pairs}
+            )
+        except (AttributeError, TypeError, ValueError):
+            names = f"names among {', '.join(cls.__struct_fields__)}"
+            raise InputError(expected("variant", names, repr(text))) from None
+
+
+PLAIN = Variant()
+
+
+class Experiment(Struct, frozen=True, order=True, omit_defaults=True, gc=False):
+    shape: Shape  # what ACL asks its heuristic about
+    config: Config
+    data_type: DataType
+    variant: Variant = PLAIN
+
+    def __str__(self) -> str:
+        return f"{self.shape} {self.config} {self.data_type} {self.variant}".rstrip()
+
+
+class Layer(Struct, frozen=True, omit_defaults=True):
+    """A GEMM that the user's network runs."""
+
+    shape: Shape
+    data_type: DataType = DataType.F32
+    variant: Variant = PLAIN
+    count: int = 1  # how often the network runs it
+    name: str = ""
+    network: str = ""
+    default_config: Config | None = None  # what ACL chose, where its tuner CSV tells us
+    tuner_key: str = ""  # the row of that CSV
+
+    def run_with(self, config: Config) -> Experiment:
+        return Experiment(self.shape, config, self.data_type, self.variant)

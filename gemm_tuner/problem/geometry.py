@@ -1,0 +1,102 @@
+"""The sizes of ACL's reshaped matrices, and the kernels that an experiment launches."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from gemm_tuner.problem.experiment import DataType, Experiment, Shape, Strategy
+
+Size3 = tuple[int, int, int]
+
+
+class Role(StrEnum):
+    """The kernels that ACL's operators pay for on every run, in launch order."""
+
+    RESHAPE_LHS = "reshape_lhs"
+    ROW_SUMS = "row_sums"
+    GEMM = "gemm"
+    OUTPUT_STAGE = "output_stage"
+
+
+class Packed(NamedTuple):
+    """One batch of a reshaped matrix, in elements."""
+
+    width: int
+    height: int
+    blocks_per_row: int  # v0 or h0
+
+
+def cdiv(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(a: int, multiple: int) -> int:
+    return cdiv(a, multiple) * multiple
+
+
+def launch_shape(experiment: Experiment) -> Shape:
+    """The shape that the kernels see. Some take each line of a 1×1 convolution as a batch."""
+    shape, variant = experiment.shape, experiment.variant
+    folds_lines = experiment.data_type.is_float and experiment.config.strategy != Strategy.NATIVE
+    if not (variant.pointwise and variant.out_width) or folds_lines:
+        return shape
+    return shape._replace(m=variant.out_width, b=shape.b * shape.m // variant.out_width)
+
+
+def rhs_batches(experiment: Experiment) -> int:
+    return 1 if experiment.variant.shared_rhs else launch_shape(experiment).b
+
+
+def tile_rows(experiment: Experiment) -> int:
+    """m0 as compiled: kernels that read the plain LHS lower it to M."""
+    config = experiment.config
+    if config.strategy is Strategy.RESHAPED:
+        return config.m0
+    return min(config.m0, launch_shape(experiment).m)
+
+
+def _packed(length: int, block: int, k: int, k0: int, blocks_per_row: int) -> Packed:
+    width = block * blocks_per_row * round_up(k, k0)
+    return Packed(width, cdiv(cdiv(length, block), blocks_per_row), blocks_per_row)
+
+
+def packed_lhs(experiment: Experiment) -> Packed:
+    shape, config = launch_shape(experiment), experiment.config
+    return _packed(shape.m, config.m0, shape.k, config.k0, config.v0)
+
+
+def packed_rhs(experiment: Experiment) -> Packed:
+    shape, config = experiment.shape, experiment.config
+    h0 = config.h0 or max(shape.n // config.n0, 1)
+    return _packed(shape.n, config.n0, shape.k, config.k0, h0)
+
+
+def roles(experiment: Experiment) -> tuple[Role, ...]:
+    strategy = experiment.config.strategy
+    if strategy is Strategy.RESHAPED:
+        return Role.RESHAPE_LHS, Role.GEMM
+    if experiment.data_type is not DataType.QASYMM8:
+        return (Role.GEMM,)
+    sums = (Role.ROW_SUMS,) if experiment.variant.row_sums else ()
+    return (
+        (*sums, Role.GEMM, Role.OUTPUT_STAGE) if strategy is Strategy.NATIVE else (*sums, Role.GEMM)
+    )
+
+
+def tile_counts(experiment: Experiment) -> Size3:
+    """The GEMM's work-items that have work to do."""
+    m, n, _, b = launch_shape(experiment)
+    return cdiv(n, experiment.config.n0), cdiv(m, tile_rows(experiment)), b
+
+
+def global_size(experiment: Experiment, role: Role) -> Size3:
+    m, n, k, b = launch_shape(experiment)
+    match role:
+        case Role.RESHAPE_LHS:
+            return cdiv(k, experiment.config.k0), cdiv(m, experiment.config.m0), b
+        case Role.ROW_SUMS:
+            return m, b, 1
+        case Role.OUTPUT_STAGE:
+            return cdiv(n, 4), m, b
+        case Role.GEMM:
+            x, y, z = tile_counts(experiment)
+            return 1 << (x - 1).bit_length(), 1 << (y - 1).bit_length(), z

@@ -1,0 +1,121 @@
+"""What is asked of a runner, and what it answers. The journal stores these records."""
+
+from enum import StrEnum
+from statistics import median
+
+from msgspec import Struct
+
+from gemm_tuner.problem.device import Device
+from gemm_tuner.problem.experiment import Choice, Experiment
+from gemm_tuner.problem.geometry import Role, Size3
+
+DRIVER_LWS: Size3 = (0, 0, 0)  # the driver chooses; ACL's tuner CSV spells it the same way
+
+
+class Status(StrEnum):
+    OK = "ok"
+    UNSUPPORTED = "unsupported"
+    BUILD_FAILED = "build_failed"
+    RUN_FAILED = "run_failed"
+    WRONG_RESULT = "wrong_result"
+    TIMEOUT = "timeout"
+    CRASHED = "crashed"
+
+
+class Purpose(StrEnum):
+    FULL = "full"  # the local-size search, then repeats
+    SCREENING = "screening"  # a single launch
+    FINAL = "final"  # a finalist again, interleaved with its rivals
+    DRIFT = "drift"  # the reference kernel
+
+
+class TunerMode(Choice):
+    """The breadth of the local-size search, as in ACL's tuner."""
+
+    OFF = "off"
+    RAPID = "rapid"
+    NORMAL = "normal"
+    EXHAUSTIVE = "exhaustive"
+
+
+class Build(StrEnum):
+    """How much a kernel knows when it is compiled."""
+
+    SHARED = "shared"  # block sizes and flags: one build serves every h0 and v0
+    CONFIG = "config"  # h0 and v0 too
+    EXACT = "exact"  # all that ACL's build knows, such as the edge remainders
+
+
+class Timing(Struct, frozen=True, omit_defaults=True):
+    """As with Arm's script, iteration 1 is the local-size search and the others are samples."""
+
+    mode: TunerMode = TunerMode.RAPID
+    iterations: int = 5
+    local_sizes: tuple[Size3, ...] = ()  # replaces the mode's candidates for the GEMM kernel
+
+
+class Request(Struct, frozen=True, omit_defaults=True, gc=False):
+    experiment: Experiment
+    purpose: Purpose = Purpose.FULL
+    timing: Timing = Timing()
+    build: Build = Build.CONFIG
+    # Skips the search: every iteration is a sample, at these sizes. A kernel that is not named,
+    # or whose size does not fit, gets its untuned size.
+    pinned: tuple[tuple[Role, Size3], ...] | None = None
+
+
+class Resources(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What the driver reveals of a built kernel."""
+
+    private_bytes: int | None = None
+    local_bytes: int | None = None
+    registers: int | None = None
+    occupancy: float | None = None  # 0 to 1
+    dot_product: bool = False  # built with the device's dot-product instruction
+
+
+class Launch(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One kernel of an experiment, at its best local size."""
+
+    role: Role
+    name: str  # ACL's name for this kernel
+    gws: Size3
+    lws: Size3
+    samples_us: tuple[float, ...]
+    untuned_us: float | None = None  # at ACL's untuned local size
+    resources: Resources | None = None
+
+    @property
+    def median_us(self) -> float:
+        return median(self.samples_us)
+
+
+class Observation(Struct, frozen=True, omit_defaults=True, gc=False):
+    """The answer to one request. Only `ok` has launches; every other status has a reason."""
+
+    experiment: Experiment
+    status: Status
+    purpose: Purpose = Purpose.FULL
+    launches: tuple[Launch, ...] = ()
+    reason: str = ""
+    build: Build = Build.CONFIG
+    checked: bool = True  # the output was compared with a reference
+    caveat: str = ""  # why ACL's operator would take another time; such rows are not exported
+    device_us: float = 0.0  # all timed launches that this request ran, the search included
+
+    @classmethod
+    def failed(cls, request: Request, status: Status, reason: str) -> "Observation":
+        return cls(request.experiment, status, request.purpose, (), reason, request.build)
+
+    @property
+    def time_us(self) -> float:
+        return sum(launch.median_us for launch in self.launches)
+
+
+class Setup(Struct, frozen=True, omit_defaults=True):
+    """What measured. Times compare only where all but `board` agree."""
+
+    runner: str  # opencl, acl or replay
+    device: Device
+    kernel_source: str = ""  # a digest of the kernels, binaries or table
+    board: str = ""  # tells equal devices apart: a host name or a serial, and the device's number

@@ -1,0 +1,1 @@
+"""From any source to one table with a row for each experiment."""

@@ -1,0 +1,54 @@
+"""Where to measure, and the one place that turns that into runners."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from gemm_tuner.problem.errors import InputError
+from gemm_tuner.problem.experiment import Choice, DataType
+from gemm_tuner.runners.base import FixedPool, Pool
+
+
+class Parallel(Choice):
+    AUTO = "auto"
+    NEVER = "never"
+    ALWAYS = "always"
+
+
+class RunnerChoice(Struct, frozen=True, kw_only=True):
+    """The default is our own kernels, on the best local device."""
+
+    device: str | None = None  # numbers from `devices`, part of a name, or "all" GPUs
+    jobs: int | None = None  # building workers; None measures what pays
+    parallel: Parallel = Parallel.AUTO
+    binaries: Path | None = None  # a folder with ACL's benchmark programs
+    via: tuple[str, ...] = ()  # adb[:SERIAL] or ssh://[USER@]HOST[:PORT]
+    scheduler: str | None = None  # a Dask scheduler's address
+    replay: Path | None = None  # a recorded table
+    target: str | None = None  # the GPU's name in ACL, for boards that do not tell
+    acl_version: str | None = None  # decides qasymm8's rounding; None is the newest
+    data_types: tuple[DataType, ...] = ()  # a device that has these is preferred
+
+
+def open_pools(choice: RunnerChoice) -> list[Pool]:
+    """One pool for each kind of GPU and driver. The caller closes them."""
+    if choice.replay:
+        if choice.binaries or choice.via or choice.scheduler or choice.device:
+            raise InputError("--replay takes no --device, -e, --via or --scheduler")
+        from gemm_tuner.runners.replay import ReplayRunner
+
+        return [FixedPool(ReplayRunner(choice.replay))]
+    if choice.scheduler:
+        from gemm_tuner.runners.fleet import open_fleet
+
+        return open_fleet(choice)
+    if choice.binaries or choice.via:
+        from gemm_tuner.runners.binaries import open_boards
+
+        runners = open_boards(choice)
+    else:
+        from gemm_tuner.runners.opencl.runner import open_devices
+
+        runners = open_devices(choice)
+    devices = dict.fromkeys(runner.setup.device for runner in runners)
+    return [FixedPool(*(r for r in runners if r.setup.device == device)) for device in devices]

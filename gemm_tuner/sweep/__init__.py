@@ -1,0 +1,1 @@
+"""Measuring without losing anything: the journal, the coordinator and id ranges."""
