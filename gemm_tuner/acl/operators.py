@@ -1,0 +1,148 @@
+"""What ACL's GEMM operators do with the answers of a .mlgo file."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from gemm_tuner.acl.targets import Gpu
+from gemm_tuner.problem.experiment import Config, DataType, Layer, Strategy, Variant
+from gemm_tuner.problem.rules import clamp, image_reason, invalid_reason
+
+NATIVE, RHS_ONLY, RESHAPED = Strategy.NATIVE, Strategy.RESHAPED_RHS_ONLY, Strategy.RESHAPED
+MMUL_ABOVE_M = 64
+
+# Leaves that fail ACL's validation, so that it takes its own config. Float native reads the
+# rhs-only one as 1×1×1, which is also what it runs with no file.
+DECLINED = {
+    NATIVE: Config.from_fields(NATIVE, 9, 1, 1),
+    RHS_ONLY: Config.from_fields(RHS_ONLY, 1, 1, 1, 1, 0, 1, 0),
+    RESHAPED: Config.from_fields(RESHAPED, 1, 1, 1, 1, 1, 0, 0, 1, 0),
+}
+
+
+class Answers(NamedTuple):
+    """What the four trees of one GPU and data type say of one shape. None is no answer."""
+
+    strategy: Strategy | None = None
+    native: Config | None = None
+    reshaped_rhs_only: Config | None = None
+    reshaped: Config | None = None
+
+    def config(self, strategy: Strategy) -> Config | None:
+        config: Config | None = getattr(self, strategy)
+        return config
+
+
+class Decider(StrEnum):
+    FILE = "file"
+    ACL = "acl"
+    ERROR = "error"  # the file's answer makes the operator fail
+
+
+class Outcome(NamedTuple):
+    decided_by: Decider
+    config: Config | None = None  # clamped; only where the file decides
+    strategy: Strategy | None = None  # None for MMUL, and where ACL's own tables choose
+    note: str = ""
+
+
+def ignored_strategy(data_type: DataType) -> Strategy:
+    """The type leaf that ACL passes over, which therefore means "ACL decides"."""
+    return NATIVE if data_type.is_float else RESHAPED
+
+
+def obeys(config: Config, data_type: DataType, variant: Variant) -> bool:
+    """Whether the right file makes ACL run this config for such a layer, at the cost we time.
+
+    A file can force rhs-only on an 8-bit layer whose RHS changes, but each run then pays for a
+    reshape that we do not time.
+    """
+    if invalid_reason(config, data_type):
+        return False
+    if not variant.constant_rhs:
+        return config.strategy is NATIVE
+    if variant.signed and not data_type.is_float:
+        return config.strategy is RHS_ONLY
+    return config.strategy is not ignored_strategy(data_type)
+
+
+def runs_mmul(layer: Layer, gpu: Gpu) -> bool:
+    """Whether ACL by default runs its matrix-unit kernel, which no file can configure."""
+    fits = layer.shape.m > MMUL_ABOVE_M and layer.shape.k % 4 == 0
+    return fits and layer.variant.constant_rhs and gpu.has_mmul(layer.data_type)
+
+
+def default_strategies(layer: Layer, gpu: Gpu) -> tuple[Strategy, ...]:
+    """What ACL picks without a type leaf, MMUL aside. Two where that takes its tables."""
+    is_float, one_row = layer.data_type.is_float, layer.shape.m == 1
+    if not layer.variant.constant_rhs:
+        return (NATIVE,)
+    if gpu.family == "midgard":
+        return (RESHAPED,) if is_float and not one_row else (NATIVE,)
+    large_on_g78 = gpu.target == "g78" and layer.data_type is DataType.F32
+    if is_float and not one_row and (gpu.family == "bifrost" or large_on_g78):
+        return RHS_ONLY, RESHAPED
+    return (RHS_ONLY,)
+
+
+def outcome(answers: Answers, layer: Layer, gpu: Gpu) -> Outcome:
+    """What ACL runs for a layer."""
+    data_type, variant = layer.data_type, layer.variant
+    asks_type = variant.constant_rhs if data_type.is_float else not variant.signed
+    forced = answers.strategy if asks_type else None
+    if forced and forced is not ignored_strategy(data_type):
+        if forced is RHS_ONLY and runs_mmul(layer, gpu):
+            return Outcome(Decider.ERROR, note="validate() fails: the default here is MMUL")
+        return _configure(forced, answers, layer, gpu)
+    if runs_mmul(layer, gpu):
+        return Outcome(Decider.ACL, note="ACL runs its MMUL kernel, which reads no config")
+    options = [_configure(each, answers, layer, gpu) for each in default_strategies(layer, gpu)]
+    if len(options) == 1:
+        return options[0]
+    if errors := [option for option in options if option.decided_by is Decider.ERROR]:
+        return errors[0]
+    if offered := " or ".join(str(option.config) for option in options if option.config):
+        return Outcome(Decider.ACL, note=f"ACL picks the strategy, and may then run {offered}")
+    return Outcome(Decider.ACL)
+
+
+def _configure(strategy: Strategy, answers: Answers, layer: Layer, gpu: Gpu) -> Outcome:
+    float_native = strategy is NATIVE and layer.data_type.is_float
+    leaf = answers.config(RHS_ONLY if float_native else strategy)
+    if leaf is None or leaf == DECLINED[leaf.strategy]:
+        return Outcome(Decider.ACL, strategy=strategy)
+    if 0 in (leaf.m0, leaf.n0) or (leaf.strategy is RESHAPED and not leaf.v0):
+        return Outcome(Decider.ERROR, None, strategy, "m0, n0 and v0 must not be 0")
+    if float_native:
+        return _float_native(leaf, layer)
+    config = clamp(leaf, layer.shape)
+    if _lacks_kernel(config, layer.data_type):
+        return Outcome(Decider.ERROR, None, strategy, f"no kernel exists for {config}")
+    refusal = invalid_reason(config, layer.data_type)
+    if not refusal and config.export_image and gpu.device and gpu.device.image_max_width:
+        refusal = image_reason(layer.run_with(config), gpu.device)
+    if refusal:
+        return Outcome(Decider.ACL, None, strategy, f"ACL refuses {config}: {refusal}")
+    return Outcome(Decider.FILE, config, strategy)
+
+
+def _float_native(leaf: Config, layer: Layer) -> Outcome:
+    """Float native takes the block sizes of the rhs-only leaf, and has no fallback."""
+    config = Config(NATIVE, leaf.m0, leaf.n0, leaf.k0)
+    if leaf.export_image:
+        return Outcome(Decider.ERROR, None, NATIVE, "validate() fails: native meets an image leaf")
+    if reason := invalid_reason(config, layer.data_type):
+        return Outcome(Decider.ERROR, None, NATIVE, f"native has no fallback: {reason}")
+    return Outcome(Decider.FILE, config, NATIVE)
+
+
+def _lacks_kernel(config: Config, data_type: DataType) -> bool:
+    """Whether the config slips through a hole in ACL's validation, and then cannot be built."""
+    mended = config
+    wide = config.n0 > 16 and config.n0.bit_count() == 1
+    if config.strategy is NATIVE and wide:
+        mended = config._replace(n0=16)
+    elif config.strategy is RHS_ONLY and not data_type.is_float:
+        mended = config._replace(transpose_rhs=1)
+    elif config.strategy is RESHAPED and config.n0 == 1:
+        mended = config._replace(n0=4)
+    return mended != config and not invalid_reason(mended, data_type)

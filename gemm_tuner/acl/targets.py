@@ -1,0 +1,109 @@
+"""The name under which each ACL release looks a GPU up."""
+
+import re
+from typing import NamedTuple
+
+from gemm_tuner.problem.acl_version import NEWEST, AclVersion
+from gemm_tuner.problem.device import ARM_MATRIX_MULTIPLY, Device
+from gemm_tuner.problem.errors import InputError, expected
+from gemm_tuner.problem.experiment import DataType
+
+UNASSIGNED = "unassigned"  # no GPU has this name, so trees filed under it are never used
+FIFTH_GEN = "5th Gen"  # ACL's parser takes the 5 for a number and refuses the whole file
+
+# Older releases take the first of these that is a substring, so the order matters.
+_FIFTH_GEN_MODELS = ("g720", "g620")
+_VALHALL_MODELS = (
+    *("g77", "g57", "g68", "g78ae", "g78"),
+    *("g710", "g610", "g510", "g310", "g715", "g615"),
+)
+_BIFROST_MODELS = ("g71", "g72", "g51big", "g51lit", "g51", "g52lit", "g52", "g76", "g31")
+_MIDGARD_MODELS = ("t600", "t700", "t800")
+_FAMILIES = ("valhall", "bifrost", "midgard")
+
+
+def _g_models(version: AclVersion) -> tuple[str, ...]:
+    newest = _FIFTH_GEN_MODELS if version >= (24, 1) else ()
+    return (*newest, *_VALHALL_MODELS, *_BIFROST_MODELS)
+
+
+def acl_target(device_name: str, version: AclVersion) -> str:
+    """What ACL derives from CL_DEVICE_NAME."""
+    if version >= (25, 1):
+        return _by_exact_name(device_name, version)
+    _, mali, model = device_name.partition("Mali-")
+    if not mali:
+        return "midgard"
+    if model.startswith("G") or "X" in model:
+        return next((name for name in _g_models(version) if name.upper() in model), "valhall")
+    if model.startswith("T"):
+        return next((name for name in _MIDGARD_MODELS if name.upper() in model), "midgard")
+    return "bifrost"
+
+
+def _by_exact_name(device_name: str, version: AclVersion) -> str:
+    match = re.search(r"Mali-(([A-Za-z]+\d*)\w*)", device_name, re.ASCII)
+    if not match:
+        return FIFTH_GEN
+    models = {name.upper(): name for name in (*_g_models(version), *_MIDGARD_MODELS)}
+    family = "midgard" if match[2].startswith("T") else FIFTH_GEN
+    return models.get(match[1]) or models.get(match[2], family)
+
+
+def parse_target(target: str, version: AclVersion) -> str:
+    """A name that the user gave. ACL would silently never use a misspelt one."""
+    known = (*sorted(_g_models(version)), *_MIDGARD_MODELS, *_FAMILIES, UNASSIGNED)
+    if (name := target.strip().lower()) not in known:
+        raise InputError(expected(f"--target for ACL {version}", known, repr(target)))
+    return name
+
+
+def is_mali(device: Device) -> bool:
+    return "Mali" in device.name or "Immortalis" in device.name
+
+
+def resolve_target(device: Device, target: str | None, acl_version: str | None) -> str:
+    """The name to write: the user's, else the measured Mali's, else one that does nothing."""
+    version = AclVersion.parse(acl_version)
+    if target:
+        return parse_target(target, version)
+    if not is_mali(device):
+        return UNASSIGNED
+    if (name := acl_target(device.name, version)) != FIFTH_GEN:
+        return name
+    older = acl_target(device.name, AclVersion(24, 12))
+    raise InputError(
+        f"ACL {version} calls {device.name!r} '{FIFTH_GEN}', a name that no .mlgo file can hold. "
+        "The ways out:\n"
+        f"  - if your ACL is v24.12 or older, where it is '{older}', say so with --acl-version\n"
+        "  - install a driver that reports the GPU's real model, if this one does not\n"
+        "  - call CLScheduler::get().set_target(GPUTarget::G610) after ACL's initialisation, with "
+        "the model nearest to yours, and pass the same name here: --target g610"
+    )
+
+
+class Gpu(NamedTuple):
+    """A GPU as one ACL release sees it."""
+
+    target: str
+    version: AclVersion = NEWEST
+    device: Device | None = None  # what was measured, for its limits
+
+    @property
+    def family(self) -> str:
+        """Whose defaults apply. Later GPUs share Valhall's, and we assume them for unknown names."""
+        if self.target in (*_MIDGARD_MODELS, "midgard"):
+            return "midgard"
+        return "bifrost" if self.target in (*_BIFROST_MODELS, "bifrost") else "valhall"
+
+    def has_mmul(self, data_type: DataType) -> bool:
+        """Whether ACL prefers the matrix unit for some shapes of this type."""
+        if not data_type.is_float or (data_type is DataType.F16 and self.version >= (24, 12)):
+            return False
+        if self.version < (25, 1):
+            return self.target in ("g715", "g615")
+        device = self.device
+        extensions = device.extensions if device and is_mali(device) else ()
+        if extensions and ARM_MATRIX_MULTIPLY not in extensions:
+            return False
+        return self.target in ("g715", "g615", *_FIFTH_GEN_MODELS, FIFTH_GEN)
