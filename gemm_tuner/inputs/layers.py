@@ -1,0 +1,100 @@
+"""Everything that `-g` takes, as layers."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from importlib.resources import as_file, files
+from numbers import Integral
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from gemm_tuner.inputs.limits import MAX_SIZE
+from gemm_tuner.inputs.shapes_file import read_shapes_file
+from gemm_tuner.problem.errors import InputError, expected
+from gemm_tuner.problem.experiment import DataType, Layer, Shape
+
+log = logging.getLogger(__name__)
+
+LayerSource = str | PathLike[str] | Layer | Sequence[int]
+Dims = Mapping[str, int | Sequence[int]]
+
+
+def read_layers(
+    sources: LayerSource | Iterable[LayerSource],
+    data_type: DataType | str | None = None,
+    dims: Dims | None = None,
+) -> list[Layer]:
+    """One layer for each data row of each source, in order, repeats kept.
+
+    A source is a shapes file, an ONNX or TFLite model, ACL's tuner CSV, a shipped network's name,
+    a layer, or the sizes (M, N, K[, B]). `data_type` overrides the sources' own types. `dims`
+    gives the values of a model's dynamic dimensions.
+    """
+    wanted = None if data_type is None else DataType(data_type)
+    listed = _listed(sources)
+    layers: list[Layer] = []
+    for source in listed:
+        if isinstance(source, Layer):
+            layers.append(source)
+        elif isinstance(source, str | PathLike):
+            path = Path(source)
+            found = _read_file(path, wanted, dims or {})
+            if len(listed) > 1:
+                found = [replace(x, network=x.network or path.stem) for x in found]
+            layers += found
+        else:
+            layers.append(Layer(_shape(source)))
+    if not layers:
+        raise InputError(expected("shapes", "at least one GEMM", "none"))
+    return layers if wanted is None else [_retyped(layer, wanted) for layer in layers]
+
+
+def shipped_networks() -> list[str]:
+    names = (file.name for file in files("gemm_tuner.shapes").iterdir())
+    return sorted({name.partition(".")[0] for name in names if name.endswith(".csv")})
+
+
+def _listed(sources: Any) -> list[Any]:
+    if isinstance(sources, str) or not isinstance(sources, Iterable):
+        return [sources]
+    items = list(sources)
+    return [items] if items and isinstance(items[0], Integral) else items
+
+
+def _shape(sizes: Any) -> Shape:
+    values = list(sizes) if isinstance(sizes, Iterable) else []
+    if len(values) in (3, 4) and all(
+        isinstance(v, Integral) and 0 < int(v) <= MAX_SIZE for v in values
+    ):
+        return Shape(*map(int, values))
+    allowed = f"M, N, K and optionally B, whole numbers from 1 to {MAX_SIZE}"
+    raise InputError(expected("shape", allowed, repr(sizes)))
+
+
+def _read_file(path: Path, data_type: DataType | None, dims: Dims) -> list[Layer]:
+    if not path.is_file() and str(path).lower() in shipped_networks():
+        return _read_shipped(str(path).lower(), data_type)
+    if not path.exists():
+        allowed = f"a file, or a shipped network ({', '.join(shipped_networks())})"
+        raise InputError(expected(str(path), allowed, "no such file"))
+    return read_shapes_file(path)
+
+
+def _read_shipped(name: str, data_type: DataType | None) -> list[Layer]:
+    """A network has a file for each further type in which ACL runs other GEMMs than in f32."""
+    folder = files("gemm_tuner.shapes")
+    own = folder / f"{name}.{data_type}.csv"
+    with as_file(own if own.is_file() else folder / f"{name}.csv") as path:
+        return read_shapes_file(path)
+
+
+def _retyped(layer: Layer, data_type: DataType) -> Layer:
+    if layer.data_type is data_type:
+        return layer
+    variant = layer.variant
+    if data_type.is_float:
+        variant = replace(variant, signed=False, row_sums=True)
+    # What ACL chose for one type says nothing of another.
+    return replace(layer, data_type=data_type, variant=variant, default_config=None, tuner_key="")
