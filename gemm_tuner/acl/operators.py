@@ -138,11 +138,14 @@ def _float_native(leaf: Config, layer: Layer) -> Outcome:
 def _lacks_kernel(config: Config, data_type: DataType) -> bool:
     """Whether the config slips through a hole in ACL's validation, and then cannot be built."""
     mended = config
-    wide = config.n0 > 16 and config.n0.bit_count() == 1
-    if config.strategy is NATIVE and wide:
-        mended = config._replace(n0=16)
-    elif config.strategy is RHS_ONLY and not data_type.is_float:
-        mended = config._replace(transpose_rhs=1)
-    elif config.strategy is RESHAPED and config.n0 == 1:
-        mended = config._replace(n0=4)
+    if config.strategy is NATIVE:
+        if config.n0 > 16 and config.n0.bit_count() == 1:
+            mended = mended._replace(n0=16)
+    elif config.strategy is RESHAPED or not data_type.is_float:
+        if config.k0 == 1 and not config.transpose_rhs:
+            mended = mended._replace(k0=4)
+        if config.strategy is RHS_ONLY:
+            mended = mended._replace(transpose_rhs=1)
+        elif config.n0 == 1:
+            mended = mended._replace(n0=4)
     return mended != config and not invalid_reason(mended, data_type)

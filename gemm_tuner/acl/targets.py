@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from gemm_tuner.acl.result_json import UNKNOWN_GPU
 from gemm_tuner.problem.acl_version import NEWEST, AclVersion
 from gemm_tuner.problem.device import ARM_MATRIX_MULTIPLY, Device
 from gemm_tuner.problem.errors import InputError, expected
@@ -67,6 +68,10 @@ def resolve_target(device: Device, target: str | None, acl_version: str | None) 
     version = AclVersion.parse(acl_version)
     if target:
         return parse_target(target, version)
+    if device.name.startswith(UNKNOWN_GPU):
+        raise InputError(
+            "these results do not name their GPU: give --target, such as --target g610"
+        )
     if not is_mali(device):
         return UNASSIGNED
     if (name := acl_target(device.name, version)) != FIFTH_GEN:

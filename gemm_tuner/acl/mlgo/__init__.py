@@ -1,0 +1,1 @@
+"""ACL's .mlgo file of decision trees."""

@@ -1,0 +1,127 @@
+"""What ACL would run for each layer, given a .mlgo file."""
+
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from gemm_tuner.acl.mlgo.ask import ask, explain_paths
+from gemm_tuner.acl.mlgo.parse import read_mlgo
+from gemm_tuner.acl.mlgo.trees import Mlgo
+from gemm_tuner.acl.operators import Answers, Outcome, outcome
+from gemm_tuner.acl.targets import Gpu
+from gemm_tuner.acl.tuner_csv import is_tuner_csv
+from gemm_tuner.inputs.cells import text
+from gemm_tuner.inputs.layers import Dims, LayerSource, read_layers
+from gemm_tuner.inputs.limits import MAX_LINES
+from gemm_tuner.inputs.sheet import Sheet
+from gemm_tuner.problem.acl_version import AclVersion
+from gemm_tuner.problem.device import Device
+from gemm_tuner.problem.errors import InputError, expected
+from gemm_tuner.problem.experiment import Config, DataType, Shape, Strategy
+
+log = logging.getLogger(__name__)
+
+Layers = LayerSource | Iterable[LayerSource]
+
+
+def query(
+    path: str | Path,
+    layers: Layers,
+    target: str | None = None,
+    raw: bool = False,
+    *,
+    explain: bool = False,
+    data_type: DataType | str | None = None,
+    dims: Dims | None = None,
+    acl_version: str | None = None,
+) -> pd.DataFrame:
+    """One row for each layer: what ACL would run, or with `raw` the four trees' own answers.
+
+    Without a `target`, it comes from the `target` column of a shapes CSV, or from the .mlgo file
+    if that knows only one GPU. `explain` adds each tree's path, as the column `path`.
+    """
+    version, mlgo = AclVersion.parse(acl_version), read_mlgo(path)
+    found = read_layers(layers, data_type, dims)
+    if not (targets := [] if target else _target_column(layers)):
+        targets = [target or _only_target(mlgo, path)] * len(found)
+    for name in dict.fromkeys(targets):
+        _warn_if_absent(mlgo, name, path)
+    answers = ask(mlgo, targets, found)
+    frame = pd.DataFrame([layer.shape for layer in found], columns=Shape._fields)
+    frame.insert(0, "target", targets)
+    frame.insert(1, "data_type", [str(layer.data_type) for layer in found])
+    if raw:
+        frame[list(Answers._fields)] = list(map(_raw_cells, answers))
+    else:
+        gpus = (Gpu(name, version) for name in targets)
+        frame["variant"] = [str(layer.variant) for layer in found]
+        frame = frame.join(_outcome_columns(list(map(outcome, answers, found, gpus))))
+    if explain:
+        frame["path"] = explain_paths(mlgo, targets, found)
+    return frame
+
+
+def chosen_configs(
+    path: str | Path,
+    target: str | None,
+    layers: Layers,
+    device: Device | None = None,
+    raw: bool = False,
+    *,
+    acl_version: str | None = None,
+) -> list[Config | None]:
+    """The config that the file makes ACL run for each layer; None where ACL decides or fails.
+
+    `device` brings its image limits in. `raw` leaves h0 and v0 as the file has them.
+    """
+    mlgo, found = read_mlgo(path), read_layers(layers)
+    gpu = Gpu(target or _only_target(mlgo, path), AclVersion.parse(acl_version), device)
+    _warn_if_absent(mlgo, gpu.target, path)
+    configs = []
+    for answers, layer in zip(ask(mlgo, [gpu.target] * len(found), found), found, strict=True):
+        config = outcome(answers, layer, gpu).config
+        if raw and config and config.strategy is not Strategy.NATIVE:
+            config = answers.config(config.strategy)
+        configs.append(config)
+    return configs
+
+
+def _only_target(mlgo: Mlgo, path: str | Path) -> str:
+    if len(targets := sorted({key.target for key in mlgo})) != 1:
+        raise InputError(expected(f"--target for {path}", targets or "a GPU's name", "none"))
+    return targets[0]
+
+
+def _warn_if_absent(mlgo: Mlgo, target: str, path: str | Path) -> None:
+    if target not in (targets := sorted({key.target for key in mlgo})):
+        log.warning("%s has no tree for %r; it has %s", path, target, targets or "none at all")
+
+
+def _target_column(sources: Layers) -> list[str]:
+    source = sources[0] if isinstance(sources, list) and len(sources) == 1 else sources
+    if not isinstance(source, str | Path) or Path(source).suffix.lower() != ".csv":
+        return []
+    if is_tuner_csv(source):
+        return []
+    sheet = Sheet(Path(source), (*Shape._fields, "target"), Shape._fields[:3], MAX_LINES)
+    return sheet.columns({"target": text})[1]["target"] if "target" in sheet.header else []
+
+
+def _raw_cells(answers: Answers) -> list[str]:
+    configs = map(answers.config, Strategy)
+    return [
+        str(answers.strategy or ""),
+        *(" ".join(map(str, config.fields)) if config else "" for config in configs),
+    ]
+
+
+def _outcome_columns(outcomes: list[Outcome]) -> pd.DataFrame:
+    fields = Config._fields[1:]
+    rows = [each.config[1:] if each.config else [None] * len(fields) for each in outcomes]
+    frame = pd.DataFrame(rows, columns=fields, dtype="Int64")
+    frame.insert(0, "decided_by", [str(each.decided_by) for each in outcomes])
+    frame.insert(1, "strategy", [str(each.strategy or "") for each in outcomes])
+    frame["note"] = [each.note for each in outcomes]
+    return frame
