@@ -1,0 +1,55 @@
+"""The shell script that serves us on a board. It needs no more than Android's sh and toybox."""
+
+# Arrives on the shell's standard input, followed by a call of `serve`. Each later line is a command,
+# or is empty, to show that the host is still there. Commands run in the background, so that the end
+# of the input is seen even while a kernel hangs.
+SCRIPT = r"""
+newline='
+'
+
+# Kills the program that runs in a scratch folder. After a reboot its pid may be another's.
+discard() {
+  rm -f "$1/open"
+  pid=$(cat "$1/pid") && grep -qF "$1" "/proc/$pid/cmdline" && kill -9 "$pid"
+  rm -rf "$1"
+} 2>/dev/null
+
+# A pulled cable ends no input, so silence has to stop the experiment too.
+watchdog() {
+  trap 'kill $!; exit' TERM
+  while sleep "$1" & wait $! && rm "$scratch/heard"; do :; done
+  discard "$scratch"
+}
+
+# Takes the library path, the program and its arguments.
+experiment() {
+  rm -f "$scratch/result"
+  sh -c 'echo $$ >"$0/pid" && test -e "$0/open" && export LD_LIBRARY_PATH="$1" && shift &&
+    exec "$@"' "$scratch" "$@" "--json-file=$scratch/result" >"$scratch/log" 2>&1
+  status=$?
+  tail -n 20 "$scratch/log"
+  echo "$token"
+  cat "$scratch/result" 2>/dev/null
+  return $status
+}
+
+serve() {
+  token=$1 scratch=$2/gemm-tuner-$1
+  test -z "$4" || discard "$2/gemm-tuner-$4"
+  mkdir -m 700 "$scratch" && true >"$scratch/open" && true >"$scratch/heard" || exit
+  watchdog "$3" </dev/null >/dev/null 2>&1 &
+  guard=$!
+  trap 'kill $guard; discard "$scratch"' EXIT
+  trap exit HUP INT TERM PIPE
+  echo "$token 0"
+  while IFS= read -r line && test -e "$scratch/open" && true >"$scratch/heard"; do
+    if test -z "$line"; then
+      printf '\006'
+    else
+      ( (eval "$line") </dev/null 2>&1; echo "$token $?" ) &
+    fi
+  done
+  exit
+}
+"""
+PULSE = b"\x06"  # the answer to an empty line

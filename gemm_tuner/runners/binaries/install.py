@@ -1,0 +1,74 @@
+"""Finding ACL's programs and their libraries, and putting them on a board once."""
+
+import hashlib
+import logging
+from pathlib import Path
+from shlex import quote
+from typing import NamedTuple
+
+from gemm_tuner.acl.programs import PROGRAMS
+from gemm_tuner.problem.errors import InputError, TunerError, expected
+from gemm_tuner.runners.binaries.links import Adb, Local, Ssh
+from gemm_tuner.runners.binaries.shell import Shell
+
+log = logging.getLogger(__name__)
+
+
+class Bundle(NamedTuple):
+    folder: Path
+    programs: tuple[Path, ...]
+    libraries: tuple[Path, ...]
+    digest: str
+
+    def has(self, program: str) -> bool:
+        return self.folder / program in self.programs
+
+
+class Installed(NamedTuple):
+    """Where a board has the bundle."""
+
+    folder: str
+    library_path: str
+
+
+def find_bundle(folder: Path) -> Bundle:
+    root = folder.resolve()
+    programs = tuple(root / name for name in PROGRAMS.values() if (root / name).is_file())
+    if not programs:
+        found = "none of them" if root.is_dir() else "no such folder"
+        raise InputError(expected(f"-e {folder}", "ACL's benchmark_cl_gemm* programs", found))
+    # ACL's build leaves the programs in build/tests/gemm_tuner, and its libraries in build.
+    candidates = (*root.parent.parent.glob("libarm_compute*.so*"), *root.glob("*.so*"))
+    by_name = {path.name: path for path in candidates if path.is_file()}
+    libraries = tuple(by_name[name] for name in sorted(by_name))
+    digest = hashlib.sha256()
+    for path in (*programs, *libraries):
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return Bundle(root, programs, libraries, digest.hexdigest()[:16])
+
+
+def install(bundle: Bundle, link: Local | Ssh | Adb, shell: Shell) -> Installed:
+    if isinstance(link, Local):
+        folders = dict.fromkeys([bundle.folder, *(path.parent for path in bundle.libraries)])
+        return Installed(str(bundle.folder), ":".join(map(str, folders)))
+    cache = shell.output(f"printf %s {link.cache}")
+    folder = f"{cache}/gemm-tuner/acl-{bundle.digest}"
+    if shell.run(f"test -d {quote(folder)}").status:
+        files = (*bundle.programs, *bundle.libraries)
+        megabytes = sum(path.stat().st_size for path in files) / 1e6
+        log.info("Copying ACL's programs to %s (%.0f MB)", link.name, megabytes)
+        # A folder under its final name is whole, even after a power cut.
+        draft = f"{folder}.{shell.token}"
+        _require(shell, link, f"mkdir -p {quote(draft)}")
+        link.copy(files, draft)
+        _require(shell, link, f"chmod 755 {quote(draft)}/* && sync")
+        _require(shell, link, f"test -d {quote(folder)} || mv {quote(draft)} {quote(folder)}")
+        shell.run(f"rm -rf {quote(draft)}")
+    return Installed(folder, folder)
+
+
+def _require(shell: Shell, link: Ssh | Adb, command: str) -> None:
+    status, text = shell.run(command)
+    if status:
+        raise TunerError(f"could not copy ACL's programs to {link.name}: {text.strip()}")
