@@ -1,0 +1,132 @@
+"""One data type's results, indexed by layer and config."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from gemm_tuner.acl.operators import obeys
+from gemm_tuner.heuristic.noise import STANDARD_ERRORS, noise_of
+from gemm_tuner.problem.experiment import Config, DataType, Layer, Shape, Strategy, Variant
+from gemm_tuner.problem.measurement import Purpose, Status
+from gemm_tuner.problem.rules import clamp
+from gemm_tuner.results.table import CONFIG_COLUMNS, SHAPE_COLUMNS, Results, configs_of
+
+OUTRANKED = 1.01  # the least cost of a config that did not reach its layer's final
+
+
+class Evidence:
+    """Rows are numbered as in `frame`, where each layer's rows stand together."""
+
+    def __init__(self, frame: pd.DataFrame, known_layers: Sequence[Layer] = ()) -> None:
+        self.data_type = DataType(frame["data_type"].iloc[0])
+        layer_of = frame.groupby([*SHAPE_COLUMNS, "variant"], observed=True).ngroup().to_numpy()
+        config_of = frame.groupby(CONFIG_COLUMNS, observed=True).ngroup().to_numpy()
+        order = np.lexsort((config_of, layer_of))
+        self.frame = frame = frame.iloc[order].reset_index(drop=True)
+        self.layer_of, self.config_of = layer_of[order], config_of[order]
+        self.configs = configs_of(frame.iloc[np.unique(self.config_of, return_index=True)[1]])
+        self._starts = np.flatnonzero(np.diff(self.layer_of, prepend=-1, append=-1))
+        self.layers = _layers_of(frame.iloc[self._starts[:-1]], self.data_type, known_layers)
+        self._rows_by_config = cache(self._index_layer)
+
+        times = frame["time_us"].to_numpy(dtype=float)
+        self.failed = (frame["status"] != Status.OK).to_numpy()
+        is_timed = ~self.failed & (times > 0) & np.isfinite(times)
+        self.time_us = np.where(is_timed & (frame["caveat"] == "").to_numpy(), times, np.nan)
+        self.noise = noise_of(frame)
+        self.is_screening = (frame["purpose"] == Purpose.SCREENING).to_numpy()
+        self.is_final = (frame["purpose"] == Purpose.FINAL).to_numpy()
+        self.eligible = ~np.isnan(self.time_us) & self._obeyed() & ~self._fails_once_clamped()
+
+    def rows(self, layer: int) -> NDArray[np.intp]:
+        return np.arange(self._starts[layer], self._starts[layer + 1])
+
+    def config_at(self, row: int) -> Config:
+        return self.configs[int(self.config_of[row])]
+
+    def find(self, layer: int, leaf: Config | None) -> int:
+        """The row that times what this leaf makes the layer run, as given or clamped; else -1."""
+        config = leaf and config_run(leaf, self.layers[layer])
+        if config is None:
+            return -1
+        rows = self._rows_by_config(layer)
+        row = rows.get(config)
+        return rows.get(clamp(config, self.layers[layer].shape), -1) if row is None else row
+
+    def find_each(self, leaves: Iterable[Config | None]) -> NDArray[np.intp]:
+        """`find` with one leaf for each layer."""
+        return np.array([self.find(*pair) for pair in enumerate(leaves)], dtype=np.intp)
+
+    def times_at(self, rows: NDArray[np.intp]) -> NDArray[np.float64]:
+        """NaN for -1, and for a row without a time that can be exported."""
+        return np.where(rows >= 0, self.time_us[rows], np.nan)
+
+    def costs(self, layer: int) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+        """The layer's rows that may win, and their times as far as the evidence lets them rank."""
+        rows = self.rows(layer)
+        rows = rows[self.eligible[rows]]
+        doubt = STANDARD_ERRORS * self.noise[rows] * self.is_screening[rows]
+        costs = self.time_us[rows] * (1 + doubt)
+        if (is_final := self.is_final[rows]).any():
+            costs = np.where(is_final, costs, np.maximum(costs, OUTRANKED * costs[is_final].min()))
+        return rows, costs
+
+    def _index_layer(self, layer: int) -> dict[Config, int]:
+        rows = self.rows(layer)
+        configs = map(self.configs.__getitem__, self.config_of[rows].tolist())
+        return dict(zip(configs, rows.tolist(), strict=True))
+
+    def _obeyed(self) -> NDArray[np.bool_]:
+        numbers: dict[Variant, int] = {}
+        variant_of = np.array([numbers.setdefault(x.variant, len(numbers)) for x in self.layers])
+        pair_of, pairs = pd.factorize(
+            variant_of[self.layer_of] * len(self.configs) + self.config_of
+        )
+        variants = list(numbers)
+        verdicts = [
+            obeys(self.configs[config], self.data_type, variants[variant])
+            for variant, config in (divmod(pair, len(self.configs)) for pair in pairs.tolist())
+        ]
+        return np.array(verdicts, dtype=bool)[pair_of]
+
+    def _fails_once_clamped(self) -> NDArray[np.bool_]:
+        fails = np.zeros(len(self.frame), dtype=bool)
+        for layer in np.unique(self.layer_of[self.failed]).tolist():
+            rows, shape = self._rows_by_config(layer), self.layers[layer].shape
+            for config, row in rows.items():
+                fails[row] = self.failed[rows.get(clamp(config, shape), row)]
+        return fails
+
+
+def evidence_of(results: Results) -> list[Evidence]:
+    """One for each data type that has rows."""
+    frames = (results.frame[results.frame["data_type"] == data_type] for data_type in DataType)
+    return [Evidence(frame, results.layers) for frame in frames if len(frame)]
+
+
+def config_run(leaf: Config, layer: Layer) -> Config | None:
+    """The config, before clamping, that a leaf makes this layer run. None if ACL chooses."""
+    runs_native = layer.data_type.is_float and not layer.variant.constant_rhs
+    if runs_native and leaf.strategy is Strategy.RESHAPED_RHS_ONLY and not leaf.export_image:
+        leaf = Config(Strategy.NATIVE, leaf.m0, leaf.n0, leaf.k0)
+    return leaf if obeys(leaf, layer.data_type, layer.variant) else None
+
+
+def _layers_of(rows: pd.DataFrame, data_type: DataType, known: Sequence[Layer]) -> list[Layer]:
+    details: dict[tuple[Shape, Variant], Layer] = {}
+    for layer in known:
+        if layer.data_type is data_type:
+            first = details.setdefault((layer.shape, layer.variant), layer)
+            if layer.default_config and not first.default_config:
+                details[layer.shape, layer.variant] = layer
+    layers = []
+    columns = [*SHAPE_COLUMNS, "variant", "count", "network"]
+    for *sizes, text, count, network in rows[columns].itertuples(index=False):
+        shape, variant = Shape(*map(int, sizes)), Variant.parse(text)
+        layer = details.get((shape, variant)) or Layer(shape, data_type, variant)
+        layers.append(replace(layer, count=max(int(count), 1), network=network or layer.network))
+    return layers

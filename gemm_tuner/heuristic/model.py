@@ -1,0 +1,153 @@
+"""What `train` learns, and its file, MODEL.json."""
+
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from gemm_tuner.acl.features import FEATURES
+from gemm_tuner.files import replace_file
+from gemm_tuner.heuristic.tree import Branch, Tree
+from gemm_tuner.problem.errors import InputError, expected
+from gemm_tuner.problem.experiment import (
+    PLAIN,
+    Config,
+    DataType,
+    Experiment,
+    Layer,
+    Shape,
+    Variant,
+)
+from gemm_tuner.problem.geometry import Role, Size3
+from gemm_tuner.problem.measurement import Setup, Timing
+from gemm_tuner.problem.rules import invalid_reason
+
+FORMAT = "gemm-tuner model"
+VERSION = 1
+MAX_FILE_BYTES = 256 << 20
+MAX_TREE_DEPTH = 64
+MAX_SIZE = 1 << 31
+
+Microseconds = Annotated[float, Meta(ge=0)]
+
+
+class Winner(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What the tuning file makes one measured layer run."""
+
+    shape: Shape
+    config: Config  # as measured; ACL clamps h0 and v0
+    time_us: Microseconds
+    variant: Variant = PLAIN
+    local_sizes: dict[Role, Size3] = {}  # of each kernel, where known
+
+    def experiment(self, data_type: DataType) -> Experiment:
+        return Experiment(self.shape, self.config, data_type, self.variant)
+
+
+class Contender(Struct, frozen=True, array_like=True, gc=False):
+    config: Config
+    reshape_us: Microseconds  # the LHS reshape
+    kernel_us: Microseconds  # the other kernels
+
+
+class NearTies(Struct, frozen=True, gc=False):
+    """For Arm's tables: each strategy's best, obeyed or not, and those within Arm's tolerance."""
+
+    shape: Shape
+    contenders: tuple[Contender, ...]  # fastest first
+
+
+class Heuristic(Struct, frozen=True, omit_defaults=True):
+    """What is known of one data type."""
+
+    tree: Tree  # for shapes that were not measured; no leaf uses an image
+    winners: tuple[Winner, ...] = ()
+    leaves: tuple[tuple[Shape, Config | None], ...] = ()  # each measured shape's one leaf
+    near_ties: tuple[NearTies, ...] = ()
+    image_tree: Tree | None = None  # replaces `tree` under `--cover all`
+
+
+class Model(Struct, frozen=True):
+    setup: Setup
+    timing: Timing
+    heuristics: dict[DataType, Heuristic]
+    layers: tuple[Layer, ...] = ()  # with names, ACL's defaults and tuner keys, where known
+
+
+class _Header(Struct):
+    format: str
+    version: int
+
+
+def save_model(model: Model, path: str | Path) -> None:
+    fields = {"format": FORMAT, "version": VERSION, **msgspec.structs.asdict(model)}
+    replace_file(Path(path), msgspec.json.encode(fields) + b"\n")
+
+
+def load_model(path: str | Path) -> Model:
+    path, wanted = Path(path), "a model that `gemm-tuner train` wrote"
+    try:
+        if (size := path.stat().st_size) > MAX_FILE_BYTES:
+            raise InputError(expected("size", f"at most {MAX_FILE_BYTES >> 20} MiB", size))
+        content = path.read_bytes()
+        header = msgspec.json.decode(content, type=_Header)
+        if header.format != FORMAT:
+            raise InputError(expected("format", repr(FORMAT), repr(header.format)))
+        if header.version != VERSION:
+            allowed = f"{VERSION} (a higher one needs a newer gemm-tuner)"
+            raise InputError(expected("format version", allowed, header.version))
+        model = msgspec.json.decode(content, type=Model)
+        for data_type, heuristic in model.heuristics.items():
+            _check_heuristic(heuristic, data_type)
+        for layer in model.layers:
+            _check_layer(layer.shape, layer.variant)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except OSError as error:
+        raise InputError(f"{path}: expected {wanted}; {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: expected {wanted}; {error}") from None
+    return model
+
+
+def _check_heuristic(heuristic: Heuristic, data_type: DataType) -> None:
+    configs = {config for _, config in heuristic.leaves if config}
+    for tree in filter(None, (heuristic.tree, heuristic.image_tree)):
+        _check_tree(tree)
+        configs.update(tree.configs)
+    for winner in heuristic.winners:
+        _check_layer(winner.shape, winner.variant)
+        configs.add(winner.config)
+    for shape, _ in heuristic.leaves:
+        _check_layer(shape)
+    for ties in heuristic.near_ties:
+        _check_layer(ties.shape)
+        if not ties.contenders:
+            raise InputError(expected(f"near_ties of {ties.shape}", "a contender", "none"))
+        configs.update(contender.config for contender in ties.contenders)
+    for config in configs:
+        if reason := invalid_reason(config, data_type):
+            raise InputError(f"{config}: {reason}")
+
+
+def _check_layer(shape: Shape, variant: Variant = PLAIN) -> None:
+    if not 0 < min(shape) <= max(shape) <= MAX_SIZE:
+        raise InputError(expected("shape", f"sizes from 1 to {MAX_SIZE}", shape))
+    if variant.out_width < 0 or shape.m % (variant.out_width or 1):
+        raise InputError(expected("out_width", f"a divisor of {shape.m}", variant.out_width))
+
+
+def _check_tree(tree: Tree) -> None:
+    children = []
+    for at, node in enumerate(tree.nodes):
+        if isinstance(node, Branch):
+            if node.feature not in FEATURES:
+                raise InputError(expected(f"node {at}", FEATURES, repr(node.feature)))
+            if not 0 <= node.threshold < 1e38:
+                raise InputError(expected(f"node {at}", "a float32 from 0 up", node.threshold))
+            children += [child if child > at else 0 for child in (node.below, node.above)]
+    if not tree.nodes or sorted(children) != list(range(1, len(tree.nodes))):
+        raise InputError("tree: expected a root, and one earlier parent for every other node")
+    if tree.depth > MAX_TREE_DEPTH:
+        raise InputError(expected("tree depth", f"at most {MAX_TREE_DEPTH}", tree.depth))

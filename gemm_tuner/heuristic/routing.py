@@ -1,0 +1,164 @@
+"""The one tree that a tuning file holds: the general tree, limited by the cover, with each
+measured shape carved out for its own winner."""
+
+import logging
+from collections.abc import Iterable
+from statistics import median_low
+from typing import NamedTuple
+
+from gemm_tuner.acl.features import FEATURES, feature_matrix
+from gemm_tuner.heuristic.boxes import Box, cut_above
+from gemm_tuner.heuristic.cover import Cover
+from gemm_tuner.heuristic.model import Heuristic, Model
+from gemm_tuner.heuristic.tree import LEAVE_TO_ACL, Branch, Leaf, Split, Tree
+from gemm_tuner.problem.errors import InputError
+from gemm_tuner.problem.experiment import Config, DataType, Shape
+
+log = logging.getLogger(__name__)
+
+REACH = (1.5, 1.5, 1.5, 1.5)  # of `near`, as a factor on m, n, k and b
+MAX_NODES = 90_000  # ACL allows 100,000, and export adds some branches of its own
+
+
+class _Pin(NamedTuple):
+    """A measured shape, and the box around it that gets its leaf."""
+
+    features: list[float]
+    config: Config | None
+    box: Box
+
+
+class _Cell(NamedTuple):
+    box: Box
+    pins: list[_Pin]
+    claims: list[Box] | None  # the boxes in which the file answers; None if that is all the cell
+    node: int | None  # where the cell stands in the general tree; None if left to ACL
+
+
+class _TooLarge(Exception):
+    pass
+
+
+def routing_tree(model: Model, data_type: DataType | str, cover: Cover | str) -> Tree:
+    heuristic, cover = model.heuristics[DataType(data_type)], Cover(cover)
+    general = {
+        Cover.MEASURED: LEAVE_TO_ACL,
+        Cover.NEAR: heuristic.tree,
+        Cover.ALL: heuristic.image_tree or heuristic.tree,
+    }[cover]
+    claims = near_boxes(heuristic.leaves) if cover is Cover.NEAR else None
+    try:
+        return _Router(general).route(_pins(heuristic, Cover.MEASURED), claims)
+    except _TooLarge:
+        pass
+    # Sparing the branches that fence in each measured shape takes far fewer nodes.
+    try:
+        general = general if cover is Cover.ALL else LEAVE_TO_ACL
+        tree = _Router(general, keeps_every_pin=True).route(_pins(heuristic, cover), None)
+    except _TooLarge:
+        raise InputError(
+            f"{len(heuristic.leaves)} measured {data_type} shapes need more nodes than ACL allows "
+            f"with --cover {cover}: widen the cover, or train on fewer shapes"
+        ) from None
+    log.info("To fit ACL's limit on nodes, unmeasured shapes get a measured neighbour's config.")
+    return tree
+
+
+def near_boxes(leaves: Iterable[tuple[Shape, Config | None]]) -> list[Box]:
+    return [Box.around(shape, REACH) for shape, config in leaves if config]
+
+
+def _pins(heuristic: Heuristic, cover: Cover) -> list[_Pin]:
+    def box(shape: Shape, config: Config | None) -> Box:
+        if cover is Cover.MEASURED or not config or config.export_image:
+            return Box.around(shape)
+        return Box.around(shape, REACH) if cover is Cover.NEAR else Box()
+
+    features = feature_matrix([shape for shape, _ in heuristic.leaves]).tolist()
+    return [
+        _Pin(row, config, box(shape, config))
+        for row, (shape, config) in zip(features, heuristic.leaves, strict=True)
+    ]
+
+
+class _Router:
+    def __init__(self, general: Tree, keeps_every_pin: bool = False) -> None:
+        self._general = general
+        self._keeps_every_pin = keeps_every_pin
+        self._cells = 0
+
+    def route(self, pins: list[_Pin], claims: list[Box] | None) -> Tree:
+        return Tree.grow(_Cell(Box(), pins, claims, 0), self._expand)
+
+    def _expand(self, cell: _Cell) -> Leaf | Split[_Cell]:
+        self._cells += 1
+        if self._cells > MAX_NODES:
+            raise _TooLarge
+        if cell.claims is not None:
+            faces = [claim.faces_within(cell.box) for claim in cell.claims]
+            if faces and all(faces):
+                return _cut(cell, *_busiest_face(faces))
+            cell = cell._replace(claims=None, node=cell.node if faces else None)
+        node = Leaf(None) if cell.node is None else self._reached(cell.node, cell.box)
+        if isinstance(node, Branch):
+            feature, threshold, below, above = _cut(
+                cell, FEATURES.index(node.feature), node.threshold
+            )
+            below, above = below._replace(node=node.below), above._replace(node=node.above)
+            return feature, threshold, below, above
+        if not self._keeps_every_pin:
+            cell = cell._replace(pins=[pin for pin in cell.pins if pin.config != node.config])
+        return _carve(cell) if cell.pins else node
+
+    def _reached(self, at: int, box: Box) -> Branch | Leaf:
+        """Passes the branches that send the whole box one way."""
+        while isinstance(node := self._general.nodes[at], Branch):
+            low, high = box.range_of(node.feature)
+            if low < node.threshold < high:
+                break
+            at = node.below if high <= node.threshold else node.above
+        return node
+
+
+def _busiest_face(faces: list[list[tuple[int, float]]]) -> tuple[int, float]:
+    """The middle face on the axis that has the most, which keeps the tree shallow."""
+    by_axis: list[list[float]] = [[], [], [], []]
+    for axis, face in (face for box in faces for face in box):
+        by_axis[axis].append(face)
+    axis = max(range(4), key=lambda axis: len(by_axis[axis]))
+    return axis, median_low(by_axis[axis])
+
+
+def _carve(cell: _Cell) -> Leaf | Split[_Cell]:
+    """Cuts at the faces that all the pins share, and then between the pins."""
+    first, *others = cell.pins
+    for axis, face in first.box.faces_within(cell.box):
+        if all(face in (pin.box.low[axis], pin.box.high[axis]) for pin in others):
+            return _cut(cell, axis, face)
+    sizes = [sorted({pin.features[axis] for pin in cell.pins}) for axis in range(4)]
+    varied = [axis for axis in range(4) if len(sizes[axis]) > 1]
+    if not varied:
+        return Leaf(first.config)
+    axis = min(varied, key=lambda axis: len(sizes[axis]))
+    return _cut(cell, axis, cut_above(median_low(sizes[axis][:-1])))
+
+
+def _cut(cell: _Cell, feature: int, threshold: float) -> Split[_Cell]:
+    below, above = cell.box.cut(feature, threshold) if feature < 4 else (cell.box, cell.box)
+    claims = cell.claims
+    return (
+        FEATURES[feature],
+        threshold,
+        _Cell(
+            below,
+            [pin for pin in cell.pins if pin.features[feature] <= threshold],
+            claims and [claim for claim in claims if claim.low[feature] < threshold],
+            cell.node,
+        ),
+        _Cell(
+            above,
+            [pin for pin in cell.pins if pin.features[feature] > threshold],
+            claims and [claim for claim in claims if claim.high[feature] > threshold],
+            cell.node,
+        ),
+    )
