@@ -37,7 +37,7 @@ def launch_shape(experiment: Experiment) -> Shape:
     """The shape that the kernels see. Some take each line of a 1×1 convolution as a batch."""
     shape, variant = experiment.shape, experiment.variant
     folds_lines = experiment.data_type.is_float and experiment.config.strategy != Strategy.NATIVE
-    if not (variant.pointwise and variant.out_width) or folds_lines:
+    if not (variant.pointwise and variant.out_width and variant.shared_rhs) or folds_lines:
         return shape
     return shape._replace(m=variant.out_width, b=shape.b * shape.m // variant.out_width)
 

@@ -1,0 +1,45 @@
+"""qasymm8's fixed-point output stage, as ACL computes it."""
+
+from math import frexp
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class OutputStage(NamedTuple):
+    """In the order of the kernels' `stage` argument."""
+
+    lhs_offset: int  # minus the zero point, like the next
+    rhs_offset: int
+    offsets_term: int  # K times both offsets, wrapped to 32 bits
+    multiplier: int
+    shift: int
+    zero_point: int
+    lowest: int
+    highest: int
+
+
+def fixed_point(scale: float) -> tuple[int, int]:
+    """The multiplier Q and the right shift s for which scale = Q · 2^-31 · 2^-s."""
+    fraction, exponent = frexp(float(np.float32(scale)))
+    return round(fraction * 2**31), -exponent
+
+
+def wrap_int32(value: int) -> int:
+    return (value + 2**31) % 2**32 - 2**31
+
+
+def requantise(
+    x: NDArray[np.int64], stage: OutputStage, floors_multiply: bool
+) -> NDArray[np.int64]:
+    """From sums with their offsets and bias to output values."""
+    right = max(stage.shift, 0)
+    half_step = (1 << right) >> 1
+    product = (x << max(-stage.shift, 0)).astype(np.int32).astype(np.int64) * stage.multiplier
+    if floors_multiply:
+        scaled = ((product >> 31) + half_step) >> right
+    else:
+        high = (product + 2**30) >> 31
+        scaled = np.sign(high) * ((np.abs(high) + half_step) >> right)
+    return np.clip(scaled + stage.zero_point, stage.lowest, stage.highest)

@@ -1,0 +1,208 @@
+"""Times and checks experiments, keeping the device fed. Runs in the child process."""
+
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from statistics import median
+from typing import NamedTuple
+
+import psutil
+import pyopencl as cl
+
+from gemm_tuner.problem.experiment import Experiment
+from gemm_tuner.problem.geometry import Role, Size3
+from gemm_tuner.problem.local_sizes import tuner_candidates, untuned_lws
+from gemm_tuner.problem.measurement import DRIVER_LWS, Launch, Observation, Request, Status
+from gemm_tuner.problem.memory import buffer_sizes, size_reason
+from gemm_tuner.problem.reference import make_reference
+from gemm_tuner.runners.opencl.kernels import KernelChooser, acl_kernel_name
+from gemm_tuner.runners.opencl.platforms import describe
+from gemm_tuner.runners.opencl.programs import BuildFailed, Programs
+from gemm_tuner.runners.opencl.steps import Step, Steps
+from gemm_tuner.runners.opencl.timer import MAX_QUEUED, Timer, Waiting
+from gemm_tuner.runners.opencl.workspace import Workspace
+
+IN_FLIGHT = 3  # experiments: one running, one queued, and one being read or prepared
+IDLE_SECONDS, WARM_UP_SECONDS = 2.0, 0.1  # a resting GPU lowers its clock
+
+
+class Pick(NamedTuple):
+    """The outcome of one kernel's local-size search."""
+
+    lws: Size3
+    untuned_ns: float | None = None
+    spent_ns: float = 0.0
+
+
+class Bench:
+    def __init__(self, target: cl.Device, floors_multiply: bool = True) -> None:
+        self.device = describe(target)
+        self.context = cl.Context([target])
+        profiling = cl.command_queue_properties.PROFILING_ENABLE
+        self.queue = cl.CommandQueue(self.context, properties=profiling)
+        self.programs = Programs(self.context, self.device)
+        self.chooser = KernelChooser(self.device, floors_multiply)
+        self.workspace = Workspace(self.queue, self.programs, self.device)
+        self.timer = Timer(self.queue, self.device.timer_tick_ns)
+        self._floors_multiply = floors_multiply
+        self._last_busy = -IDLE_SECONDS
+        # Configs of one shape often share a kernel beside the GEMM, which is then timed once.
+        self._helpers: dict[object, Launch] = {}
+
+    def measure(self, requests: Sequence[Request]) -> Iterator[Observation]:
+        """Takes only requests that the device supports."""
+
+        def operands(request: Request) -> object:
+            return (
+                request.experiment.shape,
+                request.experiment.data_type,
+                request.experiment.variant,
+            )
+
+        for _, group in groupby(requests, operands):
+            yield from self._measure_shape(list(group))
+
+    def _measure_shape(self, requests: list[Request]) -> Iterator[Observation]:
+        sizes: dict[str, int] = {}
+        for request in requests:
+            for name, size in buffer_sizes(request.experiment, self.device).items():
+                sizes[name] = max(size, sizes.get(name, 0))
+        if reason := self._shortage(sizes):
+            if len(requests) == 1:
+                yield Observation.failed(requests[0], Status.UNSUPPORTED, reason)
+            else:
+                yield from self._measure_shape(requests[: len(requests) // 2])
+                yield from self._measure_shape(requests[len(requests) // 2 :])
+            return
+        first = requests[0].experiment
+        reference = make_reference(
+            first.shape, first.data_type, first.variant, self._floors_multiply
+        )
+        try:
+            self.workspace.load(first, reference, sizes)
+            self._warm_up(first)
+        except cl.Error as error:
+            yield from (Observation.failed(r, Status.RUN_FAILED, str(error)) for r in requests)
+            return
+        self._helpers.clear()
+        yield from self._interleave(requests)
+        self._last_busy = time.monotonic()
+
+    def _shortage(self, sizes: dict[str, int]) -> str | None:
+        more = sum(sizes.values()) - self.workspace.held_bytes
+        if more > 0 and self.device.shares_host_memory:
+            free = psutil.virtual_memory().available
+            if more > 0.9 * free:
+                return f"needs {more >> 20} MiB more memory; only {free >> 20} MiB are free"
+        return size_reason(sizes, self.device)
+
+    def _warm_up(self, experiment: Experiment) -> None:
+        started = time.monotonic()
+        if self.device.is_gpu and started - self._last_busy > IDLE_SECONDS:
+            while time.monotonic() - started < WARM_UP_SECONDS:
+                for _ in range(MAX_QUEUED):
+                    self.workspace.poison(experiment)
+                self.queue.finish()
+
+    def _interleave(self, requests: list[Request]) -> Iterator[Observation]:
+        """Advances a few experiments in turn. The queue is in order, so the oldest wait ends first."""
+        waiting: deque[tuple[int, Waiting[Observation], cl.Event | None]] = deque()
+        finished: dict[int, Observation] = {}
+        started = answered = 0
+        while answered < len(requests):
+            if started < len(requests) and started - answered < IN_FLIGHT:
+                waiting.appendleft((started, self._experiment(requests[started]), None))
+                started += 1
+            index, experiment, event = waiting.popleft()
+            try:
+                if event is not None:
+                    event.wait()
+                waiting.append((index, experiment, next(experiment)))
+                self.queue.flush()
+            except StopIteration as done:
+                finished[index] = done.value
+            except (cl.Error, BuildFailed) as error:
+                status = Status.RUN_FAILED if isinstance(error, cl.Error) else Status.BUILD_FAILED
+                finished[index] = Observation.failed(requests[index], status, str(error))
+            while answered in finished:
+                yield finished.pop(answered)
+                answered += 1
+
+    def _experiment(self, request: Request) -> Waiting[Observation]:
+        experiment, iterations = request.experiment, request.timing.iterations
+        binding = Steps(experiment, self.workspace)
+        steps = binding.timed(self.chooser.timed(experiment, request.build))
+        searches = request.pinned is None
+        keys = [(step.kernel, step.arguments, request.timing) for step in steps]
+        known = [self._helpers.get(key) if searches else None for key in keys]
+        picks = []
+        for step, launch in zip(steps, known, strict=True):
+            picks.append(Pick(launch.lws) if launch else (yield from self._pick(step, request)))
+
+        # From here to the comparison nothing yields, so no other experiment touches the buffers.
+        samples = max(iterations - 1, 1) if searches else iterations
+        binding.reset()
+        events = [
+            self.timer.enqueue(step, [pick.lws] * (1 if launch else min(samples, MAX_QUEUED)))
+            for step, pick, launch in zip(steps, picks, known, strict=True)
+        ]
+        verdict = self.workspace.compare(experiment)
+        yield verdict.event
+        if fault := verdict.fault():
+            return Observation.failed(request, Status.WRONG_RESULT, fault)
+
+        launches, spent_ns = [], 0.0
+        for step, pick, launch, key, queued in zip(steps, picks, known, keys, events, strict=True):
+            times = self.timer.read_ns(queued)
+            total_ns = sum(times)
+            if launch is None:
+                times += yield from self.timer.run_ns(step, [pick.lws] * (samples - len(times)))
+                times, total_ns = yield from self.timer.resolve_ns(
+                    step, [pick.lws] * samples, times
+                )
+                launch = self._launch(request, step, pick, times)
+                if searches and step.role is not Role.GEMM:
+                    self._helpers[key] = launch
+            launches.append(launch)
+            spent_ns += pick.spent_ns + total_ns
+        return Observation(
+            experiment,
+            Status.OK,
+            request.purpose,
+            tuple(launches),
+            build=request.build,
+            device_us=round(spent_ns / 1000, 3),
+        )
+
+    def _untuned(self, step: Step, request: Request) -> Size3:
+        lws = untuned_lws(request.experiment, step.role, self.device)
+        return lws if step.kernel.limits.allow(lws, step.gws) else DRIVER_LWS
+
+    def _pick(self, step: Step, request: Request) -> Waiting[Pick]:
+        """As ACL's tuner does: the untuned size, then each candidate once."""
+        limits, timing = step.kernel.limits, request.timing
+        untuned = self._untuned(step, request)
+        if request.pinned is not None:
+            pinned = dict(request.pinned).get(step.role, untuned)
+            return Pick(pinned if limits.allow(pinned, step.gws) else untuned)
+        if timing.local_sizes and step.role is Role.GEMM:
+            rivals = [lws for lws in timing.local_sizes if limits.allow(lws, step.gws)] or [untuned]
+        else:
+            rivals = [untuned, *tuner_candidates(timing.mode, step.gws, limits)]
+        sizes = list(dict.fromkeys([untuned, *rivals]))
+        times = yield from self.timer.run_ns(step, sizes)
+        times, spent_ns = yield from self.timer.resolve_ns(step, sizes, times)
+        time_at = dict(zip(sizes, times, strict=True))
+        best = min(rivals, key=time_at.__getitem__)
+        return Pick(best, time_at[untuned], spent_ns)
+
+    def _launch(self, request: Request, step: Step, pick: Pick, times_ns: list[float]) -> Launch:
+        samples_us = tuple(round(time_ns) / 1000 for time_ns in times_ns)
+        untuned_us = None if pick.untuned_ns is None else round(pick.untuned_ns) / 1000
+        if pick.lws == self._untuned(step, request):
+            untuned_us = median(samples_us)
+        name = acl_kernel_name(request.experiment, step.role)
+        return Launch(
+            step.role, name, step.gws, pick.lws, samples_us, untuned_us, step.kernel.resources
+        )

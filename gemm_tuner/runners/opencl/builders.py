@@ -1,0 +1,128 @@
+"""Builds kernels ahead of measuring, in as many processes as pay."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from statistics import median
+from threading import Lock
+
+import joblib
+import psutil
+
+from gemm_tuner.problem.errors import TunerError
+from gemm_tuner.problem.measurement import Status
+from gemm_tuner.runners.base import RunnerCrashed
+from gemm_tuner.runners.choice import Parallel
+from gemm_tuner.runners.opencl.child import ChildTimeout
+from gemm_tuner.runners.opencl.context import HOST, Context
+from gemm_tuner.runners.opencl.source import KernelSpec
+from gemm_tuner.runners.opencl.workers import SAMPLES, Costs, best_worker_count
+
+log = logging.getLogger(__name__)
+
+BUILD_LIMIT_S = 300.0  # for one program; a large tile takes a phone's compiler some seconds
+MAX_KERNELS_PER_PROGRAM = 8  # starting the compiler is then a small part of the cost
+Failure = tuple[Status, str]
+
+
+class Builders:
+    """The first worker is the context that measures. The others only fill the cache."""
+
+    def __init__(self, main: Context, jobs: int | None, parallel: Parallel) -> None:
+        self.failures: dict[KernelSpec, Failure] = {}
+        self._contexts = [main]
+        self._cores = joblib.cpu_count()
+        fixed = {Parallel.NEVER: 1, Parallel.ALWAYS: jobs or self._cores, Parallel.AUTO: jobs}
+        self._fixed_workers = fixed[parallel]
+        self._build_seconds: list[float] = []
+        self._todo: deque[KernelSpec] = deque()
+        self._lock = Lock()
+
+    def build(self, specs: Sequence[KernelSpec], advance: Callable[[int], None]) -> None:
+        self._todo = deque(specs)
+        main = self._contexts[0]
+        if self._fixed_workers is None and len(self._todo) > SAMPLES:
+            while self._todo and len(self._build_seconds) < SAMPLES:
+                self._build(main, [self._todo.popleft()])
+                advance(1)
+        workers = max(min(self._fixed_workers or self._paying_workers(), len(self._todo)), 1)
+        self._contexts += [Context(main.target) for _ in range(workers - len(self._contexts))]
+        if workers == 1:
+            self._work(main, workers, advance)
+            return
+        for context in self._contexts[1:]:
+            context.is_stopped = main.is_stopped
+        run = joblib.Parallel(workers, backend="threading")
+        run(joblib.delayed(self._work)(c, workers, advance) for c in self._contexts[:workers])
+
+    def _paying_workers(self) -> int:
+        main = self._contexts[0]
+        if len(self._build_seconds) < SAMPLES or not self._todo:
+            return 1
+        worker_bytes = psutil.Process(main.open().process.pid).memory_info().rss
+        costs = Costs(main.start_seconds, median(self._build_seconds), max(worker_bytes, 1))
+        running = 1 + sum(context.is_open for context in self._contexts[1:])
+        free_bytes = psutil.virtual_memory().available
+        workers = best_worker_count(len(self._todo), running, costs, self._cores, free_bytes)
+        log.debug(
+            "%d kernels to build at %.2f s each; a worker takes %.2f s to start and %d MiB; "
+            "with %d cores, %d MiB free and %d running, %d worker(s) are best",
+            *(len(self._todo), costs.build_s, costs.start_s, worker_bytes >> 20),
+            *(self._cores, free_bytes >> 20, running, workers),
+        )
+        return workers
+
+    def _work(self, context: Context, workers: int, advance: Callable[[int], None]) -> None:
+        if context is not self._contexts[0] and not self._start_helper(context):
+            return
+        while group := self._take(workers):
+            self._build(context, group)
+            with self._lock:
+                advance(len(group))
+
+    def _start_helper(self, context: Context) -> bool:
+        try:
+            context.open()
+        except TunerError as error:  # some devices allow only one context
+            log.debug("a building worker did not start: %s", error)
+        return context.is_open
+
+    def _take(self, workers: int) -> list[KernelSpec]:
+        """Programs shrink towards the end, so that the workers finish together."""
+        with self._lock:
+            share = -(-len(self._todo) // (2 * workers - 1))
+            return [self._todo.popleft() for _ in range(min(share, MAX_KERNELS_PER_PROGRAM))]
+
+    def _build(self, context: Context, group: list[KernelSpec]) -> None:
+        failure = self._attempt(context, group)
+        if failure and len(group) > 1:
+            for spec in group:
+                self._build(context, [spec])
+            return
+        if failure and failure[0] is Status.CRASHED:  # the first time may have been a stray kill
+            failure = self._attempt(context, group)
+        if failure:
+            self.failures[group[0]] = failure
+
+    def _attempt(self, context: Context, group: list[KernelSpec]) -> Failure | None:
+        context.open()
+        started = time.monotonic()
+        try:
+            (complaint,) = context.stream(f"{HOST}:build", group, limit_s=BUILD_LIMIT_S)
+        except RunnerCrashed as error:
+            if context.is_stopped:
+                raise
+            status = Status.TIMEOUT if isinstance(error, ChildTimeout) else Status.CRASHED
+            return status, f"while building: {error}"
+        self._build_seconds += [(time.monotonic() - started) / len(group)] * len(group)
+        return (Status.BUILD_FAILED, complaint) if complaint else None
+
+    def kill(self) -> None:
+        for context in list(self._contexts):
+            context.kill()
+
+    def close(self) -> None:
+        self.kill()
+        for context in self._contexts:
+            context.close()

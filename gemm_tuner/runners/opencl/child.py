@@ -1,0 +1,97 @@
+"""The parent's handle on a process that holds the driver, and that can be killed."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from multiprocessing import Pipe
+from typing import Any
+
+from gemm_tuner.runners.base import RunnerCrashed
+
+_STANDARD_ERROR = 2
+_DEFAULT_ENVIRONMENT = {
+    "POCL_WORK_GROUP_SPECIALIZATION": "0",  # or PoCL compiles again for every local size
+    "PYOPENCL_NO_CACHE": "1",  # we keep our own
+    "OPENBLAS_NUM_THREADS": "1",  # spinning BLAS threads would disturb a CPU device
+    "OMP_NUM_THREADS": "1",
+}
+
+
+class ChildTimeout(RunnerCrashed):
+    """The child gave no answer in time, and was killed."""
+
+
+class Child:
+    """Calls functions, named as `module:function`, that take the child's `Host` first."""
+
+    def __init__(self) -> None:
+        self._pipe, theirs = Pipe()
+        with theirs:
+            self.process = subprocess.Popen(
+                [
+                    sys.executable,
+                    "-P",
+                    "-m",
+                    "gemm_tuner.runners.opencl.host",
+                    str(theirs.fileno()),
+                ],
+                stdin=subprocess.PIPE,  # never written: its end tells the child that we are gone
+                stdout=_STANDARD_ERROR,  # some drivers print a banner
+                pass_fds=[theirs.fileno()],
+                env={**_DEFAULT_ENVIRONMENT, **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+                start_new_session=True,  # Ctrl-C is the parent's business
+            )
+
+    @property
+    def is_alive(self) -> bool:
+        return self.process.poll() is None
+
+    def stream(
+        self, function: str, *arguments: object, limit_s: float | None = None
+    ) -> Iterator[Any]:
+        """Yields what the function yields. `limit_s` is the longest wait for each item."""
+        kind = "item"
+        try:
+            self._pipe.send((function, arguments))
+            while True:
+                if limit_s is not None and not self._pipe.poll(limit_s):
+                    raise ChildTimeout(f"no answer from the driver within {limit_s:.0f} s")
+                kind, value = self._pipe.recv()
+                if kind == "error":
+                    raise value
+                if kind == "end":
+                    return
+                yield value
+        except (EOFError, OSError) as error:
+            if kind == "error":
+                raise
+            self.close()
+            raise RunnerCrashed(f"the driver's process {self._fate()}") from error
+        finally:
+            if kind == "item":  # its unread answers would be taken for the next call's
+                self.close()
+
+    def call(self, function: str, *arguments: object, limit_s: float | None = None) -> Any:
+        (result,) = self.stream(function, *arguments, limit_s=limit_s)
+        return result
+
+    def kill(self) -> None:
+        """Safe from any thread. Also the way to finish, since drivers can crash on clean-up."""
+        if self.process.returncode is None:
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+
+    def close(self) -> None:
+        self.kill()
+        with suppress(subprocess.TimeoutExpired):  # a process stuck inside the kernel's driver
+            self.process.communicate(timeout=1)
+        self._pipe.close()
+
+    def _fate(self) -> str:
+        code = self.process.returncode
+        if code is not None and code < 0:
+            return f"was ended by signal {-code} ({signal.strsignal(-code)})"
+        return f"exited with status {code}"

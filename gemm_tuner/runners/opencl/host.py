@@ -1,0 +1,95 @@
+"""The child process: holds the driver, and answers its parent's calls."""
+
+import fcntl
+import os
+import signal
+import sys
+import traceback
+import warnings
+from collections.abc import Iterator, Sequence
+from multiprocessing.connection import Connection
+from pkgutil import resolve_name
+
+import pyopencl as cl
+
+from gemm_tuner.problem.device import Device
+from gemm_tuner.problem.errors import TunerError
+from gemm_tuner.problem.measurement import Observation, Request
+from gemm_tuner.runners.opencl.bench import Bench
+from gemm_tuner.runners.opencl.platforms import all_devices, describe
+from gemm_tuner.runners.opencl.programs import BuildFailed
+from gemm_tuner.runners.opencl.source import KernelSpec
+
+
+class Host:
+    bench: Bench
+
+
+def list_devices(_: Host) -> Iterator[list[Device]]:
+    yield [describe(device) for device in all_devices()]
+
+
+def open_device(host: Host, number: int, device: Device, floors_multiply: bool) -> Iterator[None]:
+    targets = all_devices()
+    if number >= len(targets) or describe(targets[number]).name != device.name:
+        raise TunerError(f"{device.name} is no longer among the OpenCL devices")
+    host.bench = Bench(targets[number], floors_multiply)
+    yield None
+
+
+def build(host: Host, specs: Sequence[KernelSpec]) -> Iterator[str | None]:
+    """Answers with the compiler's complaint, if it has one."""
+    try:
+        host.bench.programs.build(specs)
+    except BuildFailed as error:
+        yield str(error)
+    else:
+        yield None
+
+
+def load(host: Host, specs: Sequence[KernelSpec]) -> Iterator[str | None]:
+    """Like `build`, but for each kernel in turn, and from the cache where it can."""
+    for spec in specs:
+        try:
+            host.bench.programs.kernel(spec)
+        except BuildFailed as error:
+            yield str(error)
+        else:
+            yield None
+
+
+def measure(host: Host, requests: Sequence[Request]) -> Iterator[Observation]:
+    return host.bench.measure(requests)
+
+
+def _die_with_parent() -> None:
+    """The kernel kills our process group when standard input closes, even in a hung driver call."""
+    fcntl.fcntl(0, fcntl.F_SETOWN, -os.getpgrp())
+    fcntl.fcntl(0, fcntl.F_SETSIG, signal.SIGKILL)
+    fcntl.fcntl(0, fcntl.F_SETFL, os.O_ASYNC)
+
+
+def _serve(pipe: Connection) -> None:
+    host = Host()
+    while True:
+        function, arguments = pipe.recv()
+        try:
+            for item in resolve_name(function)(host, *arguments):
+                pipe.send(("item", item))
+        except TunerError as error:
+            pipe.send(("error", error))
+        except cl.Error as error:
+            pipe.send(("error", TunerError(f"OpenCL: {error}")))
+        except Exception:  # a bug of ours, which must not pass for a fault of the driver's
+            pipe.send(("error", RuntimeError(traceback.format_exc())))
+        else:
+            pipe.send(("end", None))
+
+
+if __name__ == "__main__":
+    _die_with_parent()
+    warnings.simplefilter("ignore", cl.CompilerWarning)
+    try:
+        _serve(Connection(int(sys.argv[1])))
+    finally:
+        os._exit(0)  # the parent is gone; the driver's clean-up could only hang or crash

@@ -1,0 +1,171 @@
+"""Which kernel each step of an experiment needs, and what is fixed when it is built."""
+
+from functools import cache, lru_cache
+
+from gemm_tuner.problem.device import ARM_DOT, ARM_DOT_ACCUMULATE, KHR_DOT, Device
+from gemm_tuner.problem.experiment import Config, DataType, Experiment, Strategy, Variant
+from gemm_tuner.problem.geometry import Role, launch_shape, packed_rhs, roles, tile_rows
+from gemm_tuner.problem.layout import output_bytes
+from gemm_tuner.problem.local_sizes import is_midgard
+from gemm_tuner.problem.measurement import Build
+from gemm_tuner.runners.opencl.source import KernelSpec, files_digest
+
+Defines = dict[str, int | str]
+ADD_NOTHING, ADD_ROW, ADD_MATRIX = range(3)  # output.cl's ADDEND
+_DOT_CODES = {ARM_DOT: 1, ARM_DOT_ACCUMULATE: 2, KHR_DOT: 3}  # tile.cl's DOT
+_RUN_TIME_SIZES: Defines = {
+    "M": "size.s0",
+    "N": "size.s1",
+    "K": "size.s2",
+    "M_LEFTOVER": "((uint)M % M0)",
+    "N_LEFTOVER": "((uint)N % N0)",
+    "K_LEFTOVER": "((uint)K % K0)",
+    "V0": "BLOCKS_PER_ROW(lhs_layout)",
+    "H0": "BLOCKS_PER_ROW(rhs_layout)",
+}
+
+
+def timed_source_digest() -> str:
+    """Times compare only while the timed kernels stay the same."""
+    helpers = (role for role in Role if role is not Role.GEMM)
+    return files_digest(*(f"{name}.cl" for name in (*Strategy, *helpers)))
+
+
+@cache
+def utility_spec(file: str, element_bytes: int) -> KernelSpec:
+    """The untimed kernels move bits, whatever they mean."""
+    return KernelSpec.of(file, T={1: "uchar", 2: "ushort", 4: "uint"}[element_bytes])
+
+
+def acl_kernel_name(experiment: Experiment, role: Role) -> str:
+    config, is_float = experiment.config, experiment.data_type.is_float
+    match role:
+        case Role.RESHAPE_LHS:
+            return "gemm_reshape_lhs_matrix_" + ("nt" if config.transpose_rhs else "t")
+        case Role.ROW_SUMS:
+            return "gemmlowp_matrix_a_reduction"
+        case Role.OUTPUT_STAGE:
+            return "gemmlowp_offset_contribution_quantize_down_fixedpoint"
+    prefix = "gemm_mm_" if is_float else "gemmlowp_mm_"
+    texture = "_texture" if config.export_image else ""
+    if config.strategy is Strategy.NATIVE:
+        return f"{prefix}native"
+    if config.strategy is Strategy.RESHAPED:
+        sides = "lhs_nt_rhs_t" if config.transpose_rhs else "lhs_t_rhs_nt"
+        return f"{prefix}reshaped_{sides}{texture}"
+    fused = "" if is_float else "_fused_output_stage_fixedpoint"
+    return f"{prefix}reshaped_only_rhs_{'t' if config.transpose_rhs else 'nt'}{texture}{fused}"
+
+
+class KernelChooser:
+    def __init__(self, device: Device, floors_multiply: bool) -> None:
+        self._device = device
+        self._floors_multiply = floors_multiply
+        self._specs = lru_cache(maxsize=None)(self._make_specs)
+
+    def timed(self, experiment: Experiment, build: Build) -> dict[Role, KernelSpec]:
+        """The experiment's kernels, in launch order."""
+        config = experiment.config
+        constants: Defines = {}
+        if build is not Build.SHARED and config.h0:
+            constants["H0"] = config.h0
+        if build is not Build.SHARED and config.v0:
+            constants["V0"] = config.v0
+        if build is Build.EXACT:
+            constants |= _exact_constants(experiment)
+        blocks = config._replace(m0=tile_rows(experiment), v0=0, h0=0)
+        kinds = experiment.data_type, experiment.variant, roles(experiment)
+        return self._specs(blocks, *kinds, tuple(constants.items()))
+
+    def needed(self, experiment: Experiment, build: Build) -> list[KernelSpec]:
+        """The timed kernels, and those that make the operands and check the output."""
+        element_bytes = experiment.data_type.size_bytes
+        return [
+            *self.timed(experiment, build).values(),
+            utility_spec("fill.cl", element_bytes),
+            utility_spec("fill.cl", 4),
+            utility_spec("reshape_rhs.cl", element_bytes),
+            utility_spec("check.cl", output_bytes(experiment)),
+        ]
+
+    def _make_specs(
+        self,
+        config: Config,
+        data_type: DataType,
+        variant: Variant,
+        steps: tuple[Role, ...],
+        constants: tuple[tuple[str, int | str], ...],
+    ) -> dict[Role, KernelSpec]:
+        sizes = _RUN_TIME_SIZES | dict(constants)
+        return {role: self._spec(role, config, data_type, variant, sizes) for role in steps}
+
+    def _spec(
+        self, role: Role, config: Config, data_type: DataType, variant: Variant, sizes: Defines
+    ) -> KernelSpec:
+        types = _types(data_type, variant)
+        stage = {"FLOORS_MULTIPLY": int(self._floors_multiply), "ROW_SUMS": int(variant.row_sums)}
+
+        def spec(file: str, size_names: str, defines: Defines) -> KernelSpec:
+            used = {name: sizes[name] for name in size_names.split()}
+            return KernelSpec.of(f"{file}.cl", **types | used | defines)
+
+        if role is Role.ROW_SUMS:
+            return spec(role, "M K", {"M0": 1, "N0": 1, "K0": 16, "DOT": self._dot(KHR_DOT)})
+        if role is Role.OUTPUT_STAGE:
+            edges: Defines = {"M_LEFTOVER": 0, "N_LEFTOVER": _RUN_TIME_SIZES["N_LEFTOVER"]}
+            output: Defines = {"OUT": types["T"], "REQUANTISE": 1, "DOT": 0}
+            return spec(role, "N", {"M0": 1, "N0": 4, "K0": 1} | edges | output | stage)
+        block: Defines = {"M0": config.m0, "K0": config.k0, "TRANSPOSE_RHS": config.transpose_rhs}
+        if config.strategy is Strategy.RESHAPED:
+            block["INTERLEAVE_LHS"] = config.interleave_lhs
+        if role is Role.RESHAPE_LHS:
+            run_time = {name: _RUN_TIME_SIZES[name] for name in ("M", "K", "V0")}
+            return spec(role, "M_LEFTOVER K_LEFTOVER", block | run_time)
+        defines = block | self._gemm_defines(config, data_type, variant)
+        if defines["REQUANTISE"]:
+            defines |= {"OUT": types["T"]} | stage
+        return spec(config.strategy, "M N K M_LEFTOVER N_LEFTOVER V0 H0", defines)
+
+    def _gemm_defines(self, config: Config, data_type: DataType, variant: Variant) -> Defines:
+        is_float, rhs_only = data_type.is_float, config.strategy is Strategy.RESHAPED_RHS_ONLY
+        return {
+            "N0": config.n0,
+            "INTERLEAVE_RHS": config.interleave_rhs,
+            "EXPORT_IMAGE": config.export_image,
+            "READ_IMAGE": "read_imageh" if data_type is DataType.F16 else "read_imagef",
+            # As ACL does; the width of this counter changes the compiled loop.
+            "RHS_OFFSET": "uint" if rhs_only else "size_t",
+            "TRANSPOSE_IN_REGISTERS": int(not is_float and not is_midgard(self._device)),
+            "DOT": 0 if is_float else self._dot(KHR_DOT if rhs_only else ARM_DOT_ACCUMULATE),
+            "OUT": "SUM",
+            "REQUANTISE": int(not is_float and rhs_only),
+            "ADDEND": ADD_ROW if is_float and variant.bias else ADD_NOTHING,
+            "RELU": int(is_float and variant.activation),
+        }
+
+    def _dot(self, preferred: str) -> int:
+        order = (preferred, ARM_DOT_ACCUMULATE, ARM_DOT, KHR_DOT)
+        return next((_DOT_CODES[name] for name in order if name in self._device.extensions), 0)
+
+
+def _types(data_type: DataType, variant: Variant) -> Defines:
+    if data_type.is_float:
+        name = "half" if data_type is DataType.F16 else "float"
+        return {"T": name, "SUM": name, "QUANTISED": 0}
+    element, total = ("char", "int") if variant.signed else ("uchar", "uint")
+    return {"T": element, "SUM": total, "QUANTISED": 1}
+
+
+def _exact_constants(experiment: Experiment) -> Defines:
+    """What ACL's own build knows of the shape."""
+    (m, n, k, _), config = launch_shape(experiment), experiment.config
+    constants: Defines = {"M_LEFTOVER": m % tile_rows(experiment), "N_LEFTOVER": n % config.n0}
+    if config.strategy is not Strategy.NATIVE:
+        constants["H0"] = packed_rhs(experiment).blocks_per_row
+    if config.strategy is Strategy.RESHAPED:
+        constants["K_LEFTOVER"] = k % config.k0
+    if not experiment.data_type.is_float:
+        constants |= {"M": m, "N": n}
+        if config.strategy is not Strategy.RESHAPED:
+            constants["K"] = k
+    return constants

@@ -1,0 +1,146 @@
+"""The runner for our own kernels. The driver itself lives in child processes."""
+
+import logging
+import socket
+import time
+from collections.abc import Callable, Hashable, Iterator, Sequence
+
+from gemm_tuner.problem.acl_version import AclVersion
+from gemm_tuner.problem.errors import TunerError
+from gemm_tuner.problem.measurement import Observation, Request, Setup, Status
+from gemm_tuner.problem.memory import memory_reason
+from gemm_tuner.problem.rules import unsupported_reason
+from gemm_tuner.runners.base import Condition, Runner
+from gemm_tuner.runners.choice import RunnerChoice
+from gemm_tuner.runners.opencl.builders import BUILD_LIMIT_S, Builders, Failure
+from gemm_tuner.runners.opencl.cache import BuildCache
+from gemm_tuner.runners.opencl.child import Child
+from gemm_tuner.runners.opencl.context import HOST, Context, Target
+from gemm_tuner.runners.opencl.inventory import list_devices, no_device_advice, select_devices
+from gemm_tuner.runners.opencl.kernels import KernelChooser, timed_source_digest, utility_spec
+from gemm_tuner.runners.opencl.source import KernelSpec, function_name
+
+log = logging.getLogger(__name__)
+
+
+class OpenClRunner:
+    def __init__(self, context: Context, choice: RunnerChoice) -> None:
+        number, device, floors_multiply = context.target
+        source = timed_source_digest() + ("" if floors_multiply else "-rounding")
+        self.setup = Setup("opencl", device, source, f"{socket.gethostname()}:{number}")
+        self.context = context
+        self._chooser = KernelChooser(device, floors_multiply)
+        self._builders = Builders(context, choice.jobs, choice.parallel)
+        self._built = BuildCache(device).kernel_names()
+
+    def ready(self) -> Condition:
+        if self.context.is_stopped:
+            self.context.close()
+            self.context.is_stopped = False
+        self.context.open()
+        return Condition()
+
+    def build_key(self, request: Request) -> Hashable | None:
+        specs = tuple(self._chooser.timed(request.experiment, request.build).values())
+        return None if all(function_name(spec) in self._built for spec in specs) else specs
+
+    def prepare(self, requests: Sequence[Request], progress: Callable[[int, int], None]) -> None:
+        supported = (request for request in requests if not self._unsupported(request))
+        needed = (self._chooser.needed(request.experiment, request.build) for request in supported)
+        self.build(list(dict.fromkeys(spec for specs in needed for spec in specs)), progress)
+
+    def build(self, specs: list[KernelSpec], progress: Callable[[int, int], None]) -> None:
+        """Builds what the cache lacks, then loads everything, so that measuring waits for nothing."""
+        missing = [spec for spec in specs if function_name(spec) not in self._built]
+        done = 0
+
+        def advance(count: int) -> None:
+            nonlocal done
+            done += count
+            progress(done, len(missing))
+
+        if missing:
+            progress(0, len(missing))
+            self._builders.build(missing, advance)
+            self._built.update(map(function_name, missing))
+        failures = self._builders.failures
+        usable = [spec for spec in specs if spec not in failures]
+        complaints = list(self.context.stream(f"{HOST}:load", usable, limit_s=BUILD_LIMIT_S))
+        for spec, complaint in zip(usable, complaints, strict=True):
+            if complaint:
+                failures[spec] = Status.BUILD_FAILED, complaint
+
+    def build_failure(self, spec: KernelSpec) -> Failure | None:
+        return self._builders.failures.get(spec)
+
+    def measure(self, requests: Sequence[Request]) -> Iterator[Observation]:
+        refusals = [self._refusal(request) for request in requests]
+        runnable = [r for r, refusal in zip(requests, refusals, strict=True) if not refusal]
+        answers = self.context.stream(f"{HOST}:measure", runnable)
+        for index, (request, refusal) in enumerate(zip(requests, refusals, strict=True), 1):
+            observation = Observation.failed(request, *refusal) if refusal else next(answers)
+            if index == len(requests):
+                next(answers, None)  # reads the end of the call, even if our caller stops here
+            yield observation
+
+    def _unsupported(self, request: Request) -> str | None:
+        experiment, device = request.experiment, self.setup.device
+        return unsupported_reason(experiment, device) or memory_reason(experiment, device)
+
+    def _refusal(self, request: Request) -> Failure | None:
+        if reason := self._unsupported(request):
+            return Status.UNSUPPORTED, reason
+        if not self._builders.failures:
+            return None
+        specs = self._chooser.needed(request.experiment, request.build)
+        return next(filter(None, map(self.build_failure, specs)), None)
+
+    def kill(self) -> None:
+        self._builders.kill()
+
+    def close(self) -> None:
+        self._builders.close()
+
+    def fault(self) -> str | None:
+        """Why the device is of no use. A driver can list one and yet build nothing."""
+        probe = utility_spec("fill.cl", 4)
+        try:
+            self.ready()
+            self.build([probe], lambda *_: None)
+        except TunerError as error:
+            return str(error)
+        failure = self.build_failure(probe)
+        return failure and f"it cannot build a kernel: {failure[1]}"
+
+
+def open_devices(choice: RunnerChoice) -> list[Runner]:
+    """The devices that `choice` names, or else the best one that works."""
+    floors_multiply = AclVersion.parse(choice.acl_version).floors_multiply
+    started = time.monotonic()
+    child: Child | None = Child()
+    runners: list[OpenClRunner] = []
+    faults = []
+    try:
+        devices = list_devices(child)
+        listing_seconds = time.monotonic() - started
+        numbers, wants_each = select_devices(devices, choice)
+        for number in numbers:
+            context, child = Context(Target(number, devices[number], floors_multiply), child), None
+            runners.append(OpenClRunner(context, choice))
+            if fault := runners[-1].fault():
+                runners.pop().close()
+                faults.append(f"device {number}, {devices[number].name}: {fault}")
+                if wants_each:
+                    raise TunerError(faults[-1])
+                log.warning("Passing over %s", faults[-1][:300])
+            elif number == numbers[0]:
+                context.start_seconds += listing_seconds
+            if runners and not wants_each:
+                break
+        if not runners:
+            raise TunerError("\n".join(["no OpenCL device works", *faults, *no_device_advice()]))
+    except BaseException:
+        for opened in filter(None, (child, *runners)):
+            opened.close()
+        raise
+    return list(runners)

@@ -1,0 +1,130 @@
+"""The arguments of an experiment's kernels. Runs in the child process."""
+
+from struct import pack
+from typing import NamedTuple
+
+import pyopencl as cl
+
+from gemm_tuner.problem.experiment import DataType, Experiment, Strategy
+from gemm_tuner.problem.geometry import (
+    Role,
+    Size3,
+    cdiv,
+    global_size,
+    launch_shape,
+    packed_rhs,
+    rhs_batches,
+)
+from gemm_tuner.problem.layout import Layout, dense, lhs_packing, rhs_packing
+from gemm_tuner.runners.opencl.kernels import utility_spec
+from gemm_tuner.runners.opencl.programs import Argument, Kernel
+from gemm_tuner.runners.opencl.source import KernelSpec
+from gemm_tuner.runners.opencl.workspace import Workspace, uint4
+
+Matrix = tuple[Argument, bytes]  # a buffer or image, and its layout
+NO_ADDEND: tuple[Argument, ...] = (None, uint4(0, 0, 0, 0), pack("2f", 1, 1))
+
+
+class Step(NamedTuple):
+    """A timed kernel, ready to launch."""
+
+    role: Role
+    kernel: Kernel
+    gws: Size3
+    arguments: tuple[Argument, ...]
+
+
+def rhs_image(buffer: cl.Buffer, experiment: Experiment, layout: Layout) -> tuple[cl.Image, Layout]:
+    """The reshaped RHS as an image, and its layout, whose batch stride counts image rows."""
+    width, height, _ = packed_rhs(experiment)
+    channel = "HALF_FLOAT" if experiment.data_type is DataType.F16 else "FLOAT"
+    pixel = cl.ImageFormat(cl.channel_order.RGBA, getattr(cl.channel_type, channel))
+    shape, pitches = (width // 4, height * rhs_batches(experiment)), (layout.row_stride,)
+    flags = cl.mem_flags.READ_ONLY
+    image = cl.create_image(buffer.context, flags, pixel, shape, pitches, buffer=buffer)
+    return image, layout._replace(batch_stride=height)
+
+
+class Steps:
+    """Connects one experiment to the workspace."""
+
+    def __init__(self, experiment: Experiment, workspace: Workspace) -> None:
+        self._experiment = experiment
+        self._workspace = workspace
+        self._buffers = workspace.buffers
+        self._shape = launch_shape(experiment)
+        self._size = uint4(*self._shape)
+        self._element_bytes = experiment.data_type.size_bytes
+        self._plain_rhs = dense(self._shape.k, self._shape.n, self._element_bytes)
+        self._packing = rhs_packing(experiment, workspace.device)
+        config = experiment.config
+        self._packs_rhs = config.strategy is not Strategy.NATIVE or self._shape.n % config.n0 != 0
+
+    def timed(self, specs: dict[Role, KernelSpec]) -> list[Step]:
+        kernel, experiment = self._workspace.programs.kernel, self._experiment
+        return [
+            Step(role, kernel(spec), global_size(experiment, role), self._arguments(role))
+            for role, spec in specs.items()
+        ]
+
+    def reset(self) -> None:
+        """Packs the RHS, and wipes what the timed kernels write, so that nothing stale passes."""
+        m, n, k, b = self._shape
+        workspace, experiment = self._workspace, self._experiment
+        if self._packs_rhs and workspace.packed_rhs_holds != self._packing:
+            workspace.packed_rhs_holds = layout, (n0, k0), steps = self._packing
+            workspace.run_utility(
+                utility_spec("reshape_rhs.cl", self._element_bytes),
+                (cdiv(n, n0), cdiv(k, k0), rhs_batches(experiment)),
+                *self._matrix("rhs", self._plain_rhs),
+                *self._matrix("packed_rhs", layout),
+                *(self._size, pack("2I", n0, k0), uint4(*steps)),
+            )
+        if experiment.config.strategy is Strategy.RESHAPED:
+            workspace.clear("packed_lhs", lhs_packing(experiment).batch_stride * b)
+        elif not experiment.data_type.is_float:
+            workspace.clear("row_sums", 4 * m * b)
+            if experiment.config.strategy is Strategy.NATIVE:
+                workspace.clear("raw", 4 * m * n * b)
+        workspace.poison(experiment)
+
+    def _matrix(self, name: str, layout: Layout) -> Matrix:
+        return self._buffers[name], uint4(*layout)
+
+    def _arguments(self, role: Role) -> tuple[Argument, ...]:
+        experiment, (m, n, k, _) = self._experiment, self._shape
+        strategy = experiment.config.strategy
+        lhs = self._matrix("lhs", dense(m, k, self._element_bytes))
+        if role is Role.ROW_SUMS:
+            return *lhs, self._buffers["row_sums"], self._size
+        if strategy is Strategy.RESHAPED:
+            plain, lhs = lhs, self._matrix("packed_lhs", lhs_packing(experiment))
+            if role is Role.RESHAPE_LHS:
+                return *plain, *lhs, self._size
+        elif strategy is Strategy.NATIVE and not experiment.data_type.is_float:
+            raw = self._matrix("raw", dense(m, n, 4))
+            if role is Role.OUTPUT_STAGE:
+                return *raw, self._size, *self._output()
+            return *lhs, *self._rhs(), self._size, *raw, *NO_ADDEND
+        return *lhs, *self._rhs(), self._size, *self._output()
+
+    def _rhs(self) -> Matrix:
+        buffer = self._buffers["packed_rhs" if self._packs_rhs else "rhs"]
+        source: Argument = buffer
+        layout = self._packing.layout
+        if self._experiment.config.export_image:
+            source, layout = rhs_image(buffer, self._experiment, layout)
+        if self._experiment.variant.shared_rhs:
+            layout = layout._replace(batch_stride=0)
+        return source, uint4(*layout)
+
+    def _output(self) -> tuple[Argument, ...]:
+        experiment, buffers = self._experiment, self._buffers
+        dst = self._matrix("dst", self._workspace.output_layout(experiment))
+        stage = self._workspace.reference.stage
+        if stage is None or experiment.config.strategy is Strategy.RESHAPED:
+            return *dst, buffers["bias"], *NO_ADDEND[1:]
+        m, n, _, _ = self._shape
+        sums = buffers["column_sums"], buffers["row_sums"]
+        strides = pack("2I", 0 if experiment.variant.shared_rhs else 4 * n, 4 * m)
+        return *dst, buffers["bias"], *sums, strides, pack("8i", *stage)

@@ -1,0 +1,156 @@
+"""One shape's operands on the device, and the check of its output. Runs in the child process."""
+
+from struct import pack
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from gemm_tuner.problem.device import Device
+from gemm_tuner.problem.experiment import Experiment
+from gemm_tuner.problem.geometry import Size3, launch_shape, rhs_batches, round_up
+from gemm_tuner.problem.layout import GUARD_BYTES, Layout, dense, output_bytes
+from gemm_tuner.problem.memory import budget_bytes
+from gemm_tuner.problem.reference import Reference
+from gemm_tuner.runners.opencl.kernels import utility_spec
+from gemm_tuner.runners.opencl.programs import Argument, Programs
+from gemm_tuner.runners.opencl.source import KernelSpec
+
+_PATTERN_ALIGNMENT = 16
+
+
+def uint4(*values: int) -> bytes:
+    return pack("4I", *values)
+
+
+class Verdict(NamedTuple):
+    """A comparison under way. `counts` is valid once `event` is complete."""
+
+    event: cl.Event
+    counts: NDArray[np.uint32]
+    ticket: int
+    size: Size3
+
+    def fault(self) -> str | None:
+        ticket, wrong, first, damaged = self.counts.tolist()
+        columns, rows, batches = self.size
+        if ticket != self.ticket:
+            return "the device did not run the check"
+        if wrong:
+            place = f"batch {first // (columns * rows)}, row {first // columns % rows}"
+            total = columns * rows * batches
+            return (
+                f"{wrong} of {total} outputs are wrong, first at {place}, column {first % columns}"
+            )
+        return f"{damaged} bytes outside the output were overwritten" if damaged else None
+
+
+class Workspace:
+    """Buffers outlive shapes, since allocating can cost a driver more than an experiment."""
+
+    def __init__(self, queue: cl.CommandQueue, programs: Programs, device: Device) -> None:
+        self.queue = queue
+        self.programs = programs
+        self.device = device
+        self.buffers: dict[str, cl.Buffer] = {}
+        self.reference: Reference
+        self.packed_rhs_holds: object = None
+        self._periods: dict[str, bytes] = {}
+        self._verdict = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 16)
+        self._tickets = 0
+
+    @property
+    def held_bytes(self) -> int:
+        return sum(buffer.size for buffer in self.buffers.values())
+
+    def load(self, experiment: Experiment, reference: Reference, sizes: dict[str, int]) -> None:
+        """Writes the operands. Nothing of the previous shape may still be waiting to launch."""
+        self.reference = reference
+        patterns = self._join_patterns(reference)
+        self._reserve(sizes | {"patterns": len(patterns)})
+        cl.enqueue_copy(self.queue, self.buffers["patterns"], patterns)
+        m, n, k, b = experiment.shape
+        weights = rhs_batches(experiment)
+        operands = {"lhs": (k, m, b), "rhs": (n, k, weights), "bias": (n, 1, 1)}
+        if reference.column_sums is not None:
+            operands["column_sums"] = (n, 1, weights)
+        for name, (columns, rows, batches) in operands.items():
+            element_bytes = getattr(reference, name).itemsize
+            layout = dense(rows, columns, element_bytes)
+            self._pattern_kernel(
+                "fill.cl", element_bytes, name, layout, (columns, rows, batches), name
+            )
+        # The local-size search runs before these are written, and leftovers could be denormals.
+        for name in sizes.keys() & {"packed_lhs", "packed_rhs", "row_sums", "raw"}:
+            self.clear(name, sizes[name])
+        self.packed_rhs_holds = None
+
+    def clear(self, name: str, size_bytes: int) -> None:
+        zero = np.zeros(1, np.uint32 if size_bytes % 4 == 0 else np.uint8)
+        cl.enqueue_fill_buffer(self.queue, self.buffers[name], zero, 0, size_bytes)
+
+    def run_utility(self, spec: KernelSpec, size: Size3, *arguments: Argument) -> None:
+        """Rounds the range up, so that the driver finds a good local size for any shape."""
+        kernel = self.programs.kernel(spec)
+        kernel.bind(arguments)
+        x, y, z = size
+        gws = round_up(x, 32), round_up(y, 8) if y > 8 else y, z
+        cl.enqueue_nd_range_kernel(self.queue, kernel.handle, gws, None)
+
+    def poison(self, experiment: Experiment) -> None:
+        self._check(experiment, ticket=0)
+
+    def compare(self, experiment: Experiment) -> Verdict:
+        self._tickets += 1
+        self._check(experiment, self._tickets)
+        counts = np.zeros(4, np.uint32)
+        event = cl.enqueue_copy(self.queue, counts, self._verdict, is_blocking=False)
+        m, n, _, b = experiment.shape
+        return Verdict(event, counts, self._tickets, (n, m, b))
+
+    @staticmethod
+    def output_layout(experiment: Experiment) -> Layout:
+        m, n, _, _ = launch_shape(experiment)
+        return dense(m, n, output_bytes(experiment), GUARD_BYTES)
+
+    def _check(self, experiment: Experiment, ticket: int) -> None:
+        m, n, _, b = experiment.shape
+        element_bytes = output_bytes(experiment)
+        pattern = "expected" if element_bytes == experiment.data_type.size_bytes else "raw"
+        layout = dense(m, n, element_bytes, GUARD_BYTES)
+        rest = self._verdict, pack("I", ticket)
+        self._pattern_kernel("check.cl", element_bytes, "dst", layout, (n, m, b), pattern, *rest)
+
+    def _pattern_kernel(
+        self,
+        file: str,
+        element_bytes: int,
+        buffer: str,
+        layout: Layout,
+        size: Size3,
+        pattern: str,
+        *rest: Argument,
+    ) -> None:
+        matrix = self.buffers[buffer], uint4(*layout), uint4(*size, 0)
+        patterns = self.buffers["patterns"], self._periods[pattern]
+        self.run_utility(utility_spec(file, element_bytes), size, *matrix, *patterns, *rest)
+
+    def _join_patterns(self, reference: Reference) -> bytearray:
+        joined = bytearray()
+        pattern: Any
+        for name, pattern in reference._asdict().items():
+            if isinstance(pattern, np.ndarray):
+                self._periods[name] = uint4(*pattern.shape[::-1], len(joined))
+                joined += pattern.tobytes() + bytes(-pattern.nbytes % _PATTERN_ALIGNMENT)
+        return joined
+
+    def _reserve(self, sizes: dict[str, int]) -> None:
+        held = {name: buffer.size for name, buffer in self.buffers.items()}
+        grown = held | {name: max(size, held.get(name, 0)) for name, size in sizes.items()}
+        if sum(grown.values()) > budget_bytes(self.device):
+            self.buffers.clear()
+        for name, size in sizes.items():
+            if name not in self.buffers or self.buffers[name].size < size:
+                self.buffers.pop(name, None)  # frees it first
+                self.buffers[name] = cl.Buffer(self.queue.context, cl.mem_flags.READ_WRITE, size)

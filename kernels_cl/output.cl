@@ -1,0 +1,105 @@
+// What follows the sums: bias, activation or requantisation, and the store of a tile's valid part.
+
+#define ADD_NOTHING 0
+#define ADD_ROW 1
+#define ADD_MATRIX 2
+
+// M_LEFTOVER is M % M0 and N_LEFTOVER is N % N0. The counts matter only in a tile that is cut.
+typedef struct { uint row, column, batch; bool is_short, is_narrow; int rows, columns; } place_t;
+typedef LANES(OUT, N0) outputs_t;
+
+#define PLACE(row, column, batch, in_short_row) ((place_t){ \
+    row, column, batch, M_LEFTOVER != 0 && (in_short_row), \
+    N_LEFTOVER != 0 && (column) + N0 >= (uint)N, M_LEFTOVER, N_LEFTOVER})
+
+// Kernels that read the plain LHS cut the first row of tiles, which then overlaps the second.
+#define SHIFTED_ROW(y) (uint)max(0, (int)((y) * M0) - (int)((M0 - M_LEFTOVER) % M0))
+
+#define HAS_ROW(place, i) (!(place).is_short || (i) < (place).rows)
+
+// Reads no further than column N.
+INLINE VECTOR(SUM, N0) load_columns(global uchar *row, place_t place)
+{
+    global SUM *first = (global SUM *)row + place.column;
+    if (!place.is_narrow) return LOAD(SUM, N0, first);
+    sums_t values = {0};
+    UNROLLED(j, N0 - 1) if (j < place.columns) values.lane[j] = first[j];
+    return values.all;
+}
+
+INLINE void store_tile(private outputs_t *tile, global uchar *dst, uint4 layout, place_t place)
+{
+    global uchar *first = dst + ROW_OFFSET(layout, place.row, place.batch) + place.column * sizeof(OUT);
+    if (place.is_narrow) {
+        UNROLLED(j, N0 - 1) if (j < place.columns) UNROLLED(i, M0) if (HAS_ROW(place, i))
+            ((global OUT *)(first + i * ROW_STRIDE(layout)))[j] = tile[i].lane[j];
+    } else {
+        UNROLLED(i, M0) if (HAS_ROW(place, i))
+            STORE(OUT, N0, tile[i].all, first + i * ROW_STRIDE(layout));
+    }
+}
+
+#if REQUANTISE
+
+typedef VECTOR(int, N0) ints_t;
+
+// `stage` holds the LHS offset, the RHS offset, K times both, the multiplier, the shift, the
+// output's zero point and the two bounds. `sums_layout` holds the batch strides, in bytes, of the
+// column sums and the row sums.
+#define OUTPUT_ARGUMENTS global uchar *dst, uint4 dst_layout, global uchar *bias, \
+    global uchar *column_sums, global uchar *row_sums, uint2 sums_layout, int8 stage
+#define FINISH(tile, place) \
+    finish(tile, place, dst, dst_layout, bias, column_sums, row_sums, sums_layout, stage)
+
+INLINE ints_t rescale(ints_t x, int multiplier, int shift)
+{
+    const int right = max(shift, 0), half_step = (1 << right) >> 1;
+    const VECTOR(long, N0) product = CONVERT(long, N0)(x << max(-shift, 0)) * (long)multiplier;
+#if FLOORS_MULTIPLY
+    return (CONVERT(int, N0)(product >> 31) + half_step) >> right;
+#else
+    const ints_t high = CONVERT(int, N0)((product + (1L << 30)) >> 31);
+    const ints_t magnitude = (CONVERT(int, N0)(abs(high)) + half_step) >> right;
+    return high < 0 ? -magnitude : magnitude;
+#endif
+}
+
+INLINE void finish(private sums_t *tile, place_t place, OUTPUT_ARGUMENTS)
+{
+    const VECTOR(SUM, N0) column_terms = (SUM)stage.s2 + load_columns(bias, place)
+        + (SUM)stage.s0 * load_columns(column_sums + place.batch * sums_layout.s0, place);
+    global SUM *row_terms = (global SUM *)(row_sums + place.batch * sums_layout.s1) + place.row;
+    outputs_t outputs[M0];
+    UNROLLED(i, M0) {
+        const SUM row_term = ROW_SUMS ? (SUM)stage.s1 * row_terms[i] : 0;
+        const ints_t x = JOIN(as_, VECTOR(int, N0))(tile[i].all + column_terms + row_term);
+        const ints_t shifted = rescale(x, stage.s3, stage.s4) + stage.s5;
+        outputs[i].all = CONVERT(OUT, N0)(clamp(shifted, stage.s6, stage.s7));
+    }
+    store_tile(outputs, dst, dst_layout, place);
+}
+
+#else
+
+// `scales` holds alpha and beta, which count only with ADD_MATRIX.
+#define OUTPUT_ARGUMENTS \
+    global uchar *dst, uint4 dst_layout, global uchar *addend, uint4 addend_layout, float2 scales
+#define FINISH(tile, place) finish(tile, place, dst, dst_layout, addend, addend_layout, scales)
+
+INLINE void finish(private sums_t *tile, place_t place, OUTPUT_ARGUMENTS)
+{
+#if ADDEND == ADD_ROW
+    const VECTOR(SUM, N0) bias = load_columns(addend + START(addend_layout), place);
+    UNROLLED(i, M0) tile[i].all += bias;
+#elif ADDEND == ADD_MATRIX
+    UNROLLED(i, M0) if (HAS_ROW(place, i)) {
+        global uchar *row = addend + ROW_OFFSET(addend_layout, place.row + i, place.batch);
+        tile[i].all = (SUM)scales.s0 * tile[i].all + (SUM)scales.s1 * load_columns(row, place);
+    }
+#endif
+    outputs_t outputs[M0];
+    UNROLLED(i, M0) outputs[i].all = RELU ? max(tile[i].all, (VECTOR(SUM, N0))0) : tile[i].all;
+    store_tile(outputs, dst, dst_layout, place);
+}
+
+#endif

@@ -1,0 +1,45 @@
+// Reading the reshaped RHS, from a buffer or through an image. A block is a few vectors: N0 that
+// run along K if TRANSPOSE_RHS, else K0 that run along N.
+
+#if TRANSPOSE_RHS
+#define RHS_LANES K0
+#else
+#define RHS_LANES N0
+#endif
+
+// Distances in elements: between the blocks of a row, a block's vectors, and steps along K.
+#define RHS_SLOT_STEP (INTERLEAVE_RHS ? RHS_LANES : N0 * K0)
+#define RHS_VECTOR_STEP (INTERLEAVE_RHS ? RHS_LANES * H0 : RHS_LANES)
+#define RHS_BLOCK_STEP (N0 * K0 * H0)
+
+#if EXPORT_IMAGE
+
+// Positions are pixels of four elements, and the layout's batch stride counts image rows.
+#define RHS_SOURCE read_only image2d_t
+typedef int2 position_t;
+#define RHS_START(x, batch) \
+    (int2)((x) % H0 * (RHS_SLOT_STEP / 4), (x) / H0 + (batch) * BATCH_STRIDE(rhs_layout))
+#define RHS_ADVANCE(position, elements) ((position).x += (elements) / 4)
+
+INLINE VECTOR(T, RHS_LANES) load_rhs(RHS_SOURCE rhs, position_t position, uint elements)
+{
+    union { VECTOR(T, RHS_LANES) all; VECTOR(T, 4) pixel[RHS_LANES / 4]; } vector;
+    UNROLLED(i, RHS_LANES / 4)
+        vector.pixel[i] = READ_IMAGE(rhs, position + (int2)(elements / 4 + i, 0));
+    return vector.all;
+}
+
+#else
+
+#define RHS_SOURCE global uchar *
+typedef RHS_OFFSET position_t;
+#define RHS_START(x, batch) \
+    (ROW_OFFSET(rhs_layout, (x) / H0, batch) + (x) % H0 * RHS_SLOT_STEP * sizeof(T))
+#define RHS_ADVANCE(position, elements) ((position) += (elements) * sizeof(T))
+
+INLINE VECTOR(T, RHS_LANES) load_rhs(RHS_SOURCE rhs, position_t position, uint elements)
+{
+    return LOAD(T, RHS_LANES, rhs + position + elements * sizeof(T));
+}
+
+#endif

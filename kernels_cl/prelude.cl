@@ -1,0 +1,40 @@
+// Shared by every kernel of a program. Each kernel then follows with its own parameters, which
+// are macros. A size such as H0 is a number, or the argument that holds it.
+
+#ifdef cl_khr_fp16
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+#endif
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
+
+#define JOIN_(a, b) a##b
+#define JOIN(a, b) JOIN_(a, b)
+
+// A vector of one lane is a scalar.
+#define SUFFIX_1
+#define SUFFIX_2 2
+#define SUFFIX_3 3
+#define SUFFIX_4 4
+#define SUFFIX_8 8
+#define SUFFIX_16 16
+#define VECTOR(type, lanes) JOIN(type, JOIN(SUFFIX_, lanes))
+#define CONVERT(type, lanes) JOIN(convert_, VECTOR(type, lanes))
+#define LANES(type, lanes) union { VECTOR(type, lanes) all; type lane[lanes]; }
+
+// These paste before expanding, because some drivers define `vload` itself as a macro.
+#define vload1(index, address) ((address)[index])
+#define vstore1(value, index, address) ((address)[index] = (value))
+#define LOAD_(type, lanes, address) vload##lanes(0, (global type *)(address))
+#define LOAD(type, lanes, address) LOAD_(type, lanes, address)
+#define STORE_(type, lanes, value, address) vstore##lanes(value, 0, (global type *)(address))
+#define STORE(type, lanes, value, address) STORE_(type, lanes, value, address)
+
+// A matrix is a buffer and a uint4: where it starts and its strides, in bytes, then for a
+// reshaped matrix the blocks in a row. A batch stride of 0 shares one matrix among all batches.
+#define START(layout) (layout).s0
+#define ROW_STRIDE(layout) (layout).s1
+#define BATCH_STRIDE(layout) (layout).s2
+#define BLOCKS_PER_ROW(layout) (layout).s3
+#define ROW_OFFSET(layout, row, batch) \
+    (START(layout) + (uint)(row) * ROW_STRIDE(layout) + (uint)(batch) * BATCH_STRIDE(layout))
