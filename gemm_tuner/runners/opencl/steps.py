@@ -39,9 +39,12 @@ def rhs_image(buffer: cl.Buffer, experiment: Experiment, layout: Layout) -> tupl
     width, height, _ = packed_rhs(experiment)
     channel = "HALF_FLOAT" if experiment.data_type is DataType.F16 else "FLOAT"
     pixel = cl.ImageFormat(cl.channel_order.RGBA, getattr(cl.channel_type, channel))
-    shape, pitches = (width // 4, height * rhs_batches(experiment)), (layout.row_stride,)
-    flags = cl.mem_flags.READ_ONLY
-    image = cl.create_image(buffer.context, flags, pixel, shape, pitches, buffer=buffer)
+    view = cl.ImageDescriptor()
+    view.image_type = cl.mem_object_type.IMAGE2D
+    view.shape = width // 4, height * rhs_batches(experiment), 1
+    view.pitches = layout.row_stride, 0
+    view.buffer = buffer
+    image = cl.Image(buffer.context, cl.mem_flags.READ_ONLY, pixel, desc=view)
     return image, layout._replace(batch_stride=height)
 
 
