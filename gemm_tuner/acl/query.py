@@ -13,8 +13,9 @@ from gemm_tuner.acl.operators import Answers, Outcome, outcome
 from gemm_tuner.acl.targets import Gpu
 from gemm_tuner.acl.tuner_csv import is_tuner_csv
 from gemm_tuner.inputs.cells import text
-from gemm_tuner.inputs.layers import Dims, LayerSource, read_layers
+from gemm_tuner.inputs.layers import LayerSource, read_layers
 from gemm_tuner.inputs.limits import MAX_LINES
+from gemm_tuner.inputs.models.dims import Dims
 from gemm_tuner.inputs.sheet import Sheet
 from gemm_tuner.problem.acl_version import AclVersion
 from gemm_tuner.problem.device import Device

@@ -96,7 +96,7 @@ class Gpu(NamedTuple):
 
     @property
     def family(self) -> str:
-        """Whose defaults apply. Later GPUs share Valhall's, and we assume them for unknown names."""
+        """Whose defaults apply. Later GPUs share Valhall's; so do unknown names, we assume."""
         if self.target in (*_MIDGARD_MODELS, "midgard"):
             return "midgard"
         return "bifrost" if self.target in (*_BIFROST_MODELS, "bifrost") else "valhall"

@@ -78,16 +78,7 @@ def read_tuner_layers(path: str | Path, batch: int | None = None) -> list[Layer]
 
     `batch` is the batch size of those NHWC convolutions whose keys do not show it.
     """
-    keys = read_tuner_table(Path(path)).rows
-    readings = interpret_keys(keys, batch)
-    understood = {reading.layer.tuner_key for reading in readings}
-    if others := [
-        key for key in keys if re.match("gemm(lowp)?_mm_", key) and key not in understood
-    ]:
-        message = "%s: left out %d GEMM kernels that no file configures, such as %a"
-        log.warning(message, path, len(others), others[0])
-    if not readings:
-        raise InputError(expected(str(path), "the key of at least one GEMM kernel", "none"))
+    readings = read_readings(path, batch)
     for assumption, count in Counter(a for each in readings for a in each.assumptions).items():
         log.warning("%s: for %d of %d layers, assumed %s", path, count, len(readings), assumption)
     layers: dict[tuple[Shape, DataType, Variant], Layer] = {}
@@ -99,6 +90,20 @@ def read_tuner_layers(path: str | Path, batch: int | None = None) -> list[Layer]
                 *(path, layer.shape, layer.data_type, first.default_config),
             )
     return list(layers.values())
+
+
+def read_readings(path: str | Path, batch: int | None) -> list[Reading]:
+    keys = read_tuner_table(Path(path)).rows
+    readings = interpret_keys(keys, batch)
+    understood = {reading.layer.tuner_key for reading in readings}
+    if others := [
+        key for key in keys if re.match("gemm(lowp)?_mm_", key) and key not in understood
+    ]:
+        message = "%s: left out %d GEMM kernels that no file configures, such as %a"
+        log.warning(message, path, len(others), others[0])
+    if not readings:
+        raise InputError(expected(str(path), "the key of at least one GEMM kernel", "none"))
+    return readings
 
 
 def interpret_keys(keys: Collection[str], batch: int | None = None) -> list[Reading]:

@@ -23,6 +23,12 @@ class TunerTable:
         """We time with the batch size modifier off, which is 0."""
         self.rows[key] = (*local_size, 0) if self.has_wbsm else local_size
 
+    def include(self, other: "TunerTable") -> None:
+        """Adds the rows whose keys are new."""
+        self.has_wbsm |= other.has_wbsm
+        rows = {**self.rows, **other.rows, **self.rows}
+        self.rows = {key: (*values, 0)[: 3 + self.has_wbsm] for key, values in rows.items()}
+
     def __str__(self) -> str:
         lines = (";".join([key, *map(str, values)]) for key, values in self.rows.items())
         return "\n".join(["lws wbsm" if self.has_wbsm else "lws", *lines]) + "\n"

@@ -1,0 +1,73 @@
+"""What users must know before they ship an exported file."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from gemm_tuner.acl.export.trees import Section
+from gemm_tuner.acl.loading import TUNER_FILE
+from gemm_tuner.acl.mlgo.parse import read_mlgo
+from gemm_tuner.acl.mlgo.trees import Mlgo
+from gemm_tuner.acl.operators import RHS_ONLY
+from gemm_tuner.acl.targets import UNASSIGNED, acl_target, is_mali
+from gemm_tuner.acl.tuner_csv.keys import parse_gemm_key
+from gemm_tuner.problem.acl_version import NEWEST, OLDEST, AclVersion
+from gemm_tuner.problem.errors import InputError
+from gemm_tuner.problem.experiment import PLAIN, Config
+
+_RENAMINGS = (OLDEST, AclVersion(24, 1), NEWEST)  # one release for each way of naming GPUs
+
+
+def export_notes(sections: Sequence[Section], mlgo: Mlgo, older_file: Path) -> tuple[str, ...]:
+    notes = [note for section in sections for note in _section_notes(section)]
+    notes += (*_image_notes(mlgo), *_dropped_notes(mlgo, older_file))
+    return tuple(dict.fromkeys(notes))
+
+
+def _section_notes(section: Section) -> Iterator[str]:
+    target, device = section.gpu.target, section.model.setup.device
+    if target == UNASSIGNED:
+        yield (
+            f"{device.name} is not a Mali, so its trees are filed under '{UNASSIGNED}', which ACL "
+            "never asks for. --target names a GPU."
+        )
+        return
+    if is_mali(device):
+        names = {version: acl_target(device.name, version) for version in _RENAMINGS}
+        if set(names.values()) != {target}:
+            listed = ", ".join(f"'{name}' in {version}" for version, name in names.items())
+            yield f"the trees need an ACL that calls the GPU '{target}'. {device.name} is {listed}."
+    keys = filter(None, (parse_gemm_key(layer.tuner_key) for layer in section.model.layers))
+    for seen in sorted({key.target for key in keys} - {target}):
+        yield (
+            f"your tuner CSV calls the GPU '{seen}', and that ACL will not use trees for "
+            f"'{target}'. Check --target and --acl-version."
+        )
+    if not device.compute_units:
+        yield (
+            f"{TUNER_FILE} gets no rows for {device.name}, since its keys need the GPU's core "
+            "count. Let ACL's own tuner find the local sizes."
+        )
+    elif all(wish.layer.variant == PLAIN and not wish.layer.tuner_key for wish in section.wishes):
+        yield (
+            f"rows of {TUNER_FILE} made from bare shapes match only plain GEMM calls. For a "
+            "network's layers, tune its model or ACL's tuner CSV."
+        )
+
+
+def _image_notes(mlgo: Mlgo) -> Iterator[str]:
+    leaves = {value for tree in mlgo.values() for value in tree.values if isinstance(value, Config)}
+    if any(leaf.export_image and leaf.strategy is RHS_ONLY for leaf in leaves):
+        yield (
+            "some leaves use cl_image, which fails ACL's validation for a float GEMM whose RHS is "
+            "not constant. If you run any, list them in the shapes with constant_rhs = 0."
+        )
+
+
+def _dropped_notes(mlgo: Mlgo, older_file: Path) -> Iterator[str]:
+    try:
+        older = read_mlgo(older_file)
+    except InputError:
+        return  # there is none, or none that ACL would load
+    if dropped := sorted({key[:2] for key in older} - {key[:2] for key in mlgo}):
+        listed = ", ".join(" ".join(key) for key in dropped)
+        yield f"the older file also had trees for {listed}. To keep them, export their models too."

@@ -1,0 +1,75 @@
+"""The trees for each GPU and data type, and the proof that ACL will obey them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gemm_tuner.acl.export.forks import Plan, answers_for, project
+from gemm_tuner.acl.export.plan import Wish, answers_to_run, plan_answers
+from gemm_tuner.acl.features import feature_matrix
+from gemm_tuner.acl.mlgo.ask import ask
+from gemm_tuner.acl.mlgo.trees import KINDS, Mlgo, TreeKey, Value
+from gemm_tuner.acl.mlgo.write import Fork
+from gemm_tuner.acl.operators import Decider, Outcome, default_strategies, outcome
+from gemm_tuner.acl.targets import Gpu
+from gemm_tuner.heuristic.cover import Cover
+from gemm_tuner.heuristic.model import Model
+from gemm_tuner.heuristic.routing import routing_tree
+from gemm_tuner.problem.errors import TunerError
+from gemm_tuner.problem.experiment import DataType, Layer
+from gemm_tuner.problem.rules import clamp
+
+
+@dataclass(frozen=True)
+class Section:
+    """What one model says of one data type."""
+
+    model: Model
+    gpu: Gpu
+    data_type: DataType
+    wishes: Sequence[Wish]  # the model's winners in order, then its other layers
+    plan: Plan
+
+    def trees(self) -> dict[TreeKey, Fork[Value] | Value]:
+        """Without the config trees that always decline. The type tree shows that we were here."""
+        declining = answers_to_run(None, self.data_type)
+        return {
+            TreeKey(self.gpu.target, self.data_type, kind): tree
+            for index, (kind, strategy) in enumerate(KINDS.items())
+            if (tree := project(self.plan, index)) != declining[index] or not strategy
+        }
+
+    def read_back(self, mlgo: Mlgo) -> list[Outcome]:
+        """What each wish's layer runs under the parsed file, which must be what was planned."""
+        layers = [wish.layer for wish in self.wishes]
+        features = feature_matrix([layer.shape for layer in layers]).tolist()
+        parsed = ask(mlgo, [self.gpu.target] * len(layers), layers)
+        results = []
+        for layer, row, answers in zip(layers, features, parsed, strict=True):
+            results.append(result := outcome(answers, layer, self.gpu))
+            planned = outcome(answers_for(self.plan, row), layer, self.gpu)
+            if result != planned or result.decided_by is Decider.ERROR:
+                raise TunerError(
+                    f"the new file failed its check on {layer.shape} {self.data_type} "
+                    f"({result.note or result.config}), so nothing was written"
+                )
+        return results
+
+    def why_unmet(self, wish: Wish, result: Outcome) -> str:
+        if result.note:
+            return result.note
+        defaults = default_strategies(wish.layer, self.gpu)
+        if wish.layer.variant.signed and wish.config and wish.config.strategy not in defaults:
+            return f"signed layers ask no type tree, and ACL runs {defaults[0]} on this GPU"
+        return "another layer has the same shape, and one leaf cannot serve both"
+
+
+def plan_section(model: Model, gpu: Gpu, data_type: DataType, cover: Cover) -> Section:
+    layers = {(x.shape, x.variant): x for x in reversed(model.layers) if x.data_type is data_type}
+    wishes = []
+    for winner in model.heuristics[data_type].winners:
+        plain = Layer(winner.shape, data_type, winner.variant)
+        layer = layers.pop((winner.shape, winner.variant), plain)
+        wishes.append(Wish(layer, clamp(winner.config, winner.shape), winner.time_us))
+    wishes += (Wish(layer, None) for layer in layers.values())
+    plan = plan_answers(routing_tree(model, data_type, cover), data_type, gpu, wishes)
+    return Section(model, gpu, data_type, wishes, plan)

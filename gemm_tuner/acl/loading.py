@@ -1,0 +1,34 @@
+"""The names of the exported files, and the lines that load them."""
+
+import json
+import shlex
+from pathlib import Path
+
+MLGO_FILE = "heuristics.mlgo"
+TUNER_FILE = "acl_tuner.csv"
+
+
+def loading_lines(folder: str | Path = ".") -> list[str]:
+    """Headings, each followed by indented code with the paths of the files in this folder."""
+    paths = [str(Path(folder) / name) for name in (MLGO_FILE, TUNER_FILE)]
+    mlgo, tuner = (json.dumps(path, ensure_ascii=False) for path in paths)
+    mlgo_word, tuner_word = map(shlex.quote, paths)
+    return [
+        "Load in ACL, before configuring any operator:",
+        "  static arm_compute::CLGEMMHeuristicsHandle heuristics;",
+        "  static arm_compute::CLTuner tuner(false);",
+        f'  if (!heuristics.reload_from_file({mlgo})) throw std::runtime_error("bad .mlgo file");',
+        f"  tuner.load_from_file({tuner});",
+        "  arm_compute::CLScheduler::get().default_init(&tuner, &heuristics);",
+        "In ACL's graph examples:",
+        f"  --target=CL --mlgo-file={mlgo_word} --tuner-file={tuner_word}",
+        "In Arm NN:",
+        "  armnn::IRuntime::CreationOptions options;",
+        '  options.m_BackendOptions.push_back(armnn::BackendOptions{"GpuAcc", {',
+        f'      {{"MLGOTuningFilePath", {mlgo}}},',
+        f'      {{"TuningFile", {tuner}}},',
+        '      {"TuningLevel", 0}}});',
+        "  auto runtime = armnn::IRuntime::Create(options);",
+        "In Arm NN's ExecuteNetwork:",
+        f"  -c GpuAcc --MLGOTuningFilePath {mlgo_word} --tuning-path {tuner_word} --tuning-level 0",
+    ]

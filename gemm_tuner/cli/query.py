@@ -1,0 +1,51 @@
+"""`gemm-tuner query`"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gemm_tuner.cli.options import (
+    AclVersionOption,
+    DataTypeOption,
+    DimOption,
+    ShapesOption,
+    TargetOption,
+    parse_dims,
+)
+
+
+def command(
+    file: Annotated[Path, typer.Argument(metavar="FILE.mlgo", help="A tuning file.")],
+    shapes: ShapesOption,
+    target: TargetOption = None,
+    data_type: DataTypeOption = None,
+    raw: Annotated[
+        bool, typer.Option("--raw", help="Print the trees' own answers, before ACL's rules.")
+    ] = False,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add the path that each shape takes.")
+    ] = False,
+    dim: DimOption = None,
+    acl_version: AclVersionOption = None,
+) -> None:
+    """Print as CSV what ACL would run for each shape.
+
+    Without --target, the GPU comes from the shapes' `target` column, or is the file's only one.
+    """
+    dims = parse_dims(dim)
+    from gemm_tuner.acl.query import query
+    from gemm_tuner.inputs.csv_output import write_csv
+
+    frame = query(
+        file,
+        shapes,
+        target,
+        raw,
+        explain=explain,
+        data_type=data_type,
+        dims=dims,
+        acl_version=acl_version,
+    )
+    write_csv(frame, sys.stdout)
