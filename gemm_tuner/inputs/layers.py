@@ -1,7 +1,6 @@
 """Everything that `-g` takes, as layers."""
 
-import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from importlib.resources import as_file, files
 from numbers import Integral
 from os import PathLike
@@ -10,15 +9,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from gemm_tuner.acl.tuner_csv import is_tuner_csv, read_tuner_layers
 from gemm_tuner.inputs.limits import MAX_SIZE
+from gemm_tuner.inputs.models.dims import BATCH, Dims, combinations, refuse_unknown
+from gemm_tuner.inputs.models.reader import is_model, read_model
 from gemm_tuner.inputs.shapes_file import read_shapes_file
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import DataType, Layer, Shape
 
-log = logging.getLogger(__name__)
-
 LayerSource = str | PathLike[str] | Layer | Sequence[int]
-Dims = Mapping[str, int | Sequence[int]]
 
 
 def read_layers(
@@ -35,17 +34,19 @@ def read_layers(
     wanted = None if data_type is None else DataType(data_type)
     listed = _listed(sources)
     layers: list[Layer] = []
+    known_dims: list[str] = []
     for source in listed:
         if isinstance(source, Layer):
             layers.append(source)
         elif isinstance(source, str | PathLike):
             path = Path(source)
-            found = _read_file(path, wanted, dims or {})
+            found = _read_file(path, wanted, dims or {}, known_dims)
             if len(listed) > 1:
                 found = [replace(x, network=x.network or path.stem) for x in found]
             layers += found
         else:
             layers.append(Layer(_shape(source)))
+    refuse_unknown(dims or {}, known_dims)
     if not layers:
         raise InputError(expected("shapes", "at least one GEMM", "none"))
     return layers if wanted is None else [_retyped(layer, wanted) for layer in layers]
@@ -73,13 +74,25 @@ def _shape(sizes: Any) -> Shape:
     raise InputError(expected("shape", allowed, repr(sizes)))
 
 
-def _read_file(path: Path, data_type: DataType | None, dims: Dims) -> list[Layer]:
+def _read_file(
+    path: Path, data_type: DataType | None, dims: Dims, known_dims: list[str]
+) -> list[Layer]:
     if not path.is_file() and str(path).lower() in shipped_networks():
         return _read_shipped(str(path).lower(), data_type)
     if not path.exists():
         allowed = f"a file, or a shipped network ({', '.join(shipped_networks())})"
         raise InputError(expected(str(path), allowed, "no such file"))
-    return read_shapes_file(path)
+    if is_tuner_csv(path):
+        known_dims.append(BATCH)  # most keys of NHWC convolutions leave it out
+        sizes = combinations(path, dims, known=[BATCH], needed=[])
+        return [layer for each in sizes for layer in read_tuner_layers(path, each.get(BATCH))]
+    if not is_model(path):
+        return read_shapes_file(path)
+    model = read_model(path, data_type, dims)
+    if not model.layers:
+        raise InputError(expected(str(path), "a layer that ACL runs as a GEMM", "none"))
+    known_dims += model.dims
+    return model.layers
 
 
 def _read_shipped(name: str, data_type: DataType | None) -> list[Layer]:

@@ -1,0 +1,87 @@
+"""A model's operations, in terms that do not depend on its file format."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from gemm_tuner.problem.experiment import DataType, Shape
+
+Sizes = tuple[int, ...]  # of a tensor
+
+
+class Size(NamedTuple):
+    height: int
+    width: int
+
+
+class Image(NamedTuple):
+    height: int
+    width: int
+    channels: int
+
+
+class Padding(NamedTuple):
+    top: int = 0
+    left: int = 0
+    bottom: int = 0
+    right: int = 0
+
+
+class Weighted(Struct, frozen=True, kw_only=True):
+    """What convolutions and fully connected layers have in common."""
+
+    name: str
+    data_type: DataType | None = DataType.F32  # None for one that ACL's GEMM lacks
+    signed: bool = False
+    weight_offset: bool = True  # the weights' zero point is not 0
+    per_channel: bool = False  # the weights have a scale for each output channel
+    constant_weights: bool = True
+    bias: bool = False
+    activation: bool = False
+
+
+class Convolution(Weighted, frozen=True, kw_only=True):
+    source: Image
+    result: Image
+    kernel: Size
+    batch: int = 1
+    stride: Size = Size(1, 1)
+    dilation: Size = Size(1, 1)
+    padding: Padding = Padding()
+    groups: int = 1
+    transposed: bool = False
+
+
+class FullyConnected(Weighted, frozen=True, kw_only=True):
+    rows: int
+    inputs: int
+    outputs: int
+
+
+class LeftOut(Struct, frozen=True):
+    """An operation that multiplies matrices, but gives no GEMM to tune."""
+
+    name: str
+    reason: str
+    shape: Shape | None = None  # as a GEMM, where it is one
+
+
+Operation = Convolution | FullyConnected | LeftOut
+
+MATMUL = "it runs on ACL's MatMul kernels, which never read a .mlgo file"
+DEPTHWISE = "a depthwise convolution has kernels of its own"
+GROUPED = "ACL has no grouped convolution in NHWC"
+DIRECT = "ACL picks direct convolution, which never reads a .mlgo file"
+RECURRENT = "the GEMMs inside a recurrent layer are not worked out"
+OTHER_TYPE = "ACL's GEMM lacks its data type; -d reads it as another"
+
+
+def unknown_operator(kind: str) -> str:
+    return f"{kind} has no known counterpart in ACL"
+
+
+def same_padding(source: Image, result: Image, kernel: Size, stride: Size) -> Padding:
+    """The padding that gives this result without dilation, with any odd pixel at the end."""
+    height = max(0, (result.height - 1) * stride.height + kernel.height - source.height)
+    width = max(0, (result.width - 1) * stride.width + kernel.width - source.width)
+    return Padding(height // 2, width // 2, height - height // 2, width - width // 2)
