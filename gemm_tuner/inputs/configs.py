@@ -1,12 +1,12 @@
 """Config files, and the candidate configs that we ship."""
 
 from collections.abc import Sequence
-from importlib.resources import as_file, files
 from pathlib import Path
 
 from gemm_tuner.inputs import cells
 from gemm_tuner.inputs.limits import MAX_LINES, MAX_SIZE
 from gemm_tuner.inputs.sheet import Row, Sheet
+from gemm_tuner.inputs.shipped import configs_file
 from gemm_tuner.problem.experiment import CONFIG_FIELDS, Config, DataType, Strategy
 from gemm_tuner.problem.rules import allowed_values, describe_values
 
@@ -51,11 +51,9 @@ def shipped_configs(
     data_type: DataType | str, strategy: Strategy | str | None = None
 ) -> list[Config]:
     """ACL's own default configs and their neighbours. All are valid."""
-    configs = []
-    for each in Strategy if strategy is None else [Strategy(strategy)]:
-        with as_file(files("gemm_tuner.configs") / f"{each}_{DataType(data_type)}.csv") as path:
-            configs += read_configs(path, each, data_type)
-    return configs
+    data_type = DataType(data_type)
+    strategies = list(Strategy) if strategy is None else [Strategy(strategy)]
+    return [c for s in strategies for c in read_configs(configs_file(s, data_type), s, data_type)]
 
 
 def config_format_help(strategy: Strategy | str, data_type: DataType | str = DataType.F32) -> str:

@@ -1,11 +1,10 @@
 """Everything that `-g` takes, as layers."""
 
 from collections.abc import Iterable, Sequence
-from importlib.resources import as_file, files
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -13,9 +12,13 @@ from gemm_tuner.acl.tuner_csv import is_tuner_csv, read_tuner_layers
 from gemm_tuner.inputs.limits import MAX_SIZE
 from gemm_tuner.inputs.models.dims import BATCH, Dims, combinations, refuse_unknown
 from gemm_tuner.inputs.models.reader import is_model, read_model
-from gemm_tuner.inputs.shapes_file import read_shapes_file
+from gemm_tuner.inputs.shapes_file import layers_frame, read_shapes_file
+from gemm_tuner.inputs.shipped import network_file, shipped_networks
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import DataType, Layer, Shape
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 LayerSource = str | PathLike[str] | Layer | Sequence[int]
 
@@ -52,9 +55,13 @@ def read_layers(
     return layers if wanted is None else [_retyped(layer, wanted) for layer in layers]
 
 
-def shipped_networks() -> list[str]:
-    names = (file.name for file in files("gemm_tuner.shapes").iterdir())
-    return sorted({name.partition(".")[0] for name in names if name.endswith(".csv")})
+def shapes(
+    sources: LayerSource | Iterable[LayerSource],
+    data_type: DataType | str | None = None,
+    dims: Dims | None = None,
+) -> "pd.DataFrame":
+    """`read_layers` as a table. Saved as CSV, it reads back as the same layers."""
+    return layers_frame(read_layers(sources, data_type, dims))
 
 
 def _listed(sources: Any) -> list[Any]:
@@ -78,7 +85,7 @@ def _read_file(
     path: Path, data_type: DataType | None, dims: Dims, known_dims: list[str]
 ) -> list[Layer]:
     if not path.is_file() and str(path).lower() in shipped_networks():
-        return _read_shipped(str(path).lower(), data_type)
+        return read_shapes_file(network_file(str(path).lower(), data_type))
     if not path.exists():
         allowed = f"a file, or a shipped network ({', '.join(shipped_networks())})"
         raise InputError(expected(str(path), allowed, "no such file"))
@@ -93,14 +100,6 @@ def _read_file(
         raise InputError(expected(str(path), "a layer that ACL runs as a GEMM", "none"))
     known_dims += model.dims
     return model.layers
-
-
-def _read_shipped(name: str, data_type: DataType | None) -> list[Layer]:
-    """A network has a file for each further type in which ACL runs other GEMMs than in f32."""
-    folder = files("gemm_tuner.shapes")
-    own = folder / f"{name}.{data_type}.csv"
-    with as_file(own if own.is_file() else folder / f"{name}.csv") as path:
-        return read_shapes_file(path)
 
 
 def _retyped(layer: Layer, data_type: DataType) -> Layer:

@@ -36,7 +36,7 @@ _INPUTS: dict[str, tuple[int, int | None, int | None]] = {
     "MatMulInteger": (1, 3, None),
     "QLinearMatMul": (3, 5, None),
 }
-_DATA_TYPES = {
+_DATA_TYPES: dict[int, DataType] = {
     TensorProto.FLOAT: DataType.F32,
     TensorProto.FLOAT16: DataType.F16,
     TensorProto.UINT8: DataType.QASYMM8,

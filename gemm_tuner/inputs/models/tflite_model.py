@@ -28,7 +28,9 @@ from gemm_tuner.problem.experiment import DataType, Shape
 
 log = logging.getLogger(__name__)
 
-_OPERATORS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
+_OPERATORS: dict[int, str] = {
+    code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()
+}
 _DATA_TYPES = {
     schema.TensorType.FLOAT32: DataType.F32,
     schema.TensorType.FLOAT16: DataType.F16,

@@ -1,0 +1,33 @@
+"""`gemm-tuner shapes`"""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from gemm_tuner.cli.options import DataTypeOption, DimOption, VerboseOption, parse_dims
+from gemm_tuner.inputs.shipped import shipped_networks
+
+
+def command(
+    models: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="MODEL...",
+            help="An ONNX or TFLite model, ACL's tuner CSV, a shapes file, or one of "
+            f"{', '.join(shipped_networks())}.",
+        ),
+    ],
+    data_type: DataTypeOption = None,
+    dim: DimOption = None,
+    verbose: VerboseOption = False,
+) -> None:
+    """Print a model's GEMMs as CSV, and say what was left out.
+
+    With -v, every operation that was left out is named.
+    """
+    dims = parse_dims(dim)
+    from gemm_tuner.inputs.csv_output import write_csv
+    from gemm_tuner.inputs.layers import shapes
+
+    write_csv(shapes(models, data_type, dims), sys.stdout)
