@@ -1,0 +1,33 @@
+"""gemm-tuner report"""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gemm_tuner.cli.options import AclVersionOption, SourcesArgument, TargetOption
+
+log = logging.getLogger(__name__)
+
+
+def command(
+    sources: SourcesArgument,
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="FILE.html", help="The page to write.")
+    ] = Path("report.html"),
+    baseline: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="OLD.mlgo",
+            help="Measure the gain against this file, unless ACL's defaults were timed.",
+        ),
+    ] = None,
+    target: TargetOption = None,
+    acl_version: AclVersionOption = None,
+) -> None:
+    """Draw a run as one HTML file that works offline."""
+    from gemm_tuner.report.page import report
+
+    path = report(sources, output, baseline=baseline, target=target, acl_version=acl_version)
+    log.info("Wrote %s", path)

@@ -1,0 +1,87 @@
+"""Places points on axes. Positions are percentages, so a chart fits any width with no script."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+MAX_TICKS = 6
+
+
+@dataclass(frozen=True)
+class Series:
+    label: str
+    kind: Literal["dots", "line", "area"]
+    tone: Literal["accent", "muted"]
+    x: ArrayLike
+    y: ArrayLike
+    titles: Sequence[str] = ()  # shown when the pointer rests on a dot
+
+
+class Tick(NamedTuple):
+    position: float
+    label: str
+
+
+@dataclass(frozen=True)
+class Axis:
+    label: str
+    low: float
+    high: float
+    log: bool = False
+    unit: str = ""  # follows each tick's number
+
+    @classmethod
+    def around(cls, label: str, values: ArrayLike, *, log: bool = False, unit: str = "") -> "Axis":
+        """Leaves a margin, so that no dot sits on the frame."""
+        scaled = np.log(values) if log else np.asarray(values, float)
+        margin = max(np.ptp(scaled) * 0.06, 0.5 if log else 0.01)
+        ends = np.array([scaled.min() - margin, scaled.max() + margin])
+        low, high = np.exp(ends) if log else ends
+        return cls(label, low, high, log, unit)
+
+    def place(self, values: ArrayLike) -> NDArray[np.float64]:
+        points = np.array([self.low, self.high, *np.ravel(values)], float)
+        scaled = np.log(points) if self.log else points
+        return np.round(100 * (scaled[2:] - scaled[0]) / (scaled[1] - scaled[0]), 2)
+
+    @property
+    def ticks(self) -> list[Tick]:
+        values = self._log_ticks() if self.log else self._linear_ticks()
+        labels = [f"{value:,.10g}{self.unit}" for value in values]
+        return list(map(Tick, self.place(values).tolist(), labels))
+
+    def _linear_ticks(self) -> list[float]:
+        least = (self.high - self.low) / (MAX_TICKS - 1)
+        decade = 10.0 ** math.floor(math.log10(least))
+        step = next(decade * factor for factor in (1, 2, 5, 10) if decade * factor >= least)
+        return [i * step for i in range(math.ceil(self.low / step), int(self.high // step) + 1)]
+
+    def _log_ticks(self) -> list[float]:
+        decades = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
+        for factors in ((1, 2, 5), (1, 3), (1,)):
+            values = [factor * 10.0**decade for decade in decades for factor in factors]
+            values = [value for value in values if self.low <= value <= self.high]
+            if len(values) <= MAX_TICKS:
+                break
+        return values
+
+
+@dataclass(frozen=True)
+class Chart:
+    x: Axis
+    y: Axis
+    series: Sequence[Series]
+    caption: str = ""
+
+    def dots(self, series: Series) -> list[tuple[float, float, str | None]]:
+        """Left, top and title of each point."""
+        tops = np.round(100 - self.y.place(series.y), 2)
+        return list(zip_longest(self.x.place(series.x).tolist(), tops.tolist(), series.titles))
+
+    def polyline(self, series: Series) -> str:
+        return " ".join(f"{left},{top}" for left, top, _ in self.dots(series))

@@ -1,0 +1,67 @@
+"""Two .mlgo files side by side, each judged by one source's times for the configs it chooses."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from gemm_tuner.acl.query import chosen_configs
+from gemm_tuner.acl.targets import resolve_target
+from gemm_tuner.heuristic.baseline import _old_rows as file_rows
+from gemm_tuner.heuristic.evidence import Evidence, evidence_of
+from gemm_tuner.problem.errors import InputError, expected
+from gemm_tuner.problem.measurement import Status
+from gemm_tuner.report.comparison import (
+    LAYER_COLUMNS,
+    TIME_COLUMNS,
+    Change,
+    Comparison,
+    geometric_mean,
+    with_changes,
+)
+from gemm_tuner.results.table import Results
+
+
+def compare_files(
+    a: Path, b: Path, results: Results, tolerance: float, target: str | None, version: str | None
+) -> Comparison:
+    sides = [
+        pd.concat([_choices(each, results, path, target, version) for each in evidence_of(results)])
+        for path in (a, b)
+    ]
+    shapes = with_changes(
+        sides[0].merge(sides[1], on=LAYER_COLUMNS, suffixes=("_a", "_b")), tolerance
+    )
+    if (shapes["change"] == Change.UNKNOWN).all():
+        allowed = "a shape for which the source has timed both files' choices"
+        raise InputError(expected(f"{a} and {b}", allowed, "none (is --target right?)"))
+    shapes.loc[shapes["config_a"] == shapes["config_b"], "change"] = str(Change.SAME)
+    both = shapes.dropna(subset="speedup")
+    lost = {side.upper(): geometric_mean(both[f"slowdown_{side}"]) - 1 for side in "ab"}
+    columns = [*LAYER_COLUMNS, "config_a", "config_b", *TIME_COLUMNS, "rank_a", "rank_b"]
+    return Comparison(shapes[columns], tolerance, lost)
+
+
+def _choices(
+    evidence: Evidence, results: Results, path: Path, target: str | None, version: str | None
+) -> pd.DataFrame:
+    """One row for each layer. What a file leaves to ACL has a time if ACL's default was timed."""
+    device = results.setup.device
+    name = resolve_target(device, target, version)
+    configs = chosen_configs(path, name, evidence.layers, device, acl_version=version)
+    rows = np.where(
+        [config is None for config in configs],
+        evidence.find_each(layer.default_config for layer in evidence.layers),
+        file_rows(evidence, results, path, target, version),
+    )
+    frame = evidence.frame.assign(time_us=np.where(evidence.eligible, evidence.time_us, np.nan))
+    rivals = frame["time_us"].groupby(evidence.layer_of)
+    chosen = frame.assign(
+        noise=evidence.noise,
+        failed=evidence.failed & (frame["status"] != Status.UNSUPPORTED),
+        rank=rivals.rank(method="min").astype("Int64"),
+        slowdown=frame["time_us"] / rivals.transform("min"),
+    )[["time_us", "noise", "failed", "rank", "slowdown"]].reindex(rows)
+    layers = frame[LAYER_COLUMNS].drop_duplicates(ignore_index=True)
+    names = [str(config or "left to ACL") for config in configs]
+    return layers.assign(config=names).join(chosen.reset_index(drop=True))

@@ -1,0 +1,111 @@
+"""Two sets of measurements side by side: our kernels and ACL's, or two drivers."""
+
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from gemm_tuner.heuristic.evidence import Evidence, evidence_of
+from gemm_tuner.problem.errors import InputError, expected
+from gemm_tuner.problem.measurement import Status
+from gemm_tuner.report.comparison import (
+    ACROSS,
+    LAYER_COLUMNS,
+    TIME_COLUMNS,
+    Change,
+    Comparison,
+    geometric_mean,
+    with_changes,
+)
+from gemm_tuner.results.table import Results
+
+MIN_RANKED = 3  # two configs always correlate by +1 or -1
+
+
+def compare_sources(a: Results, b: Results, tolerance: float) -> Comparison:
+    rows_a, rows_b = _rows(a, "A"), _rows(b, "B")
+    pairs = _side_by_side(rows_a, rows_b, [*LAYER_COLUMNS, "config"], "inner")
+    shapes = _side_by_side(_fastest(rows_a), _fastest(rows_b), LAYER_COLUMNS, "outer")
+    shapes = with_changes(shapes, tolerance)
+    if (shapes["change"] == Change.UNKNOWN).all():
+        allowed = "a shape and data type that both have timed"
+        raise InputError(expected("A and B", allowed, "none"))
+
+    # A single launch at the untuned local size does not compare with a full measurement.
+    alike = pairs[pairs["screening_a"] == pairs["screening_b"]]
+    changed = with_changes(alike, tolerance)
+    changed = changed[~changed["change"].isin([Change.SAME, Change.UNKNOWN])]
+
+    timed = pairs.dropna(subset=["time_us_a", "time_us_b"])
+    lost = {
+        str(strategy): _slowdowns(rows, rows_b[rows_b["strategy"] == strategy])
+        for strategy, rows in timed.groupby("strategy_a")
+    }
+    if len(contenders := timed[timed["contends_a"] & timed["contends_b"]]):
+        lost[ACROSS] = _slowdowns(contenders, rows_b[rows_b["contends"]])
+    correlations = _rank_correlations(alike.dropna(subset=["time_us_a", "time_us_b"]))
+    shapes["rank_correlation"] = shapes["layer_a"].map(correlations).round(4)
+    shapes["lost"] = (shapes["layer_b"].map(lost.get(ACROSS, {})) - 1).round(4)
+    shapes["common"] = shapes["layer_a"].map(timed["layer_a"].value_counts()).fillna(0).astype(int)
+    columns = ["config_a", "config_b", *TIME_COLUMNS, "common", "rank_correlation", "lost"]
+    return Comparison(
+        shapes[[*LAYER_COLUMNS, *columns]],
+        tolerance,
+        {name: geometric_mean(slowdowns) - 1 for name, slowdowns in lost.items()},
+        float(correlations.median()),
+        changed[[*LAYER_COLUMNS, "config", *TIME_COLUMNS, "reason_b"]].reset_index(drop=True),
+    )
+
+
+def _rows(results: Results, side: str) -> pd.DataFrame:
+    if not results.frame["time_us"].notna().any():
+        raise InputError(expected(side, "a source with times", "one where nothing ran"))
+    rows = pd.concat(map(_evidence_rows, evidence_of(results)), ignore_index=True)
+    rows["layer"] = rows.groupby(LAYER_COLUMNS).ngroup()
+    # The error of a few samples is itself noisy, so no row counts as quieter than its peers.
+    peers = rows.groupby(["layer", "screening"])["noise"].transform("median")
+    # A layer on which nothing that ACL obeys ran, as in a native sweep, is judged by the rest.
+    has_obeyed = rows.groupby("layer")["obeyed"].transform("any")
+    return rows.assign(
+        noise=np.maximum(rows["noise"], peers), contends=rows["obeyed"] | ~has_obeyed
+    )
+
+
+def _evidence_rows(evidence: Evidence) -> pd.DataFrame:
+    frame = evidence.frame
+    return frame[[*LAYER_COLUMNS, "strategy", "time_us", "reason"]].assign(
+        config=np.array(list(map(str, evidence.configs)), dtype=object)[evidence.config_of],
+        noise=evidence.noise,
+        obeyed=evidence.eligible,
+        screening=evidence.is_screening,
+        failed=evidence.failed & (frame["status"] != Status.UNSUPPORTED),
+    )
+
+
+def _side_by_side(
+    a: pd.DataFrame, b: pd.DataFrame, keys: list[str], how: Literal["inner", "outer"]
+) -> pd.DataFrame:
+    return a.merge(b, how, on=keys, suffixes=("_a", "_b"))
+
+
+def _fastest(rows: pd.DataFrame) -> pd.DataFrame:
+    """Each layer's best row. Where nothing ran, it has no config, and counts as failed."""
+    best = rows[rows["contends"]].sort_values("time_us", kind="stable").drop_duplicates("layer")
+    failed = best["time_us"].isna()
+    return best.assign(failed=failed, config=best["config"].mask(failed))
+
+
+def _slowdowns(timed: pd.DataFrame, rows_b: pd.DataFrame) -> "pd.Series[float]":
+    """For each of B's layers, B's time for A's favourite over B's best time."""
+    chosen = timed.loc[timed.groupby("layer_b")["time_us_a"].idxmin()].set_index("layer_b")
+    return (chosen["time_us_b"] / rows_b.groupby("layer")["time_us"].min()).dropna()
+
+
+def _rank_correlations(timed: pd.DataFrame) -> "pd.Series[float]":
+    """Spearman's, for each of A's layers."""
+    layer = timed["layer_a"]
+    ranks = timed[["time_us_a", "time_us_b"]].groupby(layer).rank()
+    centred = ranks - ranks.groupby(layer).transform("mean")
+    covariance = centred.prod(axis=1).groupby(layer).sum()
+    spread = (centred**2).groupby(layer).sum().prod(axis=1) ** 0.5
+    return (covariance / spread)[layer.groupby(layer).size() >= MIN_RANKED].dropna()

@@ -1,0 +1,115 @@
+"""The outcome of `compare`, and the rule that calls a difference a change."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from statistics import NormalDist
+
+import numpy as np
+import pandas as pd
+
+from gemm_tuner.heuristic.noise import STANDARD_ERRORS, beyond_noise
+from gemm_tuner.report.choices import FailOn
+from gemm_tuner.results.table import SHAPE_COLUMNS
+
+LAYER_COLUMNS = [*SHAPE_COLUMNS, "data_type", "variant"]
+TIME_COLUMNS = ["time_us_a", "time_us_b", "speedup", "change"]
+FALSE_ALARMS = 0.01  # the chance that noise alone flags anything in one table
+ACROSS = "across"
+
+
+class Change(StrEnum):
+    """What became of A's time in B."""
+
+    SAME = "same"
+    FASTER = "faster"
+    SLOWER = "slower"
+    FAILED = "failed"
+    UNKNOWN = "unknown"  # one side has no time
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A speed-up is A's time over B's: above 1, B is faster. Shares run from 0 to 1."""
+
+    shapes: pd.DataFrame  # one row for each layer
+    tolerance: float
+    # Sources: by B's times when choosing by A's, for each strategy and "across" those that ACL
+    # obeys. Files: against the source's best, for "A" and "B". Geometric means over shapes.
+    time_lost: dict[str, float]
+    rank_correlation: float = np.nan  # Spearman's, the median over shapes; sources only
+    experiments: pd.DataFrame = field(default_factory=pd.DataFrame)  # those that changed
+
+    @property
+    def speedup(self) -> float:
+        """The geometric mean over shapes."""
+        return geometric_mean(self.shapes["speedup"])
+
+    @property
+    def time_ratio(self) -> float:
+        """B's best times over A's, in geometric mean."""
+        return 1 / self.speedup
+
+    def failures(self, fail_on: FailOn | str = FailOn.SLOWER) -> list[str]:
+        """Why a CI job should fail; empty if it should pass."""
+        fail_on = FailOn(fail_on)
+        found = {
+            "B fails on {} shapes that A runs": _count(self.shapes, Change.FAILED),
+            "B fails {} experiments that A runs": _count(self.experiments, Change.FAILED),
+        }
+        if fail_on is not FailOn.CHOICE:
+            found["B is slower on {} shapes"] = _count(self.shapes, Change.SLOWER)
+        if fail_on is FailOn.CHANGE:
+            found["B is faster on {} shapes"] = _count(self.shapes, Change.FASTER)
+            found["{} experiments changed"] = len(self.experiments)
+        reasons = [text.format(count) for text, count in found.items() if count]
+        if fail_on is FailOn.CHOICE:
+            lost = self.time_lost.get("B", self.time_lost.get(ACROSS))
+            if lost is None:
+                reasons.append("B timed none of A's configs, so A's choices cannot be judged")
+            elif lost > self.tolerance:
+                reasons.append(f"the choices lose {lost:.1%}, more than {self.tolerance:.1%}")
+        return reasons
+
+    def __str__(self) -> str:
+        counts = {change: _count(self.shapes, change) for change in Change}
+        same_choice = (self.shapes["config_a"] == self.shapes["config_b"]).mean()
+        lines = {
+            "Shapes": ", ".join(f"{count} {change}" for change, count in counts.items() if count),
+            "Speed-up of B": f"{self.speedup:.3f}× (geometric mean)",
+            "Same config": f"{same_choice:.0%} of the shapes",
+        }
+        if not np.isnan(self.rank_correlation):
+            lines["Rank correlation"] = f"{self.rank_correlation:.3f} (median over shapes)"
+        if self.time_lost:
+            title = "Time lost" if "B" in self.time_lost else "Lost by A's choice"
+            lines[title] = ", ".join(f"{name} {lost:.1%}" for name, lost in self.time_lost.items())
+        if len(self.experiments):
+            changes = self.experiments["change"].value_counts().items()
+            lines["Experiments"] = ", ".join(f"{count} {change}" for change, count in changes)
+        return "\n".join(f"{title + ':':20}{text}" for title, text in lines.items())
+
+
+def with_changes(pairs: pd.DataFrame, tolerance: float) -> pd.DataFrame:
+    """Adds `speedup` and `change` to rows with time_us_a, time_us_b, noise_a, noise_b, failed_b."""
+    speedup = pairs["time_us_a"] / pairs["time_us_b"]
+    # Among many comparisons some pass the usual two standard errors by chance.
+    errors = -NormalDist().inv_cdf(FALSE_ALARMS / 2 / max(len(pairs), 1))
+    noises = (pairs[f"noise_{side}"] * errors / STANDARD_ERRORS for side in "ab")
+    is_real = beyond_noise(speedup, *noises) & (np.abs(np.log(speedup)) > np.log1p(tolerance))
+    cases = {
+        Change.FAILED: pairs["time_us_a"].notna() & pairs["failed_b"].eq(True),
+        Change.UNKNOWN: speedup.isna(),
+        Change.FASTER: is_real & (speedup > 1),
+        Change.SLOWER: is_real,
+    }
+    change = np.select(list(cases.values()), list(map(str, cases)), str(Change.SAME))
+    return pairs.assign(speedup=speedup.round(4), change=change)
+
+
+def geometric_mean(ratios: "pd.Series[float]") -> float:
+    """NaN is left out."""
+    return float(np.exp(pd.Series(np.log(ratios)).mean()))
+
+
+def _count(frame: pd.DataFrame, change: Change) -> int:
+    return int((frame["change"] == change).sum()) if len(frame) else 0

@@ -1,0 +1,18 @@
+"""Numbers and names as the page shows them."""
+
+from collections.abc import Sequence
+
+
+def duration(time_us: float) -> str:
+    for unit, size_us in (("h", 3.6e9), ("min", 6e7), ("s", 1e6), ("ms", 1e3)):
+        if time_us >= size_us:
+            return f"{time_us / size_us:.4g} {unit}"
+    return f"{time_us:.4g} µs"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def shape_name(sizes: Sequence[int], variant: str = "") -> str:
+    return f"{'×'.join(map(str, sizes))} {variant}".rstrip()

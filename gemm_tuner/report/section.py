@@ -1,0 +1,79 @@
+"""All that the page shows of one kind of GPU, driver and runner."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from gemm_tuner.heuristic.baseline import Gains
+from gemm_tuner.heuristic.model import Model
+from gemm_tuner.heuristic.winners import winners
+from gemm_tuner.problem.measurement import Status
+from gemm_tuner.report.chart import Chart
+from gemm_tuner.report.comparison import LAYER_COLUMNS, geometric_mean
+from gemm_tuner.report.failures import Failure, failures
+from gemm_tuner.report.heat_map import HeatMap, heat_maps
+from gemm_tuner.report.loading import Loading
+from gemm_tuner.report.plots import gain_profile, roofline
+from gemm_tuner.report.timeline import Timeline
+from gemm_tuner.report.tree_view import TreeView, tree_views
+from gemm_tuner.results.table import Results
+
+MAX_LAYERS = 3000  # in the table and the roofline; more would keep a browser busy for seconds
+
+
+@dataclass(frozen=True)
+class Section:
+    results: Results
+    gains: Gains
+    loading: Loading
+    layers: pd.DataFrame  # the winners with their gains, costliest first
+    layers_tried: int
+    timed: int  # experiments, like the next two
+    checked: int
+    unsupported: int
+    spent_s: float
+    charts: dict[str, Chart | None]
+    heat_maps: list[HeatMap]
+    trees: list[TreeView]
+    failures: list[Failure]
+
+    @property
+    def table_rows(self) -> list[Any]:
+        return self.layers.head(MAX_LAYERS).to_dict("records")
+
+    @property
+    def typical_speedup(self) -> float:
+        return geometric_mean(self.layers["speedup"])
+
+
+def section(
+    results: Results, gains: Gains, model: Model | None, timeline: Timeline, loading: Loading
+) -> Section:
+    frame = results.frame
+    baseline = gains.layers[["baseline_config", "baseline_us", "speedup", "beyond_noise"]]
+    layers = winners(results).join(baseline)
+    layers["total_us"] = layers["time_us"] * layers["count"]
+    layers = layers.sort_values("total_us", ascending=False, kind="stable")
+    is_timed = frame["status"] == Status.OK
+    charts = {
+        "profile": gain_profile(layers),
+        "roofline": roofline(layers.head(MAX_LAYERS)) if len(layers) else None,
+        "gain": timeline.gain(frame, layers),
+        "drift": timeline.drift(),
+    }
+    return Section(
+        results,
+        gains,
+        loading,
+        layers,
+        layers_tried=len(frame[LAYER_COLUMNS].drop_duplicates()),
+        timed=int(is_timed.sum()),
+        checked=int(frame["checked"][is_timed].sum()),
+        unsupported=int((frame["status"] == Status.UNSUPPORTED).sum()),
+        spent_s=timeline.spent_s,
+        charts=charts,
+        heat_maps=heat_maps(frame),
+        trees=tree_views(model) if model else [],
+        failures=failures(frame),
+    )

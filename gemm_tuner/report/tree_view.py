@@ -1,0 +1,52 @@
+"""A model's general trees, as the flat lists that the page's script unfolds."""
+
+from collections import Counter
+from dataclasses import dataclass
+from heapq import heappop, heappush
+
+from gemm_tuner.heuristic.model import Heuristic, Model
+from gemm_tuner.heuristic.tree import Branch
+
+OPEN_BRANCHES = 9  # about a screenful
+
+
+@dataclass(frozen=True)
+class TreeView:
+    data_type: str
+    leaves: int
+    depth: int
+    nodes: list[dict[str, object]]
+    open: list[int]  # the branches that most measured shapes pass
+
+
+def tree_views(model: Model) -> list[TreeView]:
+    return [_view(data_type, heuristic) for data_type, heuristic in model.heuristics.items()]
+
+
+def _view(data_type: str, heuristic: Heuristic) -> TreeView:
+    tree = heuristic.tree
+    shapes = Counter(tree.leaves_of([shape for shape, _ in heuristic.leaves]).tolist())
+    nodes: list[dict[str, object]] = []
+    for at, node in reversed(list(enumerate(tree.nodes))):
+        if isinstance(node, Branch):
+            shapes[at] = shapes[node.below] + shapes[node.above]
+            sides = [
+                (f"{node.feature} {sign} {_threshold(node.threshold)}", child)
+                for sign, child in (("≤", node.below), (">", node.above))
+            ]
+            nodes.append({"shapes": shapes[at], "sides": sides})
+        else:
+            nodes.append({"shapes": shapes[at], "config": node.config and str(node.config)})
+    opened: list[int] = []
+    frontier = [(0, 0)]
+    while frontier and len(opened) < OPEN_BRANCHES:
+        _, at = heappop(frontier)
+        if isinstance(node := tree.nodes[at], Branch):
+            opened.append(at)
+            for child in (node.below, node.above):
+                heappush(frontier, (-shapes[child], child))
+    return TreeView(data_type, (len(nodes) + 1) // 2, tree.depth, nodes[::-1], opened)
+
+
+def _threshold(value: float) -> str:
+    return f"{value:.4g}" if value < 100 else f"{value:.1f}"
