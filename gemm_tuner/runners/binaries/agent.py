@@ -1,8 +1,8 @@
 """The shell script that serves us on a board. It needs no more than Android's sh and toybox."""
 
-# Arrives on the shell's standard input, followed by a call of `serve`. Each later line is a command,
-# or is empty, to show that the host is still there. Commands run in the background, so that the end
-# of the input is seen even while a kernel hangs.
+# Arrives on the shell's standard input, followed by a call of `serve`. Each later line is a
+# command, or is empty, to show that the host is still there. Commands run in the background, so
+# that the end of the input is seen even while a kernel hangs.
 SCRIPT = r"""
 newline='
 '

@@ -1,0 +1,77 @@
+"""The coordinator's line to one worker. It goes through the scheduler."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Generator
+from concurrent.futures import Future, wait
+from typing import Any
+
+from gemm_tuner.runners.base import RunnerLost
+from gemm_tuner.runners.fleet.tenancy import Call, Message, serve_gemm_tuner
+
+# A board that loses power closes no socket, and the scheduler takes minutes to notice.
+SILENCE_S = 30.0
+
+
+class Line:
+    def __init__(self, client: Any, address: str) -> None:
+        self.address = address
+        self.tenant = secrets.token_hex(8)
+        self._client = client
+        self._last_sent = time.monotonic()
+        self.is_cut = False  # once set, calls under way and later ones raise `RunnerLost`
+
+    def send(self, call: Call) -> Future[list[Message]]:
+        async def deliver() -> list[Message]:
+            replies = await self._client.run(serve_gemm_tuner, call, workers=[self.address])
+            return list(replies[self.address])
+
+        self._last_sent = time.monotonic()
+        return asyncio.run_coroutine_threadsafe(deliver(), self._client.loop.asyncio_loop)
+
+    def tell(self, call: Call) -> None:
+        """Waits briefly, so that the call does not overtake a later one. Never raises."""
+        if not self.is_cut:
+            wait([self.send(call)], timeout=1)
+
+    def renew(self, every_s: float) -> None:
+        """Keeps the lease while there is no work."""
+        if time.monotonic() > self._last_sent + every_s:
+            self.send(Call(self.tenant, "renew"))
+
+    def stream(self, call: Call) -> Generator[Any, None, Any]:
+        """Yields the work's items as they are made, and returns its result."""
+        while True:
+            for kind, value in self._ask(call):
+                if kind == "expired":
+                    self.is_cut = True
+                    raise RunnerLost(f"worker {self.address} gave up waiting for this run")
+                if kind == "error":
+                    raise value
+                if kind == "end":
+                    return value
+                yield value
+            call = Call(self.tenant, "poll", call.runner)
+
+    def result(self, call: Call) -> Any:
+        try:
+            next(self.stream(call))
+        except StopIteration as end:
+            return end.value
+
+    def _ask(self, call: Call) -> list[Message]:
+        why = "left the cluster"
+        if not self.is_cut:
+            reply = self.send(call)
+            deadline = time.monotonic() + SILENCE_S
+            while not (reply.done() or self.is_cut or time.monotonic() > deadline):
+                wait([reply], timeout=0.1)
+            if not reply.cancel():
+                if not (error := reply.exception()):
+                    return reply.result()
+                why = f"failed ({type(error).__name__}: {error})"
+            elif not self.is_cut:
+                why = f"has been silent for {SILENCE_S:.0f} s"
+        self.is_cut = True
+        raise RunnerLost(f"worker {self.address} {why}")

@@ -1,0 +1,54 @@
+"""A real Dask cluster on loopback. Each worker is a process with an address of its own."""
+
+import os
+import subprocess
+import sys
+
+import distributed
+
+from tests.boards.rig import MALI_VERSION, wait_for, write
+
+
+class Cluster:
+    def __init__(self, root):
+        self._root = root
+        self._local = distributed.LocalCluster(
+            n_workers=0,
+            processes=False,
+            protocol="tcp",
+            dashboard_address="127.0.0.1:0",
+            host="127.0.0.1",
+        )
+        self.address = self._local.scheduler_address
+        self.workers = []
+
+    def add(self, *gpus, host=None):
+        """Starts one worker for each GPU name, which its clinfo will report."""
+        wanted = len(self._local.scheduler.workers) + len(gpus)
+        for gpu in gpus:
+            home = self._root / f"worker{len(self.workers)}"
+            facts = {"NAME": gpu, "VERSION": MALI_VERSION, "TYPE": "GPU", "MAX_COMPUTE_UNITS": 4}
+            lines = (f"echo '[ARM/0] CL_DEVICE_{key} {value}'" for key, value in facts.items())
+            write(home / "clinfo", "\n".join(["#!/bin/sh", *lines]), 0o755)
+            command = [
+                *(sys.executable, "-m", "distributed.cli.dask_worker", self.address),
+                *("--host", host or f"127.0.0.{len(self.workers) + 1}", "--nthreads", "1"),
+                *("--no-nanny", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"),
+                *("--local-directory", home),
+            ]
+            environment = {**os.environ, "PATH": f"{home}{os.pathsep}{os.environ['PATH']}"}
+            with (home / "log").open("w") as log:
+                self.workers.append(subprocess.Popen(command, env=environment, stderr=log))
+        wait_for(lambda: len(self._local.scheduler.workers) >= wanted, limit_s=300)
+
+    def kill(self, number):
+        remaining = len(self._local.scheduler.workers) - 1
+        self.workers[number].kill()
+        self.workers[number].wait()
+        wait_for(lambda: len(self._local.scheduler.workers) <= remaining)
+
+    def close(self):
+        for worker in self.workers:
+            worker.kill()
+            worker.wait()
+        self._local.close()

@@ -1,0 +1,135 @@
+"""Cables, reboots and heat, over a real sshd and a stand-in for adb."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from gemm_tuner.problem.measurement import Status
+from gemm_tuner.runners import heat
+from gemm_tuner.runners.base import RunnerCrashed, RunnerLost
+from gemm_tuner.runners.binaries import runner, shell
+from tests.boards.rig import Phone, has_ended, request, wait_for, write
+
+
+def interrupt(board, programs, how):
+    """Does `how` while an experiment hangs. Returns the error and that program's pid."""
+    programs.set(faults="=13, hang", runs="")
+    with ThreadPoolExecutor() as threads:
+        hung = threads.submit(list, board.measure([request(m=13)]))
+        pid = programs.pid_of("13,32,16")
+        how()
+        return hung.exception(), pid
+
+
+def test_programs_are_copied_once_and_then_one_connection_serves(programs, open_board, sshd):
+    open_board(sshd.via).close()
+    assert sshd.logins() == 2
+    board = open_board(sshd.via)
+    for batch in range(1, 3):
+        board.ready()
+        assert len(list(board.measure([request(m=batch), request(m=batch + 2)]))) == 2
+    assert sshd.logins() == 3
+    [copy] = (sshd.home / ".cache/gemm-tuner").iterdir()
+    assert (copy / "libarm_compute.so").read_text() == "a library"
+    assert Path(programs.runs()[-1][2]) == copy
+
+
+def test_a_host_with_another_key_is_refused(programs, open_board, sshd):
+    other_key = (sshd.root / "user.pub").read_text()
+    for known in ("", f"[127.0.0.1]:{sshd.port} {other_key}"):
+        write(sshd.root / "known_hosts", known)
+        with pytest.raises(RunnerLost, match="Host key verification failed"):
+            open_board(sshd.via)
+    assert not sshd.logins()
+
+
+def test_a_reboot_is_waited_out_and_only_a_second_is_suspect(programs, open_board, sshd, caplog):
+    board = open_board(sshd.via)
+    error, _ = interrupt(board, programs, sshd.power_off)
+    assert isinstance(error, RunnerLost)
+    with ThreadPoolExecutor() as threads:
+        waiting = threads.submit(board.ready)
+        wait_for(lambda: "Waiting up to" in caplog.text)
+        sshd.start()
+        waiting.result()
+    assert next(board.measure([request()])).status is Status.OK
+    error, _ = interrupt(board, programs, sshd.power_off)
+    assert isinstance(error, RunnerCrashed)
+
+
+def test_a_pulled_cable_stops_the_program_and_is_waited_for_up_to_a_limit(
+    programs, open_board, phone, monkeypatch
+):
+    board = open_board("adb")
+    Phone(phone.root.parent, "another")
+    error, pid = interrupt(board, programs, (phone.root / "unplugged").touch)
+    assert isinstance(error, RunnerLost)
+    wait_for(lambda: has_ended(pid), limit_s=15)
+    monkeypatch.setattr(runner, "AWAY_LIMIT_S", 0.2)
+    with pytest.raises(RunnerLost, match="'R58M12AB' not found"):
+        board.ready()
+    (phone.root / "unplugged").unlink()
+    board.ready()
+    assert next(board.measure([request()])).status is Status.OK
+    assert len((phone.root / "pushed").read_text().splitlines()) == 6
+
+
+def test_a_link_that_falls_silent_ends_at_both_ends(programs, open_board, phone, monkeypatch):
+    board = open_board("adb")
+    monkeypatch.setattr(shell, "PULSE_S", 0.1)
+    monkeypatch.setattr(shell, "SILENCE_S", 2)
+    board.kill()
+    board.ready()
+    error, pid = interrupt(board, programs, (phone.root / "silent").touch)
+    assert isinstance(error, RunnerLost)
+    wait_for(lambda: has_ended(pid))
+    wait_for(lambda: not list(phone.root.glob("data/local/tmp/gemm-tuner-*")))
+
+
+def test_reconnecting_stops_what_a_silent_link_left_running(programs, open_board, phone):
+    board = open_board("adb")
+
+    def cut_off():
+        (phone.root / "silent").touch()
+        board.kill()
+
+    _, pid = interrupt(board, programs, cut_off)
+    assert not has_ended(pid)
+    (phone.root / "silent").unlink()
+    board.ready()
+    wait_for(lambda: has_ended(pid), limit_s=10)
+
+
+def test_a_phone_on_the_network_is_connected_again(open_board, phone):
+    remote = Phone(phone.root.parent, "phone.test:5555")
+    with pytest.raises(RunnerLost, match="more than one"):
+        open_board("adb")
+    (remote.root / "unplugged").touch()
+    assert open_board("adb:phone.test:5555").setup.board == "adb:phone.test:5555"
+
+
+def test_a_hot_board_is_left_to_cool(open_board, phone, caplog):
+    caplog.set_level("INFO")
+    write(phone.root / "sys/class/devfreq/1c500000.mali/cur_freq", "848000000\n")
+    board = open_board("adb")
+    phone.heat(75)
+    assert board.ready() == heat.Condition(75, 848)
+    phone.heat(83)
+    with ThreadPoolExecutor() as threads:
+        waiting = threads.submit(board.ready)
+        wait_for(lambda: "is hot (83 °C)" in caplog.text)
+        phone.heat(75)
+        with pytest.raises(TimeoutError):
+            waiting.result(timeout=0.3)
+        phone.heat(65)
+        assert waiting.result().temperature_c == 65
+
+
+def test_a_board_that_never_cools_is_waited_for_once(open_board, phone, caplog, monkeypatch):
+    monkeypatch.setattr(heat, "COOLING_LIMIT_S", 0.1)
+    board = open_board("adb")
+    phone.tool("dumpsys", "echo 'Thermal Status: 3'")
+    board.ready()
+    board.ready()
+    assert caplog.text.count("does not cool") == 1
