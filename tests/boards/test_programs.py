@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from msgspec.structs import replace
 
+from gemm_tuner.acl.programs import FUSED
 from gemm_tuner.problem.errors import InputError, TunerError
 from gemm_tuner.problem.experiment import Config, DataType, Experiment, Shape, Strategy, Variant
 from gemm_tuner.problem.measurement import Purpose, Request, Status, Timing, TunerMode
@@ -93,15 +94,16 @@ def test_a_driver_that_changes_midway_is_not_mixed_in(programs, open_board):
 
 
 def test_a_missing_program_is_named_before_anything_runs(programs, open_board):
-    (programs.folder / "benchmark_cl_gemm_reshaped_rhs_only").unlink()
-    with pytest.raises(InputError, match="benchmark_cl_gemm_reshaped_rhs_only"):
-        open_board().prepare([request()], print)
+    (programs.folder / FUSED).unlink()
+    board = open_board()
+    with pytest.raises(InputError, match=FUSED):
+        board.prepare([request(data_type=DataType.QASYMM8)], print)
 
 
 def test_a_program_that_cannot_start_shows_its_last_words(programs, open_board):
     complaint = "libarm_compute.so: cannot open shared object file"
     script = f"#!/bin/sh\necho {complaint} >&2; exit 127"
-    write(programs.folder / "benchmark_cl_gemm_native", script, 0o755)
+    write(programs.folder / "benchmark_cl_gemm_reshaped_rhs_only", script, 0o755)
     with pytest.raises(TunerError, match=complaint):
         open_board()
 

@@ -1,5 +1,6 @@
 """Cables, reboots and heat, over a real sshd and a stand-in for adb."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -87,14 +88,19 @@ def test_a_link_that_falls_silent_ends_at_both_ends(programs, open_board, phone,
     wait_for(lambda: not list(phone.root.glob("data/local/tmp/gemm-tuner-*")))
 
 
-def test_reconnecting_stops_what_a_silent_link_left_running(programs, open_board, phone):
+def test_a_time_limit_on_a_silent_link_blames_nobody_and_reconnecting_cleans_up(
+    programs, open_board, phone, monkeypatch
+):
+    monkeypatch.setattr(shell, "PULSE_S", 0.05)
     board = open_board("adb")
 
     def cut_off():
         (phone.root / "silent").touch()
+        time.sleep(0.5)
         board.kill()
 
-    _, pid = interrupt(board, programs, cut_off)
+    error, pid = interrupt(board, programs, cut_off)
+    assert isinstance(error, RunnerLost)
     assert not has_ended(pid)
     (phone.root / "silent").unlink()
     board.ready()

@@ -38,18 +38,14 @@ def identify(board: Board) -> Device:
     return _with_tried_features(board, device)
 
 
+def _probe(data_type: DataType, *, blocks: int = 1, h0: int = 1, image: int = 0) -> Experiment:
+    config = Config.from_fields(Strategy.RESHAPED_RHS_ONLY, 1, 4, 4, h0, 1, 1, image)
+    return Experiment(Shape(1, 4 * blocks, 4), config, data_type)
+
+
 def _device_version(board: Board) -> str:
     """Also proves that the programs start and that the driver builds a kernel."""
-    probes = (
-        Experiment(Shape(4, 4, 4), config, data_type)
-        for data_type in (DataType.F32, DataType.QASYMM8)
-        for config in (
-            Config(Strategy.NATIVE, 4, 4, 4),
-            Config(Strategy.RESHAPED_RHS_ONLY, 4, 4, 4, h0=1, transpose_rhs=1),
-            Config(Strategy.RESHAPED, 4, 4, 4, v0=1, h0=1, transpose_rhs=1),
-        )
-    )
-    probe = next(probe for probe in probes if board.bundle.has(program_for(probe) or ""))
+    probe = _probe(DataType.F32)
     run = board.run(probe, Timing(), _PROBE_LIMIT_S)
     failure = f"{program_for(probe)} does not work on {board.link.name}"
     try:
@@ -109,12 +105,8 @@ def from_system(version: str, *, kernel: str, android: str, chip: str) -> Device
 def _with_tried_features(board: Board, device: Device) -> Device:
     """The image limits found are lower bounds. What ACL refuses costs no build."""
 
-    def accepts(data_type: DataType, *, blocks: int = 1, h0: int = 1, image: int = 0) -> bool:
-        config = Config(Strategy.RESHAPED_RHS_ONLY, 1, 4, 4, 0, h0, 0, 1, 1, image)
-        experiment = Experiment(Shape(1, 4 * blocks, 4), config, data_type)
-        if not board.bundle.has(program_for(experiment) or ""):
-            return False
-        run = board.run(experiment, Timing(iterations=2), _PROBE_LIMIT_S)
+    def accepts(data_type: DataType, **sizes: int) -> bool:
+        run = board.run(_probe(data_type, **sizes), Timing(iterations=2), _PROBE_LIMIT_S)
         return not run.status and parse_result(run.result).observation.status is Status.OK
 
     if accepts(DataType.F16):

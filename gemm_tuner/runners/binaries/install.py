@@ -8,10 +8,13 @@ from typing import NamedTuple
 
 from gemm_tuner.acl.programs import PROGRAMS
 from gemm_tuner.problem.errors import InputError, TunerError, expected
+from gemm_tuner.problem.experiment import Strategy
 from gemm_tuner.runners.binaries.links import Adb, Local, Ssh
 from gemm_tuner.runners.binaries.shell import Shell
 
 log = logging.getLogger(__name__)
+
+_REQUIRED = PROGRAMS[Strategy.RESHAPED_RHS_ONLY, True]  # it runs the probes and the drift checks
 
 
 class Bundle(NamedTuple):
@@ -34,8 +37,8 @@ class Installed(NamedTuple):
 def find_bundle(folder: Path) -> Bundle:
     root = folder.resolve()
     programs = tuple(root / name for name in PROGRAMS.values() if (root / name).is_file())
-    if not programs:
-        found = "none of them" if root.is_dir() else "no such folder"
+    if root / _REQUIRED not in programs:
+        found = f"no {_REQUIRED}" if root.is_dir() else "no such folder"
         raise InputError(expected(f"-e {folder}", "ACL's benchmark_cl_gemm* programs", found))
     # ACL's build leaves the programs in build/tests/gemm_tuner, and its libraries in build.
     candidates = (*root.parent.parent.glob("libarm_compute*.so*"), *root.glob("*.so*"))

@@ -105,7 +105,8 @@ class ProgramRunner:
         try:
             run = self._board.run(request.experiment, translate.program_timing(request))
         except RunnerLost as error:
-            if self._killed.is_set():
+            # A time limit that ran out while the cable was pulled is not the experiment's fault.
+            if self._killed.is_set() and not self._board.shell.is_silent:
                 raise RunnerCrashed("the program was killed") from None
             raise self._losses.explain(error, request.experiment) from None
         self._losses.finished(request.experiment)

@@ -15,7 +15,7 @@ from gemm_tuner.runners.base import RunnerLost
 from gemm_tuner.runners.binaries.agent import PULSE, SCRIPT
 from gemm_tuner.runners.binaries.links import Link
 
-PULSE_S = 4.0
+PULSE_S = 2.0
 # Either end gives the other up after this long without a pulse; the board within twice as long.
 SILENCE_S = 20
 _COMMAND_LIMIT_S = 120.0
@@ -37,6 +37,7 @@ class Shell:
         self._chunks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._closed = threading.Event()
         self._writing = threading.Lock()
+        self._heard = time.monotonic()
         with tempfile.TemporaryFile() as complaints:
             # In a session of its own, so that Ctrl-C reaches us alone and we end it in order.
             self._process = subprocess.Popen(
@@ -57,6 +58,11 @@ class Shell:
                 said = complaints.read().decode(errors="replace").strip()
                 raise RunnerLost(f"{link.name}: {said}" if said else str(error)) from None
         threading.Thread(target=self._pulse, daemon=True).start()
+
+    @property
+    def is_silent(self) -> bool:
+        """Whether pulses go unanswered, which a hung kernel alone does not cause."""
+        return time.monotonic() - self._heard > 3 * PULSE_S
 
     def run(self, command: str, limit_s: float = _COMMAND_LIMIT_S) -> Reply:
         """`command` is shell code: the caller quotes what goes into it."""
@@ -94,6 +100,7 @@ class Shell:
         assert self._process.stdout
         with self._process.stdout as stream:
             while chunk := stream.read(1 << 16):
+                self._heard = time.monotonic()
                 self._chunks.put(chunk)
         self._chunks.put(b"")
 
