@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import distributed
+import psutil
 
 from tests.boards.rig import MALI_VERSION, wait_for, write
 
@@ -40,6 +41,10 @@ class Cluster:
             with (home / "log").open("w") as log:
                 self.workers.append(subprocess.Popen(command, env=environment, stderr=log))
         wait_for(lambda: len(self._local.scheduler.workers) >= wanted, limit_s=300)
+
+    def owner_of(self, pid):
+        ancestors = {parent.pid for parent in psutil.Process(pid).parents()}
+        return next(i for i, worker in enumerate(self.workers) if worker.pid in ancestors)
 
     def kill(self, number):
         remaining = len(self._local.scheduler.workers) - 1

@@ -79,7 +79,7 @@ def test_a_worker_serves_one_run_at_a_time(cluster, open_fleet, tmp_path, caplog
 
 
 def test_a_scheduler_that_is_not_there_is_named(monkeypatch):
-    monkeypatch.setattr("gemm_tuner.runners.fleet.roster.CONNECT_LIMIT_S", 0.2)
+    monkeypatch.setattr("gemm_tuner.runners.fleet.line.CONNECT_LIMIT_S", 0.2)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         with pytest.raises(TunerError, match="no Dask scheduler answers"):

@@ -7,11 +7,32 @@ from collections.abc import Generator
 from concurrent.futures import Future, wait
 from typing import Any
 
+import distributed
+
+from gemm_tuner.problem.errors import InputError, TunerError, expected
 from gemm_tuner.runners.base import RunnerLost
 from gemm_tuner.runners.fleet.tenancy import Call, Message, serve_gemm_tuner
 
 # A board that loses power closes no socket, and the scheduler takes minutes to notice.
 SILENCE_S = 30.0
+CONNECT_LIMIT_S = 10.0
+
+
+def connect(address: str) -> Any:
+    """Checks first: a Dask client that fails for anything but the network hangs on its way out."""
+    dask: Any = distributed  # it has few annotations
+    try:
+        resolved = dask.comm.resolve_address(address)
+        if resolved.startswith("tls:") and not dask.Security().tls_client_cert:
+            raise InputError(f"{address} needs distributed.comm.tls in Dask's configuration")
+        return dask.Client(address, timeout=CONNECT_LIMIT_S, set_as_default=False)
+    except InputError:
+        raise
+    except ValueError:
+        allowed = "an address such as tcp://HOST:8786"
+        raise InputError(expected("--scheduler", allowed, repr(address))) from None
+    except (OSError, RuntimeError) as error:
+        raise TunerError(f"no Dask scheduler answers at {address}: {error}") from None
 
 
 class Line:

@@ -8,26 +8,24 @@ from concurrent.futures import Future, wait
 from importlib.metadata import version
 from typing import Any
 
-import distributed
+from distributed.comm import get_address_host
 from msgspec.structs import replace
 
-from gemm_tuner.problem.errors import InputError, TunerError, expected
+from gemm_tuner.problem.errors import InputError, TunerError
 from gemm_tuner.problem.measurement import Setup
 from gemm_tuner.runners.base import Pool, Runner, RunnerLost
 from gemm_tuner.runners.choice import RunnerChoice
-from gemm_tuner.runners.fleet.line import Line
+from gemm_tuner.runners.fleet.line import Line, connect
 from gemm_tuner.runners.fleet.member import Member
 from gemm_tuner.runners.fleet.tenancy import LEASE_S, Busy, Call
 from gemm_tuner.runners.losses import Losses
 
 log = logging.getLogger(__name__)
 
-CONNECT_LIMIT_S = 10.0
 FIRST_WORKER_LIMIT_S = 60.0
 ROLL_CALL_S = 0.5
 RETRY_S = 1.0  # for a worker that is busy or out of reach
 BROKEN_RETRY_S = 60.0  # for one that could not open its device
-_dask: Any = distributed  # its functions have no annotations
 
 
 def _kind(setup: Setup) -> Setup:
@@ -40,15 +38,7 @@ class Roster:
         binaries = choice.binaries and choice.binaries.absolute()
         self._choice = replace(choice, scheduler=None, binaries=binaries)
         self._address = choice.scheduler
-        try:
-            self._client = _dask.Client(
-                choice.scheduler, timeout=CONNECT_LIMIT_S, set_as_default=False
-            )
-        except (ValueError, TypeError):
-            allowed = "an address such as tcp://HOST:8786"
-            raise InputError(expected("--scheduler", allowed, repr(choice.scheduler))) from None
-        except OSError as error:
-            raise TunerError(f"no Dask scheduler answers at {choice.scheduler}: {error}") from None
+        self._client = connect(str(choice.scheduler))
         self._lock = threading.Lock()
         self._lines: dict[str, Line] = {}
         self._enrolling: set[Line] = set()
@@ -146,7 +136,7 @@ class Roster:
             self._enrolling.discard(line)
 
     def _admit(self, line: Line, setups: list[Setup]) -> None:
-        host = _dask.comm.get_address_host(line.address)
+        host = get_address_host(line.address)
         with self._lock:
             for number, setup in enumerate(setups):
                 # Boards from one image share a host name. A name from --via is unique already.
