@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gemm_tuner.acl.targets import resolve_target
+from gemm_tuner.acl.query import chosen_configs
+from gemm_tuner.acl.targets import is_mali, resolve_target
 from gemm_tuner.heuristic.candidates import promising_configs
 from gemm_tuner.heuristic.evidence import Evidence, evidence_of
 from gemm_tuner.heuristic.noise import STANDARD_ERRORS, beyond_noise
@@ -67,7 +68,7 @@ def gains(
             kind, rows = Baseline.BEST_SINGLE, [best_single_rows(each) for each in evidences]
         else:
             kind = Baseline.OLD_FILE
-            rows = [_old_rows(each, results, baseline, target, acl_version) for each in evidences]
+            rows = [file_rows(each, results, baseline, target, acl_version) for each in evidences]
             if not _any_timed(evidences, rows):
                 raise InputError(
                     f"{baseline}: expected a file that chooses a measured config for some layer; "
@@ -94,18 +95,17 @@ def _any_timed(evidences: list[Evidence], rows: list[NDArray[np.intp]]) -> bool:
     return any(np.isfinite(e.times_at(r)).any() for e, r in zip(evidences, rows, strict=True))
 
 
-def _old_rows(
+def file_rows(
     evidence: Evidence, results: Results, path: str | Path, target: str | None, version: str | None
 ) -> NDArray[np.intp]:
-    from gemm_tuner.acl.query import chosen_configs
-
+    """Each layer's row of what a `.mlgo` file makes it run; -1 where that was not measured."""
     device = results.setup.device
-    target = resolve_target(device, target, version)
-    raw, clamped = (
-        evidence.find_each(chosen_configs(path, target, evidence.layers, device, raw=raw))
-        for raw in (True, False)
+    if is_mali(device):
+        target = resolve_target(device, target, version)
+    layers = evidence.layers
+    return evidence.find_each(
+        chosen_configs(path, target, layers, device, raw=True, acl_version=version)
     )
-    return np.where(clamped >= 0, clamped, raw)
 
 
 def _compare(evidence: Evidence, baseline_rows: NDArray[np.intp]) -> pd.DataFrame:

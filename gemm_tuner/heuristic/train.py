@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from gemm_tuner.heuristic.evidence import Evidence, evidence_of
-from gemm_tuner.heuristic.generalise import general_trees
+from gemm_tuner.heuristic.generalise import general_tree
+from gemm_tuner.heuristic.losses import Losses
 from gemm_tuner.heuristic.model import Heuristic, Model
 from gemm_tuner.heuristic.records import near_ties, winner_records
 from gemm_tuner.heuristic.winners import decide
@@ -39,7 +40,8 @@ def train(sources: Results | Sources, *, evaluate: bool = True, quick: bool = Fa
 
 def _fit(evidence: Evidence, quick: bool) -> Heuristic:
     verdict = decide(evidence)
-    tree, image_tree = general_trees(evidence, quick)
+    losses = Losses.of(evidence)
+    tree, image_tree = general_tree(losses, images=False, quick=quick), None
     return Heuristic(
         tree,
         tuple(winner_records(evidence, verdict.rows)),

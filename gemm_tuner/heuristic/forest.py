@@ -1,0 +1,44 @@
+"""Predicts every candidate's loss on new shapes, from the measured shapes that are like them."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gemm_tuner.heuristic.losses import Floats
+
+TREES = 100
+FOCUS = 3.0  # shapes are alike if their fast configs agree; how slow the slow ones are is no matter
+SLANT = 0.5
+
+
+def predict_losses(
+    measured: NDArray[np.int64], losses: Floats, shapes: NDArray[np.int64]
+) -> NDArray[np.float32]:
+    from scipy.sparse import csr_array
+    from sklearn.ensemble import ExtraTreesRegressor
+
+    known = _describe(measured)
+    closeness = np.exp(-FOCUS * losses)
+    forest = ExtraTreesRegressor(TREES, random_state=0)
+    forest.fit(known, closeness if losses.shape[1] > 1 else closeness.ravel())
+
+    # The trees only say which shapes are alike. Their losses are averaged in full, so that a
+    # config that is sometimes very slow is avoided.
+    starts = np.cumsum([0, *(tree.tree_.node_count for tree in forest.estimators_)])
+
+    def memberships(features: Floats) -> csr_array:
+        leaves = (forest.apply(features) + starts[:-1]).ravel()
+        ones, rows = np.ones(len(leaves), np.float32), np.arange(0, len(leaves) + 1, TREES)
+        return csr_array((ones, leaves, rows), shape=(len(features), starts[-1]))
+
+    members = memberships(known).T
+    leaf_means = members @ losses / np.maximum(members.sum(axis=1), 1)[:, None]
+    return np.asarray(memberships(_describe(shapes)) @ leaf_means.astype(np.float32) / TREES)
+
+
+def _describe(shapes: NDArray[np.int64]) -> Floats:
+    """Above all, the best tile follows from how many work-items there are to keep the GPU busy."""
+    m, n, k, b = np.log2(shapes).T
+    outputs = m + n + b
+    launched = np.ceil(m) + np.ceil(n) + b  # ACL rounds its launches up to powers of two
+    slanted = [outputs + SLANT * size for size in (m, n, k, -k)]
+    return np.column_stack([m, n, k, b, outputs, launched, *slanted])

@@ -1,0 +1,54 @@
+"""What each candidate loses on each measured layer: the log of its time over the best time."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gemm_tuner.heuristic.candidates import promising_configs
+from gemm_tuner.heuristic.evidence import Evidence, config_run
+from gemm_tuner.problem.experiment import Config, Layer
+from gemm_tuner.problem.measurement import Status
+
+# Failures that may be the kernel's fault on any shape. Limits of time or memory are not.
+UNTRUSTED = (Status.WRONG_RESULT, Status.BUILD_FAILED, Status.CRASHED)
+UNUSABLE = float(np.log(8))  # the loss of a config that failed, or that ACL would not run
+
+Floats = NDArray[np.float64]
+
+
+class Losses(NamedTuple):
+    layers: list[Layer]
+    configs: list[Config]
+    values: Floats  # NaN where the layer could run the config, but nothing was measured
+    is_screening: NDArray[np.bool_]
+
+    @classmethod
+    def of(cls, evidence: Evidence) -> Self:
+        """Layers on which nothing ran teach nothing, and are left out."""
+        configs, rows = promising_configs(evidence)
+        times = np.where(evidence.eligible[rows], evidence.times_at(rows), np.nan)
+        values = np.log(times / np.fmin.reduce(times, axis=1, keepdims=True, initial=np.inf))
+        has_time = ~np.isnan(values).all(axis=1)
+        values[(rows >= 0) & evidence.failed[rows]] = UNUSABLE
+        kinds = {layer.variant: layer for layer in evidence.layers}
+        ignored = {kind: [not config_run(c, x) for c in configs] for kind, x in kinds.items()}
+        values[np.array([ignored[x.variant] for x in evidence.layers], dtype=bool)] = UNUSABLE
+
+        is_untrusted = evidence.frame["status"].isin(UNTRUSTED).to_numpy()
+        is_trusted = ~((rows >= 0) & is_untrusted[rows])[has_time].any(axis=0)
+        losses = cls(evidence.layers, configs, values, (rows >= 0) & evidence.is_screening[rows])
+        return losses.of_layers(np.flatnonzero(has_time)).of_configs(np.flatnonzero(is_trusted))
+
+    @property
+    def shapes(self) -> NDArray[np.int64]:
+        return np.array([layer.shape for layer in self.layers], dtype=np.int64).reshape(-1, 4)
+
+    def of_layers(self, numbers: NDArray[np.intp]) -> Self:
+        layers = [self.layers[number] for number in numbers.tolist()]
+        return type(self)(layers, self.configs, self.values[numbers], self.is_screening[numbers])
+
+    def of_configs(self, numbers: NDArray[np.intp]) -> Self:
+        configs = [self.configs[number] for number in numbers.tolist()]
+        values, is_screening = self.values[:, numbers], self.is_screening[:, numbers]
+        return type(self)(self.layers, configs, values, is_screening)
