@@ -5,12 +5,12 @@
 #define ADD_MATRIX 2
 
 // M_LEFTOVER is M % M0 and N_LEFTOVER is N % N0. The counts matter only in a tile that is cut.
-typedef struct { uint row, column, batch; bool is_short, is_narrow; int rows, columns; } place_t;
+typedef struct { INDEX row, column, batch; bool is_short, is_narrow; int rows, columns; } place_t;
 typedef LANES(OUT, N0) outputs_t;
 
 #define PLACE(row, column, batch, in_short_row) ((place_t){ \
     row, column, batch, M_LEFTOVER != 0 && (in_short_row), \
-    N_LEFTOVER != 0 && (column) + N0 >= (uint)N, M_LEFTOVER, N_LEFTOVER})
+    N_LEFTOVER != 0 && (column) + N0 >= N, M_LEFTOVER, N_LEFTOVER})
 
 // Kernels that read the plain LHS cut the first row of tiles, which then overlaps the second.
 #define SHIFTED_ROW(y) (uint)max(0, (int)((y) * M0) - (int)((M0 - M_LEFTOVER) % M0))
@@ -23,19 +23,21 @@ INLINE VECTOR(SUM, N0) load_columns(global uchar *row, place_t place)
     global SUM *first = (global SUM *)row + place.column;
     if (!place.is_narrow) return LOAD(SUM, N0, first);
     sums_t values = {0};
-    UNROLLED(j, N0 - 1) if (j < place.columns) values.lane[j] = first[j];
+    EACH(j, N0, if (j + 1 < N0 && j < place.columns) values.lane[j] = first[j]);
     return values.all;
 }
 
 INLINE void store_tile(private outputs_t *tile, global uchar *dst, uint4 layout, place_t place)
 {
     global uchar *first = dst + ROW_OFFSET(layout, place.row, place.batch) + place.column * sizeof(OUT);
-    if (place.is_narrow) {
-        UNROLLED(j, N0 - 1) if (j < place.columns) UNROLLED(i, M0) if (HAS_ROW(place, i))
-            ((global OUT *)(first + i * ROW_STRIDE(layout)))[j] = tile[i].lane[j];
+#define ROW(i) ((global OUT *)(first + (i) * ROW_STRIDE(layout)))
+    if (!place.is_narrow && !place.is_short) {
+        EACH(i, M0, STORE(OUT, N0, tile[i].all, ROW(i)));
+    } else if (!place.is_narrow) {
+        EACH(i, M0, if (i + 1 < M0 && i < place.rows) STORE(OUT, N0, tile[i].all, ROW(i)));
     } else {
-        UNROLLED(i, M0) if (HAS_ROW(place, i))
-            STORE(OUT, N0, tile[i].all, first + i * ROW_STRIDE(layout));
+        EACH(i, M0, if (HAS_ROW(place, i))
+            EACH(j, N0, if (j + 1 < N0 && j < place.columns) ROW(i)[j] = tile[i].lane[j]));
     }
 }
 
@@ -70,12 +72,12 @@ INLINE void finish(private sums_t *tile, place_t place, OUTPUT_ARGUMENTS)
         + (SUM)stage.s0 * load_columns(column_sums + place.batch * sums_layout.s0, place);
     global SUM *row_terms = (global SUM *)(row_sums + place.batch * sums_layout.s1) + place.row;
     outputs_t outputs[M0];
-    UNROLLED(i, M0) {
+    EACH(i, M0, {
         const SUM row_term = ROW_SUMS ? (SUM)stage.s1 * row_terms[i] : 0;
         const ints_t x = JOIN(as_, VECTOR(int, N0))(tile[i].all + column_terms + row_term);
         const ints_t shifted = rescale(x, stage.s3, stage.s4) + stage.s5;
         outputs[i].all = CONVERT(OUT, N0)(clamp(shifted, stage.s6, stage.s7));
-    }
+    });
     store_tile(outputs, dst, dst_layout, place);
 }
 
@@ -90,15 +92,15 @@ INLINE void finish(private sums_t *tile, place_t place, OUTPUT_ARGUMENTS)
 {
 #if ADDEND == ADD_ROW
     const VECTOR(SUM, N0) bias = load_columns(addend + START(addend_layout), place);
-    UNROLLED(i, M0) tile[i].all += bias;
+    EACH(i, M0, tile[i].all += bias);
 #elif ADDEND == ADD_MATRIX
-    UNROLLED(i, M0) if (HAS_ROW(place, i)) {
+    EACH(i, M0, if (HAS_ROW(place, i)) {
         global uchar *row = addend + ROW_OFFSET(addend_layout, place.row + i, place.batch);
         tile[i].all = (SUM)scales.s0 * tile[i].all + (SUM)scales.s1 * load_columns(row, place);
-    }
+    });
 #endif
     outputs_t outputs[M0];
-    UNROLLED(i, M0) outputs[i].all = RELU ? max(tile[i].all, (VECTOR(SUM, N0))0) : tile[i].all;
+    EACH(i, M0, outputs[i].all = RELU ? max(tile[i].all, (VECTOR(SUM, N0))0) : tile[i].all);
     store_tile(outputs, dst, dst_layout, place);
 }
 

@@ -18,14 +18,14 @@
 #define RHS_SOURCE read_only image2d_t
 typedef int2 position_t;
 #define RHS_START(x, batch) \
-    (int2)((x) % H0 * (RHS_SLOT_STEP / 4), (x) / H0 + (batch) * BATCH_STRIDE(rhs_layout))
+    (int2)((uint)(x) % H0 * (RHS_SLOT_STEP / 4), (uint)(x) / H0 + (uint)(batch) * BATCH_STRIDE(rhs_layout))
 #define RHS_ADVANCE(position, elements) ((position).x += (elements) / 4)
 
 INLINE VECTOR(T, RHS_LANES) load_rhs(RHS_SOURCE rhs, position_t position, uint elements)
 {
     union { VECTOR(T, RHS_LANES) all; VECTOR(T, 4) pixel[RHS_LANES / 4]; } vector;
-    UNROLLED(i, RHS_LANES / 4)
-        vector.pixel[i] = READ_IMAGE(rhs, position + (int2)(elements / 4 + i, 0));
+    EACH(i, 4, if (i < RHS_LANES / 4)
+        vector.pixel[i] = READ_IMAGE(rhs, position + (int2)(elements / 4 + i, 0)));
     return vector.all;
 }
 

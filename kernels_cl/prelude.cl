@@ -11,6 +11,21 @@
 #define JOIN_(a, b) a##b
 #define JOIN(a, b) JOIN_(a, b)
 
+// Writes the statement out `count` times, with i a constant. A compiler weighs a loop before it
+// has tidied the unrolled ones inside, so UNROLLED would change how it unrolls the loop along K.
+#define EACH(i, count, statement) do { JOIN(EACH_, count)(i, statement) } while (0)
+#define AT(i, value, statement) { enum { i = value }; statement; }
+#define EACH_1(i, s) AT(i, 0, s)
+#define EACH_2(i, s) EACH_1(i, s) AT(i, 1, s)
+#define EACH_3(i, s) EACH_2(i, s) AT(i, 2, s)
+#define EACH_4(i, s) EACH_3(i, s) AT(i, 3, s)
+#define EACH_5(i, s) EACH_4(i, s) AT(i, 4, s)
+#define EACH_6(i, s) EACH_5(i, s) AT(i, 5, s)
+#define EACH_7(i, s) EACH_6(i, s) AT(i, 6, s)
+#define EACH_8(i, s) EACH_7(i, s) AT(i, 7, s)
+#define EACH_16(i, s) EACH_8(i, s) AT(i, 8, s) AT(i, 9, s) AT(i, 10, s) AT(i, 11, s) \
+    AT(i, 12, s) AT(i, 13, s) AT(i, 14, s) AT(i, 15, s)
+
 // A vector of one lane is a scalar.
 #define SUFFIX_1
 #define SUFFIX_2 2
@@ -37,4 +52,4 @@
 #define BATCH_STRIDE(layout) (layout).s2
 #define BLOCKS_PER_ROW(layout) (layout).s3
 #define ROW_OFFSET(layout, row, batch) \
-    (START(layout) + (uint)(row) * ROW_STRIDE(layout) + (uint)(batch) * BATCH_STRIDE(layout))
+    ((size_t)START(layout) + (row) * ROW_STRIDE(layout) + (batch) * BATCH_STRIDE(layout))

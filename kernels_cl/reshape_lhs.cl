@@ -9,24 +9,29 @@ kernel void KERNEL(global uchar *plain, uint4 plain_layout, global uchar *lhs, u
     const bool is_narrow = K_LEFTOVER != 0 && (x + 1) * K0 >= (uint)K;
     global uchar *first = plain + ROW_OFFSET(plain_layout, y * M0, batch) + x * K0 * sizeof(T);
 
+    // As in ACL, the last vector comes first.
     LANES(T, K0) rows[M0];
+#define ROW ((global T *)(first + (M0 - 1 - back) * ROW_STRIDE(plain_layout)))
+#define HAS_ROW (!is_short || M0 - 1 - back < M_LEFTOVER)
+    EACH(i, M0, rows[i].all = 0);
     if (!is_short && !is_narrow) {
-        UNROLLED(i, M0) rows[i].all = LOAD(T, K0, first + i * ROW_STRIDE(plain_layout));
+        EACH(back, M0, rows[M0 - 1 - back].all = LOAD(T, K0, ROW));
+    } else if (!is_narrow) {
+        EACH(back, M0, if (back && HAS_ROW) rows[M0 - 1 - back].all = LOAD(T, K0, ROW));
     } else {
-        UNROLLED(i, M0) UNROLLED(k, K0) {
-            const bool exists = (!is_short || i < M_LEFTOVER) && (!is_narrow || k < K_LEFTOVER);
-            rows[i].lane[k] = exists ? ((global T *)(first + i * ROW_STRIDE(plain_layout)))[k] : 0;
-        }
+        EACH(back, M0, if (HAS_ROW)
+            EACH(k, K0, if (k + 1 < K0 && k < K_LEFTOVER) rows[M0 - 1 - back].lane[k] = ROW[k]));
     }
 
     global T *block = (global T *)(lhs + LHS_START(y, batch)) + x * LHS_BLOCK_STEP;
 #if TRANSPOSE_RHS
-    UNROLLED(i, M0) STORE(T, K0, rows[i].all, block + i * LHS_VECTOR_STEP);
+    EACH(back, M0, STORE(T, K0, rows[M0 - 1 - back].all, block + (M0 - 1 - back) * LHS_VECTOR_STEP));
 #else
-    UNROLLED(k, K0) {
+    EACH(back, K0, {
+        const int k = K0 - 1 - back;
         LANES(T, M0) column;
-        UNROLLED(i, M0) column.lane[i] = rows[i].lane[k];
+        EACH(i, M0, column.lane[i] = rows[i].lane[k]);
         STORE(T, M0, column.all, block + k * LHS_VECTOR_STEP);
-    }
+    });
 #endif
 }

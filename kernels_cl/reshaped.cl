@@ -4,29 +4,29 @@
 kernel void KERNEL(global uchar *lhs, uint4 lhs_layout, RHS_SOURCE rhs, uint4 rhs_layout,
                    int4 size, OUTPUT_ARGUMENTS)
 {
-    const uint x = get_global_id(0), y = get_global_id(1), batch = get_global_id(2);
-    if (x * N0 >= (uint)N || y * M0 >= (uint)M) return;
+    const INDEX x = get_global_id(0), y = get_global_id(1), batch = get_global_id(2);
+    if (x * N0 >= N || y * M0 >= M) return;
 
     global T *block = (global T *)(lhs + LHS_START(y, batch));
     position_t position = RHS_START(x, batch);
     sums_t tile[M0];
-    UNROLLED(i, M0) tile[i].all = 0;
+    CLEAR(tile);
 
     for (int done = 0; done < K; done += K0) {
 #if TRANSPOSE_RHS
         along_k_t a[M0], b[N0];
-        UNROLLED(i, M0) a[i].all = LOAD(T, K0, block + i * LHS_VECTOR_STEP);
-        UNROLLED(j, N0) b[j].all = load_rhs(rhs, position, j * RHS_VECTOR_STEP);
-        add_inner_products(tile, a, b, K0);
+        EACH(i, M0, a[i].all = LOAD(T, K0, block + i * LHS_VECTOR_STEP));
+        EACH(j, N0, b[j].all = load_rhs(rhs, position, j * RHS_VECTOR_STEP));
+        ADD_INNER_PRODUCTS(tile, a, b);
 #else
-        UNROLLED(k, K0) {
+        EACH(k, K0, {
             const LANES(T, M0) a = {LOAD(T, M0, block + k * LHS_VECTOR_STEP)};
             const VECTOR(T, N0) b = load_rhs(rhs, position, k * RHS_VECTOR_STEP);
-            UNROLLED(i, M0) add_scaled_row(tile + i, a.lane[i], b);
-        }
+            ADD_OUTER_PRODUCT(tile, a.lane[i], b);
+        });
 #endif
         block += LHS_BLOCK_STEP;
         RHS_ADVANCE(position, RHS_BLOCK_STEP);
     }
-    FINISH(tile, PLACE(y * M0, x * N0, batch, (y + 1) * M0 >= (uint)M));
+    FINISH(tile, PLACE(y * M0, x * N0, batch, (y + 1) * M0 >= M));
 }

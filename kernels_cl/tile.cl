@@ -15,51 +15,39 @@ typedef LANES(SUM, N0) sums_t;
 #define ADD_DOT4(sum, a, b) ((sum) + dot(a, b))
 #endif
 
-#if QUANTISED
-#define MULTIPLY_ADD(a, b, sum) ((sum) + (a) * (b))
-#else
+#if FUSED
 #define MULTIPLY_ADD(a, b, sum) fma(a, b, sum)
+#else
+#define MULTIPLY_ADD(a, b, sum) ((sum) + (a) * (b))
 #endif
 
-// Adds the first `count` products of a and b to the sum.
-INLINE SUM add_products(SUM sum, along_k_t a, along_k_t b, const int count)
+INLINE VECTOR(T, 4) four_lanes(private along_k_t *vector, int first)
+{
+    LANES(T, 4) four;
+    EACH(i, 4, four.lane[i] = first + i < K0 ? vector->lane[first + i] : 0);
+    return four.all;
+}
+
+INLINE SUM add_products(SUM sum, private along_k_t *a, private along_k_t *b)
 {
 #if DOT
-    UNROLLED(quad, (K0 + 3) / 4) {
-        LANES(T, 4) a4, b4;
-        UNROLLED(i, 4) {
-            const int k = 4 * quad + i;
-            a4.lane[i] = k < count ? a.lane[k % K0] : 0;
-            b4.lane[i] = k < count ? b.lane[k % K0] : 0;
-        }
-        if (4 * quad < count) sum = ADD_DOT4(sum, a4.all, b4.all);
-    }
+    EACH(k, K0, if (k % 4 == 0) sum = ADD_DOT4(sum, four_lanes(a, k), four_lanes(b, k)));
 #else
-    UNROLLED(k, K0) if (k < count) sum = MULTIPLY_ADD((SUM)a.lane[k], (SUM)b.lane[k], sum);
+    EACH(k, K0, sum = MULTIPLY_ADD((SUM)a->lane[k], (SUM)b->lane[k], sum));
 #endif
     return sum;
 }
 
+// These are macros so that the compiler sees constant indices, and keeps the tile in registers.
+#define CLEAR(tile) EACH(i, M0, tile[i].all = 0)
+
 // For a RHS block whose vectors run along K.
-INLINE void add_inner_products(private sums_t *tile, private along_k_t *a, private along_k_t *b,
-                               const int count)
-{
-    UNROLLED(i, M0) UNROLLED(j, N0) tile[i].lane[j] = add_products(tile[i].lane[j], a[i], b[j], count);
-}
+#define ADD_INNER_PRODUCTS(tile, a, b) \
+    EACH(i, M0, EACH(j, N0, tile[i].lane[j] = add_products(tile[i].lane[j], &a[i], &b[j])))
 
-// For a RHS block whose vectors run along N.
-INLINE void add_scaled_row(private sums_t *sums, T a, VECTOR(T, N0) b)
-{
-    sums->all = MULTIPLY_ADD((VECTOR(SUM, N0))((SUM)a), CONVERT(SUM, N0)(b), sums->all);
-}
+// For one RHS vector along N. `scalar` is the LHS element of row i.
+#define ADD_OUTER_PRODUCT(tile, scalar, b) EACH(i, M0, tile[i].all = \
+    MULTIPLY_ADD((VECTOR(SUM, N0))((SUM)(scalar)), CONVERT(SUM, N0)(b), tile[i].all))
 
-// Loads M0 rows of the plain LHS: K0 elements of each, or one.
-INLINE void load_lhs_block(private along_k_t *a, global uchar *lhs, uint offset, uint stride)
-{
-    UNROLLED(i, M0) a[i].all = LOAD(T, K0, lhs + offset + i * stride);
-}
-
-INLINE void load_lhs_column(private along_k_t *a, global uchar *lhs, uint offset, uint stride)
-{
-    UNROLLED(i, M0) a[i].all = (VECTOR(T, K0))LOAD(T, 1, lhs + offset + i * stride);
-}
+// `lanes` elements in row i of the plain LHS.
+#define LOAD_LHS(lanes, i) LOAD(T, lanes, lhs + lhs_offset + (i) * ROW_STRIDE(lhs_layout))

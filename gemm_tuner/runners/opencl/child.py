@@ -14,6 +14,7 @@ from gemm_tuner.runners.base import RunnerCrashed
 _STANDARD_ERROR = 2
 _DEFAULT_ENVIRONMENT = {
     "POCL_WORK_GROUP_SPECIALIZATION": "0",  # or PoCL compiles again for every local size
+    "CUDA_DEVICE_MAX_CONNECTIONS": "1",  # we use one queue; NVIDIA opens contexts 3× as fast
     "PYOPENCL_NO_CACHE": "1",  # we keep our own
     "OPENBLAS_NUM_THREADS": "1",  # spinning BLAS threads would disturb a CPU device
     "OMP_NUM_THREADS": "1",

@@ -103,6 +103,7 @@ class KernelChooser:
         self, role: Role, config: Config, data_type: DataType, variant: Variant, sizes: Defines
     ) -> KernelSpec:
         types = _types(data_type, variant)
+        types["FUSED"] = int(data_type.is_float and not is_midgard(self._device))
         stage = {"FLOORS_MULTIPLY": int(self._floors_multiply), "ROW_SUMS": int(variant.row_sums)}
 
         def spec(file: str, size_names: str, defines: Defines) -> KernelSpec:
@@ -113,7 +114,7 @@ class KernelChooser:
             return spec(role, "M K", {"M0": 1, "N0": 1, "K0": 16, "DOT": self._dot(KHR_DOT)})
         if role is Role.OUTPUT_STAGE:
             edges: Defines = {"M_LEFTOVER": 0, "N_LEFTOVER": _RUN_TIME_SIZES["N_LEFTOVER"]}
-            output: Defines = {"OUT": types["T"], "REQUANTISE": 1, "DOT": 0}
+            output: Defines = {"OUT": types["T"], "REQUANTISE": 1, "DOT": 0, "INDEX": "uint"}
             return spec(role, "N", {"M0": 1, "N0": 4, "K0": 1} | edges | output | stage)
         block: Defines = {"M0": config.m0, "K0": config.k0, "TRANSPOSE_RHS": config.transpose_rhs}
         if config.strategy is Strategy.RESHAPED:
@@ -133,7 +134,8 @@ class KernelChooser:
             "INTERLEAVE_RHS": config.interleave_rhs,
             "EXPORT_IMAGE": config.export_image,
             "READ_IMAGE": "read_imageh" if data_type is DataType.F16 else "read_imagef",
-            # As ACL does; the width of this counter changes the compiled loop.
+            # As in ACL. These widths change the registers in use, and so the compiled loop.
+            "INDEX": "size_t" if config.transpose_rhs and not rhs_only else "uint",
             "RHS_OFFSET": "uint" if rhs_only else "size_t",
             "TRANSPOSE_IN_REGISTERS": int(not is_float and not is_midgard(self._device)),
             "DOT": 0 if is_float else self._dot(KHR_DOT if rhs_only else ARM_DOT_ACCUMULATE),

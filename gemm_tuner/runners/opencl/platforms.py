@@ -45,7 +45,7 @@ def build_options(device: cl.Device) -> list[str]:
         options.append("-cl-std=CL3.0")  # the integer dot() needs it
     if "cl_nv_compiler_options" in device.extensions:
         options.append("-cl-nv-verbose")  # puts the register counts in the log
-    return options
+    return [*options, "-w"]  # some compilers print their warnings on the user's terminal
 
 
 def _pitch_alignment(device: cl.Device) -> int:

@@ -18,6 +18,7 @@ from gemm_tuner.runners.opencl.programs import Argument, Programs
 from gemm_tuner.runners.opencl.source import KernelSpec
 
 _PATTERN_ALIGNMENT = 16
+_VERDICT_SLOTS = 64  # more than are ever in flight
 
 
 def uint4(*values: int) -> bytes:
@@ -59,6 +60,11 @@ class Workspace:
         self._periods: dict[str, bytes] = {}
         self._verdict = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 16)
         self._tickets = 0
+        # Reading into ordinary memory would stall NVIDIA's queue; into the driver's own it does not.
+        self._pinned = cl.Buffer(queue.context, cl.mem_flags.ALLOC_HOST_PTR, 16 * _VERDICT_SLOTS)
+        access = cl.map_flags.READ | cl.map_flags.WRITE
+        slots = (_VERDICT_SLOTS, 4)
+        self._counts, _ = cl.enqueue_map_buffer(queue, self._pinned, access, 0, slots, np.uint32)
 
     @property
     def held_bytes(self) -> int:
@@ -104,7 +110,7 @@ class Workspace:
     def compare(self, experiment: Experiment) -> Verdict:
         self._tickets += 1
         self._check(experiment, self._tickets)
-        counts = np.zeros(4, np.uint32)
+        counts = self._counts[self._tickets % _VERDICT_SLOTS]
         event = cl.enqueue_copy(self.queue, counts, self._verdict, is_blocking=False)
         m, n, _, b = experiment.shape
         return Verdict(event, counts, self._tickets, (n, m, b))
