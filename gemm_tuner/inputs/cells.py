@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Mapping
+from decimal import Decimal
 from typing import Any, TypeVar
 
 from gemm_tuner.problem.experiment import DataType, Strategy, Variant
@@ -14,19 +15,23 @@ Parser = Callable[[str], Any]
 # `write_csv` puts an apostrophe before such text, and `text` takes it off again.
 NEEDS_APOSTROPHE = re.compile(r"'*\s*[=+\-@#]")
 
-_WHOLE = re.compile(r"\+?([0-9]{1,18})(?:[.,]0*)?")
+# A formula that failed leaves #REF! or the like, which is a bad value and no comment.
+COMMENT = re.compile(r"#(?!N/A|(?:REF|DIV/0|VALUE|NUM|NULL)!|NAME\?)")
+
+# NumPy and spreadsheets write an exponent with its sign; 1e3 is more likely a slip for 123.
+_WHOLE = re.compile(r"\+?[0-9]{1,18}([.,][0-9]{0,30})?([eE]\+[0-9]{1,2})?")
 _THOUSANDS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
-_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_FLAGS = {"true": True, "yes": True, "false": False, "no": False}
 
 
 def bare(cell: str) -> str:
     """Without padding, a trailing comment, or the quotes that padding hid from the CSV parser."""
-    return cell.partition("#")[0].strip().strip("\"'").strip()
+    return COMMENT.split(cell)[0].strip().strip("\"'").strip()
 
 
 def keyword(cell: str) -> str:
     """A name in which letter case, spaces, punctuation and a remark in brackets do not matter."""
-    return re.sub(r"\(.*|\[.*|[\W_]", "", bare(cell).casefold().replace("μ", "u"))
+    return re.sub(r"\(.*|\[.*|[\W_]", "", bare(cell).casefold())
 
 
 def text(cell: str) -> str:
@@ -39,10 +44,10 @@ def whole(low: int, high: int) -> Callable[[str], int]:
         cell = bare(cell)
         if _THOUSANDS.fullmatch(cell):  # 1.000 is one to some people and a thousand to others
             raise ValueError("a whole number with no thousands separator")
-        match = _WHOLE.fullmatch(cell)
-        if not match or not low <= (value := int(match[1])) <= high:
+        value = Decimal(cell.replace(",", ".")) if _WHOLE.fullmatch(cell) else None
+        if value is None or not low <= value <= high or value % 1:
             raise ValueError(f"a whole number from {low} to {high}")
-        return value
+        return int(value)
 
     return parse
 
@@ -62,10 +67,11 @@ def real(cell: str) -> float:
 
 
 def flag(cell: str) -> bool:
-    value = _FLAGS.get(re.sub(r"(?<=[01])[.,]0{0,2}$", "", bare(cell).lower()))
-    if value is None:
-        raise ValueError("0, 1, false or true")
-    return value
+    word = bare(cell).lower()
+    try:
+        return _FLAGS[word] if word in _FLAGS else bool(whole(0, 1)(word))
+    except ValueError:
+        raise ValueError("0, 1, false or true") from None
 
 
 def one_of(values: Mapping[str, T], aliases: Mapping[str, T] | None = None) -> Callable[[str], T]:

@@ -47,6 +47,8 @@ def read_shapes_file(path: Path) -> list[Layer]:
     for line, *values in zip(lines, *columns.values(), strict=True):
         given = {name: v for name, v in zip(columns, values, strict=True) if v is not None}
         layers.append(layer := _layer(given))
+        if "total" in (layer.name.lower(), layer.network.lower()):
+            raise sheet.error(line, "", "a layer", "a spreadsheet's row of totals")
         check_out_width(sheet, line, layer.shape.m, layer.variant)
     return layers
 

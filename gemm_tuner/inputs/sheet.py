@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import webencodings
 
-from gemm_tuner.inputs.cells import Parser, bare, keyword
+from gemm_tuner.inputs.cells import COMMENT, Parser, bare, keyword
 from gemm_tuner.inputs.columns import ALIASES
 from gemm_tuner.inputs.limits import MAX_CSV_BYTES
 from gemm_tuner.problem.errors import InputError, expected
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 _TOP_ROWS = 200  # the delimiter and the header are looked for among these
 _CHUNK_ROWS = 512  # converted at once, so that a large table never exists as separate strings
-_COMMENT = re.compile(r'\s*"?#')
+_COMMENT_LINE = re.compile(r'\s*"?' + COMMENT.pattern)
 _STARTS_AS_NUMBER = re.compile(r"[-+−]?\.?\d")
 
 
@@ -50,9 +50,11 @@ class Sheet:
         rows = self._split()
         top = list(islice(rows, _TOP_ROWS))
         start = self._find_header(top)
-        if start == len(top):
+        # Files that were joined repeat their header.
+        data = (row for row in chain(top[start:], rows) if row.cells != self._header_cells)
+        if (first := next(data, None)) is None:
             raise InputError(expected(str(path), "at least one data row", "none"))
-        self._rows = chain(top[start:], rows)
+        self._rows = chain([first], data)
         if self.header:
             self._check_header(key)
 
@@ -77,8 +79,6 @@ class Sheet:
         for line, cells in self._rows:
             if not width:
                 yield Row(line, _fields(cells))
-            elif cells == self._header_cells:
-                continue  # files were joined
             elif len(cells) > width and len(_fields(cells, width - 1)) > width:
                 raise self.error(line, "", f"{width} fields, as in the header", len(cells))
             else:
@@ -109,7 +109,7 @@ class Sheet:
         def lines() -> Iterator[str]:
             nonlocal first
             for number, line in enumerate(_lines(self._text), 1):
-                if not record and "#" in line and _COMMENT.match(line):
+                if not record and "#" in line and _COMMENT_LINE.match(line):
                     if number <= _TOP_ROWS:
                         self._comments.append((number, line))
                     continue
@@ -122,7 +122,7 @@ class Sheet:
                 if len(record) > 1:  # a stray quote must not swallow the rows below it
                     list(csv.reader(record, delimiter=self._delimiter, strict=True))
                 record.clear()
-                if cells and (cells[0].isalnum() or _fields(cells)):
+                if cells and (cells[0][:1].isalnum() or _fields(cells)):
                     yield Row(first, cells)
         except csv.Error as error:
             raise self.error(first, "", "short cells, with quotes in pairs", error) from None
@@ -187,7 +187,7 @@ def _read_text(path: Path, max_lines: int) -> str:
 
 
 def _lines(text: str) -> Iterator[str]:
-    return io.StringIO(text, newline=None)
+    return io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")  # StringIO takes 4 bytes a letter
 
 
 def _parse(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
@@ -196,7 +196,9 @@ def _parse(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
 
 def _delimiter(text: str) -> str:
     """The one that splits the most lines into three or more cells, and then into the most."""
-    lines = (line for line in _lines(text[: 1 << 20]) if line.strip() and not _COMMENT.match(line))
+    lines = (
+        line for line in _lines(text[: 1 << 20]) if line.strip() and not _COMMENT_LINE.match(line)
+    )
     top = [re.sub(r'"[^"]*"', "x", line) for line in islice(lines, _TOP_ROWS)]
 
     def score(delimiter: str) -> tuple[int, int]:
@@ -209,7 +211,7 @@ def _delimiter(text: str) -> str:
 
 def _fields(cells: list[str], start: int = 0) -> list[str]:
     """Without trailing blanks, and without a comment that opens in cell `start` or later."""
-    end = next((i + 1 for i in range(start, len(cells)) if "#" in cells[i]), len(cells))
+    end = next((i + 1 for i in range(start, len(cells)) if COMMENT.search(cells[i])), len(cells))
     while end and not bare(cells[end - 1]):
         end -= 1
     return cells[:end]

@@ -57,7 +57,7 @@ _COLUMNS: dict[str, tuple[cells.Parser, Any]] = {
     "data_type": _plain(cells.data_type, DataType.F32.value),
     "variant": _plain(cells.variant, ""),
     "count": _plain(LAYER_PARSERS["count"], 1),
-    "status": (lambda cell: _name_in(Status)(cell).value, Status.OK.value),
+    "status": _plain(_name_in(Status), Status.OK.value),
     **dict.fromkeys([*_TIMES, "noise"], (cells.real, math.nan)),
     "samples": _plain(cells.whole(0, MAX_COUNT), 0),
     "purpose": _plain(_name_in(Purpose), Purpose.FULL.value),

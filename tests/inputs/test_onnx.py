@@ -1,0 +1,224 @@
+import random
+import sys
+import tracemalloc
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper, parser
+
+from gemm_tuner.inputs.layers import read_layers
+from gemm_tuner.inputs.models import operations
+from gemm_tuner.inputs.models.reader import read_model
+from gemm_tuner.problem.errors import InputError, TunerError
+
+# Its shapes are computed as exporters do it, in a way that stops ONNX's own shape inference.
+ENCODER = """
+encoder (float[batch, sequence, 32] x) => (float[?, ?, ?] out)
+<int64[2] heads = {4, 8}, int64[1] any = {-1}, int64[1] one = {1}> {
+    product = MatMul(x, square)
+    query = Add(offset, product)
+    lead = Shape<end = 2>(query)
+    wanted = Concat<axis = 0>(lead, heads)
+    open = Equal(wanted, any)
+    target = Where(open, one, wanted)
+    split = Reshape(query, target)
+    left = Transpose<perm = [0, 2, 1, 3]>(split)
+    right = Transpose<perm = [0, 2, 3, 1]>(split)
+    scores = MatMul(left, right)
+    mixed = MatMul(scores, left)
+    flat = Concat<axis = 0>(lead, any)
+    joined = Reshape(mixed, flat)
+    again = MatMul(joined, square)
+    biased = Add(again, offset)
+    turned = Transpose(wide)
+    hidden = MatMul(biased, turned)
+    out = Relu(hidden)
+}"""
+ENCODER_WEIGHTS = {"square": (32, 32), "offset": (32,), "wide": (128, 32)}
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(text, **weights):
+        header = '<ir_version: 9, opset_import: ["": 17, "com.microsoft": 1, "local": 1]>'
+        model = parser.parse_model(header + text)
+        for name, value in weights.items():
+            array = np.zeros(value, np.float32) if isinstance(value, tuple) else value
+            model.graph.initializer.append(numpy_helper.from_array(array, name))
+        onnx.save(model, path := tmp_path / "net.onnx")
+        return path
+
+    return save
+
+
+def described(path, *arguments):
+    return [
+        f"{layer.shape} {layer.data_type} ×{layer.count} {layer.variant}".strip()
+        for layer in read_layers(path, *arguments)
+    ]
+
+
+def test_transformer_has_its_layers_for_each_size(save):
+    path = save(ENCODER, **ENCODER_WEIGHTS)
+    assert described(path, None, {"batch": 2, "sequence": [1, 5]}) == [
+        *("2,32,32,1 f32 ×2 bias shared_rhs", "2,128,32,1 f32 ×1 activation shared_rhs"),
+        *("10,32,32,1 f32 ×2 bias shared_rhs", "10,128,32,1 f32 ×1 activation shared_rhs"),
+    ]
+    left_out = read_model(path, dims={"batch": 2, "sequence": 5}).left_out
+    assert [(item.name, item.reason, item.shape) for item in left_out] == [
+        ("scores", operations.MATMUL, (5, 5, 8, 8)),
+        ("mixed", operations.MATMUL, (5, 8, 5, 8)),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("dims", "message"),
+    [
+        ({"batch": 1}, "none for sequence; add --dim sequence=SIZE"),
+        ({"batch": 1, "sequence": 1, "seq": 2}, r"\(batch, sequence\); got seq"),
+        ({"batch": 1, "sequence": -1}, "--dim sequence: expected whole numbers"),
+        ({"batch": range(1, 99), "sequence": range(1, 99)}, "at most 1000 combinations"),
+        ({"batch": 10**5, "sequence": 10**5}, "layer 'product': expected sizes from 1"),
+    ],
+)
+def test_bad_dimension_is_named(save, dims, message):
+    with pytest.raises(InputError, match=message):
+        read_layers(save(ENCODER, **ENCODER_WEIGHTS), dims=dims)
+
+
+def test_convolutions_fuse_what_follows_only_them(save):
+    text = """
+    cnn (float[?, 16, 20, 28] x) => (float[?, ?] out) {
+        a = Conv<strides = [2, 2], auto_pad = "SAME_UPPER">(x, wide)
+        normal = BatchNormalization(a, row, row, row, row)
+        b = Relu(normal)
+        c = Conv(b, point, row)
+        gate = Sigmoid(c)
+        d = Mul(c, gate)
+        e = Conv<pads = [1, 1, 1, 1]>(d, three)
+        f = Conv<group = 48>(e, deep)
+        g = ConvTranspose<strides = [2, 2]>(f, up)
+        pooled = GlobalAveragePool(g)
+        flat = Flatten(pooled)
+        out = Gemm<transB = 1>(flat, dense)
+    }"""
+    kernels = {"wide": (48, 16, 3, 3), "point": (48, 48, 1, 1), "three": (48, 48, 3, 3)}
+    path = save(text, **kernels, deep=(48, 1, 3, 3), up=(48, 4, 2, 2), row=(48,), dense=(10, 4))
+    assert described(path, None, {"x:0": 2}) == [
+        "140,48,144,2 f32 ×1 bias activation shared_rhs out_width=14",
+        "140,48,48,2 f32 ×1 bias shared_rhs out_width=14 pointwise",
+        "12,48,48,36 f32 ×2",
+        "96,16,48,2 f32 ×1 shared_rhs out_width=12 pointwise",
+        "2,10,4,1 f32 ×1 shared_rhs",
+    ]
+    assert described(path, "f16", {"x:0": 2})[2] == "140,48,432,2 f16 ×1 shared_rhs out_width=14"
+
+
+def test_one_dimensional_convolution_is_an_image_of_one_line(save):
+    text = "g (float16[1, 8, 100] x) => (y) { y = Conv<strides = [2], pads = [1, 1]>(x, w) }"
+    path = save(text, w=np.zeros((16, 8, 3), np.float16))
+    assert described(path) == ["50,16,24,1 f16 ×1 shared_rhs out_width=50"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "zero_point", "variant"), [("int8", 0, " signed row_sums=0"), ("uint8", 7, "")]
+)
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = MatMulInteger(x, w, zero, zero)",
+        "y = QLinearMatMul(x, s, zero, w, s, zero, s, zero)",
+        "a = DequantizeLinear(x, s, zero) b = DequantizeLinear(w, s, zero) y = MatMul(a, b)",
+    ],
+)
+def test_each_form_of_quantisation_is_qasymm8(save, body, kind, zero_point, variant):
+    weights = {"w": np.zeros((8, 4), kind), "zero": np.array(zero_point, kind), "s": ()}
+    path = save(f"g ({kind}[3, 8] x) => (y) {{ {body} }}", **weights)
+    assert described(path) == ["3,4,8,1 qasymm8 ×1 shared_rhs" + variant]
+    assert described(path, "f32") == ["3,4,8,1 f32 ×1 shared_rhs"]
+
+
+def test_quantised_weights_alone_leave_a_float_layer(save):
+    text = "g (float[3, 8] x) => (y) { b = DequantizeLinear(w, s) y = MatMul(x, b) }"
+    path = save(text, w=np.zeros((8, 4), np.int8), s=())
+    assert described(path) == ["3,4,8,1 f32 ×1 shared_rhs"]
+
+
+def test_layers_are_found_in_branches_and_functions_and_past_runtime_operators(save):
+    text = """
+    g (float[3, 8] x, bool which) => (out) {
+        y = If(which) <
+            then_branch = first () => (a) { a = MatMul(x, w) },
+            else_branch = second () => (b) { b = local.Dense(x, w) }>
+        z = com.microsoft.FastGelu(y)
+        out = Gemm<transA = 1>(z, x)
+    }
+    <domain: "local", opset_import: ["": 17]>
+    Dense (p, q) => (r) { r = MatMul(p, q) }"""
+    assert described(save(text, w=(8, 4))) == [
+        "3,4,8,1 f32 ×2 shared_rhs",
+        "4,8,3,1 f32 ×1 shared_rhs constant_rhs=0",
+    ]
+
+
+def test_what_cannot_be_worked_out_is_listed(save):
+    text = """
+    g (float[3, 8] x) => (y) {
+        found = NonZero(x)
+        cast = Cast<to = 1>(found)
+        turned = Transpose(cast)
+        y = MatMul(turned, w)
+        z = com.microsoft.Attention(x)
+        h = LSTM(x, w, w)
+    }"""
+    path = save(text, w=(2, 4))
+    reasons = [item.reason for item in read_model(path).left_out]
+    assert "past NonZero" in reasons[0]
+    assert reasons[1:] == [operations.unknown_operator("Attention"), operations.RECURRENT]
+    with pytest.raises(InputError, match="expected a layer that ACL runs as a GEMM"):
+        read_layers(path)
+
+
+def test_weights_are_never_loaded(save):
+    path = save("g (float[1, 2048] x) => (y) { y = MatMul(x, w) }", w=(2048, 2048))
+    expected = described(path)
+    tracemalloc.start()
+    read_layers(path)
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak_bytes < path.stat().st_size / 20
+    onnx.save(onnx.load(path), path, save_as_external_data=True, location="weights")
+    (path.parent / "weights").unlink()
+    assert described(path) == expected == ["1,2048,2048,1 f32 ×1 shared_rhs"]
+
+
+def test_damaged_model_is_read_or_refused(save):
+    path = save(ENCODER, square=(32, 32), offset=(32,), wide=(2, 32))
+    whole, chance, refused = path.read_bytes(), random.Random(1), 0
+    for trial in range(150):
+        content = bytearray(whole[: 37 * trial] if trial < 30 else whole)
+        if trial >= 30:
+            content[chance.randrange(900)] = chance.randrange(128)
+        path.write_bytes(content)
+        try:
+            read_layers(path, dims={"batch": 1, "sequence": 2})
+        except InputError:
+            refused += 1
+    assert 30 < refused < 150
+
+
+def test_missing_package_names_the_extra(save, monkeypatch):
+    monkeypatch.delitem(sys.modules, "gemm_tuner.inputs.models.onnx_model", raising=False)
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    with pytest.raises(TunerError, match=r"extra \[onnx\]"):
+        read_model("net.onnx")
+
+
+def test_command_prints_a_shapes_file_and_says_what_it_left_out(save, run_cli, tmp_path):
+    path = save(ENCODER, **ENCODER_WEIGHTS)
+    done = run_cli("shapes", path, "--dim", "batch=1", "--dim", "sequence=1,8", "-d", "f16")
+    assert done.stdout.startswith("m,n,k,b,data_type,count,")
+    assert "left out 'scores', 'mixed'" in done.stderr
+    (printed := tmp_path / "printed.csv").write_text(done.stdout)
+    assert read_layers(printed) == read_layers(path, "f16", {"batch": 1, "sequence": [1, 8]})
