@@ -55,7 +55,7 @@ def confirm(
     refuse_unknown(dims or {}, [BATCH])
     batches = combinations(Path(tuner_path), dims or {}, known=[BATCH], needed=[])
     readings = [x for each in batches for x in read_readings(tuner_path, each.get(BATCH))]
-    readings += [each._replace(layer=each.other) for each in readings if each.other]
+    readings += [each._replace(layer=other) for each in readings for other in each.others]
     if Path(tuner_path).resolve() == Path(mlgo_path).resolve().with_name(TUNER_FILE):
         log.warning("an exported %s proves nothing: give a CSV that ACL wrote anew", TUNER_FILE)
     answers = ask(mlgo, [each.target for each in readings], [each.layer for each in readings])

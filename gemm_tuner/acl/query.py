@@ -9,9 +9,10 @@ import pandas as pd
 from gemm_tuner.acl.mlgo.ask import ask, explain_paths
 from gemm_tuner.acl.mlgo.parse import read_mlgo
 from gemm_tuner.acl.mlgo.trees import Mlgo
-from gemm_tuner.acl.operators import Answers, Outcome, outcome
+from gemm_tuner.acl.operators import Answers, Decider, Outcome, outcome
 from gemm_tuner.acl.targets import Gpu
 from gemm_tuner.acl.tuner_csv import is_tuner_csv
+from gemm_tuner.acl.tuner_csv.keys import parse_gemm_key
 from gemm_tuner.inputs.cells import text
 from gemm_tuner.inputs.layers import LayerSource, read_layers
 from gemm_tuner.inputs.limits import MAX_LINES
@@ -20,7 +21,7 @@ from gemm_tuner.inputs.sheet import Sheet
 from gemm_tuner.problem.acl_version import AclVersion
 from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.errors import InputError, expected
-from gemm_tuner.problem.experiment import Config, DataType, Shape, Strategy
+from gemm_tuner.problem.experiment import Config, DataType, Layer, Shape, Strategy
 
 log = logging.getLogger(__name__)
 
@@ -40,13 +41,13 @@ def query(
 ) -> pd.DataFrame:
     """One row for each layer: what ACL would run, or with `raw` the four trees' own answers.
 
-    Without a `target`, it comes from the `target` column of a shapes CSV, or from the .mlgo file
-    if that knows only one GPU. `explain` adds each tree's path, as the column `path`.
+    Without a `target`, it comes from the `target` column of a shapes CSV, from a tuner CSV's keys,
+    or from the .mlgo file if that knows only one GPU. `explain` adds the column `path`.
     """
     version, mlgo = AclVersion.parse(acl_version), read_mlgo(path)
     found = read_layers(layers, data_type, dims)
-    if not (targets := [] if target else _target_column(layers)):
-        targets = [target or _only_target(mlgo, path)] * len(found)
+    named = [target] * len(found) if target else _named_targets(layers, found)
+    targets = [name or _only_target(mlgo, path) for name in named]
     for name in dict.fromkeys(targets):
         _warn_if_absent(mlgo, name, path)
     answers = ask(mlgo, targets, found)
@@ -59,6 +60,8 @@ def query(
         gpus = (Gpu(name, version) for name in targets)
         frame["variant"] = [str(layer.variant) for layer in found]
         frame = frame.join(_outcome_columns(list(map(outcome, answers, found, gpus))))
+        if failing := (frame["decided_by"] == Decider.ERROR).sum():
+            log.warning("%s makes ACL fail on %d of these layers: see `note`", path, failing)
     if explain:
         frame["path"] = explain_paths(mlgo, targets, found)
     return frame
@@ -100,14 +103,16 @@ def _warn_if_absent(mlgo: Mlgo, target: str, path: str | Path) -> None:
         log.warning("%s has no tree for %r; it has %s", path, target, targets or "none at all")
 
 
-def _target_column(sources: Layers) -> list[str]:
+def _named_targets(sources: Layers, layers: list[Layer]) -> list[str]:
+    """Each layer's GPU, from the `target` column of a lone shapes file or from its tuner key."""
     source = sources[0] if isinstance(sources, list) and len(sources) == 1 else sources
-    if not isinstance(source, str | Path) or Path(source).suffix.lower() != ".csv":
-        return []
-    if is_tuner_csv(source):
-        return []
-    sheet = Sheet(Path(source), (*Shape._fields, "target"), Shape._fields[:3], MAX_LINES)
-    return sheet.columns({"target": text})[1]["target"] if "target" in sheet.header else []
+    path = Path(source if isinstance(source, str | Path) else "")
+    if path.suffix.lower() == ".csv" and path.is_file() and not is_tuner_csv(path):
+        sheet = Sheet(path, (*Shape._fields, "target"), Shape._fields[:3], MAX_LINES)
+        if "target" in sheet.header:
+            return sheet.columns({"target": text})[1]["target"]
+    keys = (parse_gemm_key(layer.tuner_key) for layer in layers)
+    return [key.target if key else "" for key in keys]
 
 
 def _raw_cells(answers: Answers) -> list[str]:

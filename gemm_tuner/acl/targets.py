@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gemm_tuner.acl.result_json import UNKNOWN_GPU
 from gemm_tuner.problem.acl_version import NEWEST, AclVersion
-from gemm_tuner.problem.device import ARM_MATRIX_MULTIPLY, Device
+from gemm_tuner.problem.device import ARM_DOT, ARM_MATRIX_MULTIPLY, Device
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import DataType
 
@@ -107,8 +107,22 @@ class Gpu(NamedTuple):
             return False
         if self.version < (25, 1):
             return self.target in ("g715", "g615")
-        device = self.device
-        extensions = device.extensions if device and is_mali(device) else ()
-        if extensions and ARM_MATRIX_MULTIPLY not in extensions:
+        if self.target not in ("g715", "g615", *_FIFTH_GEN_MODELS, FIFTH_GEN):
             return False
-        return self.target in ("g715", "g615", *_FIFTH_GEN_MODELS, FIFTH_GEN)
+        device = self.device
+        if not (device and is_mali(device) and _lists_extensions(device)):
+            return True
+        is_stand_in = acl_target(device.name, self.version) not in (self.target, FIFTH_GEN)
+        return is_stand_in or ARM_MATRIX_MULTIPLY in device.extensions
+
+
+def has_dot8(target: str, device: Device) -> bool:
+    """Whether ACL uses Arm's dot product, which shows in the tuner keys of 8-bit kernels."""
+    if is_mali(device) and not _lists_extensions(device):
+        return target in ("g52", "g76") or Gpu(target).family == "valhall"
+    return target == "g76" or ARM_DOT in device.extensions
+
+
+def _lists_extensions(device: Device) -> bool:
+    """A board that could not be asked through OpenCL has no driver, and only probed extensions."""
+    return bool(device.driver)

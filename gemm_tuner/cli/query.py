@@ -32,7 +32,7 @@ def command(
 ) -> None:
     """Print as CSV what ACL would run for each shape.
 
-    Without --target, the GPU comes from the shapes' `target` column, or is the file's only one.
+    Without --target, the GPU is the one that the shapes name, or else the file's only one.
     """
     dims = parse_dims(dim)
     from gemm_tuner.acl.query import query

@@ -11,9 +11,10 @@ from gemm_tuner.acl.export.summary import Exported, ExportSummary, LeftOut
 from gemm_tuner.acl.export.trees import Section, plan_section
 from gemm_tuner.acl.export.tuner_rows import add_rows, stale_rows
 from gemm_tuner.acl.loading import MLGO_FILE, TUNER_FILE
-from gemm_tuner.acl.mlgo.parse import parse_mlgo
+from gemm_tuner.acl.mlgo.parse import parse_mlgo, read_mlgo
+from gemm_tuner.acl.mlgo.trees import Mlgo
 from gemm_tuner.acl.mlgo.write import format_mlgo
-from gemm_tuner.acl.targets import Gpu, resolve_target
+from gemm_tuner.acl.targets import UNASSIGNED, Gpu, resolve_target
 from gemm_tuner.acl.tuner_csv.table import TunerTable, read_tuner_table
 from gemm_tuner.files import replace_file, require_writable
 from gemm_tuner.heuristic.cover import Cover
@@ -42,45 +43,58 @@ def export(
     folder, cover, version = Path(folder), Cover(cover), AclVersion.parse(acl_version)
     sections = _sections(_loaded(models), target, acl_version, cover)
     require_writable(folder)
+    older_mlgo = _older_trees(folder / MLGO_FILE)
     table = _older_rows(folder / TUNER_FILE, tuner_csvs)
     older_keys = list(table.rows)
 
     trees = {key: tree for section in sections for key, tree in section.trees().items()}
-    cores = {s.gpu.target: s.model.setup.device.compute_units or 1 for s in sections}
-    text = format_mlgo(trees, cores)
+    text = format_mlgo(trees, {each.gpu.target: each.device.compute_units for each in sections})
     mlgo = parse_mlgo(text, f"the new {MLGO_FILE}")
 
-    exported, left_out, stale = [], [], []
+    exported: list[Exported] = []
+    left_out: list[LeftOut] = []
+    stale: list[str] = []
     for section in sections:
         results = section.read_back(mlgo)
-        measured = [
-            (w, result) for w, result in zip(section.wishes, results, strict=True) if w.config
-        ]
-        unmet = [
-            LeftOut(section.gpu.target, w.layer.run_with(w.config), section.why_unmet(w, result))
-            for w, result in measured
-            if w.config and not w.is_met(result)
-        ]
-        covered = add_rows(table, section, results)
-        names = section.gpu.target, section.data_type, section.model.setup.device.name
-        exported.append(Exported(*names, len(measured), len(measured) - len(unmet), len(covered)))
+        unmet, covered = list(section.left_out(results)), add_rows(table, section, results)
+        measured = len(section.heuristic.winners)
+        names = section.gpu.target, section.data_type, section.device.name
+        exported.append(Exported(*names, measured, measured - len(unmet), len(covered)))
         left_out += unmet
         stale += sorted(set(stale_rows(mlgo, section, older_keys)) - set(covered))
-    if not any(each.obeyed_layers for each in exported) and (folder / MLGO_FILE).exists():
-        reason = left_out[0].reason
-        raise TunerError(
-            f"no measured layer can be exported ({reason}): kept the older {MLGO_FILE}"
-        )
 
-    notes = export_notes(sections, mlgo, folder / MLGO_FILE)
+    if older_mlgo and not any(each.obeyed_layers for each in exported):
+        raise TunerError(f"kept the older {MLGO_FILE}: nothing to export, as {left_out[0].reason}")
+    if not target and _real_targets(older_mlgo) and not _real_targets(mlgo):
+        raise InputError(
+            f"{folder / MLGO_FILE} serves {', '.join(_real_targets(older_mlgo))}, and the new file "
+            "would serve no GPU: give --target, or another folder"
+        )
     files = {MLGO_FILE: text, TUNER_FILE: str(table), **_arm_files(sections)}
     for name, content in reversed(files.items()):
-        require_writable((folder / name).parent)
+        (folder / name).parent.mkdir(exist_ok=True)
         replace_file(folder / name, content)
-    paths = tuple(folder / name for name in files)
     return ExportSummary(
-        folder, paths, version, cover, tuple(exported), tuple(left_out), tuple(stale), notes
+        folder=folder,
+        files=tuple(folder / name for name in files),
+        acl_version=version,
+        cover=cover,
+        exported=tuple(exported),
+        left_out=tuple(left_out),
+        stale_rows=tuple(stale),
+        notes=export_notes(sections, mlgo, older_mlgo),
     )
+
+
+def _older_trees(path: Path) -> Mlgo:
+    try:
+        return read_mlgo(path)
+    except InputError:
+        return {}  # there is no file, or none that ACL would load
+
+
+def _real_targets(mlgo: Mlgo) -> list[str]:
+    return sorted({key.target for key in mlgo} - {UNASSIGNED})
 
 
 def _loaded(models: ModelSource | Iterable[ModelSource]) -> list[Model]:
@@ -101,7 +115,7 @@ def _sections(
             if other := sections.get((gpu.target, data_type)):
                 raise InputError(
                     f"two models are for {gpu.target} {data_type}, measured on "
-                    f"{other.model.setup.device.name} and on {device.name}, and a file holds one "
+                    f"{other.device.name} and on {device.name}, and a file holds one "
                     "tree for each. Export one of them, or train one model on both sources"
                 )
             sections[gpu.target, data_type] = plan_section(model, gpu, data_type, cover)
@@ -122,9 +136,7 @@ def _arm_files(sections: list[Section]) -> dict[str, str]:
     """The tables' keys name no GPU, so with several, each gets a folder."""
     by_target: dict[str, dict[DataType, Heuristic]] = defaultdict(dict)
     for section in sections:
-        by_target[section.gpu.target][section.data_type] = section.model.heuristics[
-            section.data_type
-        ]
+        by_target[section.gpu.target][section.data_type] = section.heuristic
     return {
         f"{target}/{name}" if len(by_target) > 1 else name: text
         for target, heuristics in by_target.items()

@@ -1,30 +1,27 @@
 """What users must know before they ship an exported file."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from gemm_tuner.acl.export.trees import Section
 from gemm_tuner.acl.loading import TUNER_FILE
-from gemm_tuner.acl.mlgo.parse import read_mlgo
 from gemm_tuner.acl.mlgo.trees import Mlgo
 from gemm_tuner.acl.operators import RHS_ONLY
 from gemm_tuner.acl.targets import UNASSIGNED, acl_target, is_mali
 from gemm_tuner.acl.tuner_csv.keys import parse_gemm_key
 from gemm_tuner.problem.acl_version import NEWEST, OLDEST, AclVersion
-from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.experiment import PLAIN, Config
 
 _RENAMINGS = (OLDEST, AclVersion(24, 1), NEWEST)  # one release for each way of naming GPUs
 
 
-def export_notes(sections: Sequence[Section], mlgo: Mlgo, older_file: Path) -> tuple[str, ...]:
+def export_notes(sections: Sequence[Section], mlgo: Mlgo, older: Mlgo) -> tuple[str, ...]:
     notes = [note for section in sections for note in _section_notes(section)]
-    notes += (*_image_notes(mlgo), *_dropped_notes(mlgo, older_file))
+    notes += (*_image_notes(mlgo), *_dropped_notes(mlgo, older))
     return tuple(dict.fromkeys(notes))
 
 
 def _section_notes(section: Section) -> Iterator[str]:
-    target, device = section.gpu.target, section.model.setup.device
+    target, device = section.gpu.target, section.device
     if target == UNASSIGNED:
         yield (
             f"{device.name} is not a Mali, so its trees are filed under '{UNASSIGNED}', which ACL "
@@ -63,11 +60,7 @@ def _image_notes(mlgo: Mlgo) -> Iterator[str]:
         )
 
 
-def _dropped_notes(mlgo: Mlgo, older_file: Path) -> Iterator[str]:
-    try:
-        older = read_mlgo(older_file)
-    except InputError:
-        return  # there is none, or none that ACL would load
+def _dropped_notes(mlgo: Mlgo, older: Mlgo) -> Iterator[str]:
     if dropped := sorted({key[:2] for key in older} - {key[:2] for key in mlgo}):
         listed = ", ".join(" ".join(key) for key in dropped)
         yield f"the older file also had trees for {listed}. To keep them, export their models too."

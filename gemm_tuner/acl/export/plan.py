@@ -127,6 +127,13 @@ def _where_image_fits(
     return steps(box, _IMAGE_BATCH_STEPS)
 
 
+def _is_misled(wish: Wish, result: Outcome) -> bool:
+    """Whether a layer that does not get its winner would be better off with ACL's own choice."""
+    if not wish.layer.variant.constant_rhs and result.strategy is not NATIVE:
+        return True  # a type leaf makes it reshape its RHS on every run
+    return bool(wish.config and result.config)
+
+
 def _settle(routed: Answers, wishes: list[Wish], gpu: Gpu) -> Answers:
     """The answers that serve the layers of one shape best, since the trees cannot tell them apart.
 
@@ -139,7 +146,7 @@ def _settle(routed: Answers, wishes: list[Wish], gpu: Gpu) -> Answers:
         return (
             sum(result.decided_by is Decider.ERROR for _, result in results),
             sum(wish.time_us * wish.layer.count + 1e-9 for wish, _ in unmet if wish.config),
-            sum(result.decided_by is Decider.FILE for wish, result in unmet if wish.config),
+            sum(_is_misled(wish, result) for wish, result in unmet),
         )
 
     data_type = wishes[0].layer.data_type

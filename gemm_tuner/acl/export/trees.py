@@ -1,10 +1,11 @@
 """The trees for each GPU and data type, and the proof that ACL will obey them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from gemm_tuner.acl.export.forks import Plan, answers_for, project
 from gemm_tuner.acl.export.plan import Wish, answers_to_run, plan_answers
+from gemm_tuner.acl.export.summary import LeftOut
 from gemm_tuner.acl.features import feature_matrix
 from gemm_tuner.acl.mlgo.ask import ask
 from gemm_tuner.acl.mlgo.trees import KINDS, Mlgo, TreeKey, Value
@@ -12,8 +13,9 @@ from gemm_tuner.acl.mlgo.write import Fork
 from gemm_tuner.acl.operators import Decider, Outcome, default_strategies, outcome
 from gemm_tuner.acl.targets import Gpu
 from gemm_tuner.heuristic.cover import Cover
-from gemm_tuner.heuristic.model import Model
+from gemm_tuner.heuristic.model import Heuristic, Model
 from gemm_tuner.heuristic.routing import routing_tree
+from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.errors import TunerError
 from gemm_tuner.problem.experiment import DataType, Layer
 from gemm_tuner.problem.rules import clamp
@@ -28,6 +30,14 @@ class Section:
     data_type: DataType
     wishes: Sequence[Wish]  # the model's winners in order, then its other layers
     plan: Plan
+
+    @property
+    def device(self) -> Device:
+        return self.model.setup.device
+
+    @property
+    def heuristic(self) -> Heuristic:
+        return self.model.heuristics[self.data_type]
 
     def trees(self) -> dict[TreeKey, Fork[Value] | Value]:
         """Without the config trees that always decline. The type tree shows that we were here."""
@@ -54,7 +64,13 @@ class Section:
                 )
         return results
 
-    def why_unmet(self, wish: Wish, result: Outcome) -> str:
+    def left_out(self, results: Sequence[Outcome]) -> Iterator[LeftOut]:
+        for wish, result in zip(self.wishes, results, strict=True):
+            if wish.config and not wish.is_met(result):
+                experiment = wish.layer.run_with(wish.config)
+                yield LeftOut(self.gpu.target, experiment, self._why_unmet(wish, result))
+
+    def _why_unmet(self, wish: Wish, result: Outcome) -> str:
         if result.note:
             return result.note
         defaults = default_strategies(wish.layer, self.gpu)

@@ -16,12 +16,11 @@ from gemm_tuner.problem.measurement import DRIVER_LWS, TunerMode
 
 def add_rows(table: TunerTable, section: Section, results: Sequence[Outcome]) -> list[str]:
     """Adds the local sizes of the layers that run their winner, and returns their GEMM keys."""
-    device, timing = section.model.setup.device, section.model.timing
+    device, timing = section.device, section.model.timing
     if not device.compute_units:
         return []
     searched = timing.mode is not TunerMode.OFF or bool(timing.local_sizes)
-    winners = section.model.heuristics[section.data_type].winners
-    rows = zip(winners, section.wishes, results, strict=False)
+    rows = zip(section.heuristic.winners, section.wishes, results, strict=False)
     covered = []
     # Layers that differ only in their batch can share a key. The slowest comes last, and keeps it.
     for winner, wish, result in sorted(rows, key=lambda row: row[0].time_us):

@@ -144,4 +144,4 @@ def _to_float32(texts: list[str]) -> NDArray[np.float32]:
     for index in np.flatnonzero(doubles.view(np.int64) % 2**29 == 2**28).tolist():
         side = float(Decimal(texts[index]).compare(Decimal(doubles[index])))
         doubles[index] += side * np.spacing(doubles[index])
-    return doubles.astype(np.float32)
+    return np.asarray(doubles, np.float32)

@@ -32,7 +32,7 @@ def format_mlgo(trees: Mapping[TreeKey, Fork[Value] | Value], cores: Mapping[str
         raise TunerError(expected("a .mlgo file", f"at most {MAX_TREES} trees", len(trees)))
     lines = ["<header>", "gemm-version, [1,2,1]", "ip-type, gpu", "</header>", "<heuristics-table>"]
     lines += (
-        f"{tree_id}, {key.target}, {cores[key.target]}, {key.data_type}, "
+        f"{tree_id}, {key.target}, {cores[key.target] or 1}, {key.data_type}, "
         f"best-performance, static, {key.kind}, [m,n,k,b]"
         for tree_id, key in enumerate(trees)
     )

@@ -4,7 +4,8 @@ import re
 from typing import NamedTuple
 
 from gemm_tuner.acl.operators import NATIVE, RESHAPED, RHS_ONLY
-from gemm_tuner.problem.device import ARM_DOT, Device
+from gemm_tuner.acl.targets import has_dot8
+from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.experiment import Config, DataType, Experiment
 from gemm_tuner.problem.geometry import Role, packed_lhs, roles
 
@@ -60,7 +61,7 @@ def tuner_keys(
     """
     (m, n, k, b), config, variant = experiment.shape, experiment.config, experiment.variant
     height, depth = (variant.out_width, m // variant.out_width) if variant.out_width else (m, b)
-    dot8 = "_dot8" if ARM_DOT in device.extensions or target == "g76" or "_dot8" in seen_key else ""
+    dot8 = "_dot8" if has_dot8(target, device) or "_dot8" in seen_key else ""
     reads_3d = bool(variant.pointwise and variant.out_width)
     keys = {}
     for role in roles(experiment):

@@ -17,6 +17,7 @@ from gemm_tuner.acl.operators import NATIVE, RESHAPED, default_strategies
 from gemm_tuner.acl.targets import Gpu
 from gemm_tuner.acl.tuner_csv.keys import GemmKey, parse_gemm_key
 from gemm_tuner.acl.tuner_csv.table import read_tuner_table
+from gemm_tuner.inputs.limits import MAX_SIZE
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import DataType, Experiment, Layer, Shape, Variant
 from gemm_tuner.problem.geometry import packed_lhs
@@ -44,7 +45,7 @@ class Reading(NamedTuple):
     layer: Layer
     target: str
     assumptions: tuple[str, ...]
-    other: Layer | None  # a less likely layer with the same key
+    others: tuple[Layer, ...]  # less likely layers with the same key
 
 
 class _Neighbours:
@@ -93,6 +94,8 @@ def read_tuner_layers(path: str | Path, batch: int | None = None) -> list[Layer]
 
 
 def read_readings(path: str | Path, batch: int | None) -> list[Reading]:
+    if batch is not None and batch < 1:
+        raise InputError(expected("--dim batch", "1 or more", batch))
     keys = read_tuner_table(Path(path)).rows
     readings = interpret_keys(keys, batch)
     understood = {reading.layer.tuner_key for reading in readings}
@@ -121,7 +124,8 @@ def interpret_keys(keys: Collection[str], batch: int | None = None) -> list[Read
 
 def _is_configurable(key: GemmKey) -> bool:
     lowp_reshaped = key.config.strategy is RESHAPED and not key.data_type.is_float
-    return not lowp_reshaped and not invalid_reason(key.config, key.data_type)
+    fits = max(key.n, key.k, key.height * key.depth) <= MAX_SIZE
+    return fits and not lowp_reshaped and not invalid_reason(key.config, key.data_type)
 
 
 def _lhs_size(key: GemmKey) -> tuple[int, int]:
@@ -159,8 +163,10 @@ def _readings(
 
     def reading(layer: Layer, assumptions: tuple[str, ...], other: Layer | None = None) -> Reading:
         layer, sign_note = _completed(layer, key, neighbours)
-        other = other and _completed(other, key, neighbours)[0]
-        return Reading(layer, key.target, (*assumptions, *sign_note), other)
+        others = [_completed(other, key, neighbours)[0]] if other else []
+        if sign_note:
+            others += [_other_sign(each) for each in (layer, *others)]
+        return Reading(layer, key.target, (*assumptions, *sign_note), tuple(others))
 
     if "3do" in flags:
         is_reshaped = key.config.strategy is RESHAPED
@@ -176,6 +182,10 @@ def _readings(
         yield reading(convolution(batch, True), (POINTWISE, *batch_note), flat)
     else:
         yield reading(flat, (BATCHED,), convolution(batch, True))
+
+
+def _other_sign(layer: Layer) -> Layer:
+    return replace(layer, variant=replace(layer.variant, signed=not layer.variant.signed))
 
 
 def _completed(

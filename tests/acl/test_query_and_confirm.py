@@ -1,0 +1,97 @@
+import io
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from gemm_tuner.acl.confirm import confirm
+from gemm_tuner.acl.export import export
+from gemm_tuner.acl.query import chosen_configs, query
+from gemm_tuner.heuristic.model import save_model
+from gemm_tuner.problem.errors import InputError
+from gemm_tuner.problem.experiment import DataType, Layer, Shape, Variant
+from tests.acl.models import model_of, rhs_only
+
+DATA = Path(__file__).parent / "data"
+SMALL = DATA / "mlgo-cases" / "accepted" / "small.mlgo"
+N64, BEFORE, AFTER = (DATA / "acl-tuner" / x for x in ("n64.mlgo", "defaults.csv", "with-n64.csv"))
+R = rhs_only(3, 8, 4, 64, 1, 1, 0)
+
+
+def test_query_clamps_and_explains():
+    [row] = query(SMALL, [(49, 16, 64)], explain=True).itertuples()
+    assert (row.decided_by, row.strategy, row.v0, row.h0) == ("file", "reshaped", 2, 4)
+    assert row.path.startswith("gemm-type: m > 48.5 -> reshaped | gemm-config-reshaped-only-rhs")
+
+
+def test_raw_config_is_not_clamped():
+    shapes = [(96, 64, 128), (96, 63, 128)]
+    assert chosen_configs(N64, "g610", shapes) == [R._replace(h0=8), None]
+    assert chosen_configs(N64, "g610", shapes, raw=True) == [R, None]
+
+
+def test_target_without_trees_is_pointed_out(caplog):
+    assert query(SMALL, [(1, 2, 3)], "g76")["decided_by"].tolist() == ["acl"]
+    assert "no tree for 'g76'" in caplog.text
+
+
+def test_file_for_several_gpus_needs_a_target():
+    with pytest.raises(InputError, match="--target"):
+        query(SMALL.with_name("thresholds-1.mlgo"), [(1, 2, 3)])
+
+
+def test_run_that_loaded_the_file_is_confirmed():
+    result = confirm(N64, AFTER)
+    assert not result.problem
+    assert (result.layers["verdict"] == "taken").equals(result.layers["n"] == 64)
+    assert str(result) == "12 layers: 4 taken, 8 left to ACL"
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        (BEFORE.read_text(), "ignored the file for 4 of 12"),
+        (AFTER.read_text().replace("f16_96_64_128_1_3", "f16_96_64_128_1_2"), "for 1 of 12"),
+        (AFTER.read_text().replace("g610", "5th Gen"), "calls this GPU '5th Gen'"),
+        (AFTER.read_text() + BEFORE.read_text()[4:], "several runs"),
+        (BEFORE.read_text().replace("_64_", "_66_"), "nothing shows"),
+    ],
+)
+def test_confirm_fails_without_proof(tmp_path, text, problem):
+    (tmp_path / "run.csv").write_text(text)
+    assert problem in confirm(N64, tmp_path / "run.csv").problem
+
+
+def test_confirm_needs_the_batch_that_keys_leave_out(tmp_path):
+    layer = Layer(Shape(196, 64, 288, 4), variant=Variant(shared_rhs=True, out_width=14))
+    summary = export(model_of([(layer, R)]), tmp_path)
+    unsure = confirm(summary.mlgo_path, summary.tuner_path)
+    assert unsure.problem and "batch size 1" in unsure.layers["note"][0]
+    assert not confirm(summary.mlgo_path, summary.tuner_path, dims={"batch": 4}).problem
+
+
+def test_config_in_an_ambiguous_key_tells_which_layer_it_is(tmp_path):
+    batched = Layer(Shape(12, 64, 32, 12), DataType.QASYMM8)
+    summary = export(model_of([(batched, R)]), tmp_path)
+    [row] = confirm(summary.mlgo_path, summary.tuner_path).layers.itertuples()
+    assert (row.m, row.b, row.verdict) == (12, 12, "taken")
+
+
+def test_commands_export_query_and_confirm(run_cli, tmp_path):
+    save_model(model_of([(Layer(Shape(96, 64, 128)), R)]), tmp_path / "model.json")
+    exported = run_cli("export", "model.json", "-o", "out", cwd=tmp_path)
+    assert 'reload_from_file("out/heuristics.mlgo")' in exported.stdout, exported.stderr
+    mlgo = tmp_path / "out" / "heuristics.mlgo"
+    frame = pd.read_csv(io.StringIO(run_cli("query", mlgo, "-g", BEFORE, "--explain").stdout))
+    [row] = frame[frame["decided_by"] == "file"].itertuples()
+    assert (row.m, row.m0, row.h0) == (96, 3, 8) and "m > 95.5" in row.path
+    assert run_cli("confirm", mlgo, AFTER).returncode == 0
+    failed = run_cli("confirm", mlgo, BEFORE)
+    assert failed.returncode == 1 and ",ignored," in failed.stdout
+
+
+def test_command_prints_raw_answers_and_refuses_a_bad_file(run_cli):
+    cases = SMALL.with_suffix(".csv")
+    assert run_cli("query", SMALL, "-g", cases, "--raw").stdout == cases.read_text()
+    refused = run_cli("query", DATA / "mlgo-cases/rejected/comment.mlgo", "-g", cases)
+    assert refused.returncode == 2 and "line 1" in refused.stderr

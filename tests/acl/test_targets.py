@@ -1,0 +1,83 @@
+import pytest
+
+from gemm_tuner.acl.result_json import UNKNOWN_GPU
+from gemm_tuner.acl.targets import Gpu, acl_target, has_dot8, resolve_target
+from gemm_tuner.problem.acl_version import AclVersion
+from gemm_tuner.problem.device import ARM_MATRIX_MULTIPLY, FP16, Device
+from gemm_tuner.problem.errors import InputError
+from gemm_tuner.problem.experiment import DataType
+
+NAMES = {
+    "Mali-LODX r0p0": ("valhall", "valhall", "5th Gen"),
+    "Mali-G610 MC6 r0p0": ("g610", "g610", "g610"),
+    "Mali-G710": ("g710", "g710", "g710"),
+    "Mali-G71": ("g71", "g71", "g71"),
+    "Mali-G78AE": ("g78ae", "g78ae", "g78ae"),
+    "Mali-G52LIT": ("g52lit", "g52lit", "g52lit"),
+    "Mali-G52MP2": ("g52", "g52", "g52"),
+    "Mali-G715-Immortalis": ("g715", "g715", "g715"),
+    "Mali-G720": ("g72", "g720", "g720"),
+    "Mali-G620": ("valhall", "g620", "g620"),
+    "Mali-G725": ("g72", "g72", "5th Gen"),
+    "Mali-G925-Immortalis": ("valhall", "valhall", "5th Gen"),
+    "Mali-T860": ("midgard", "midgard", "midgard"),
+    "Mali-T800": ("t800", "t800", "t800"),
+    "Mali-400": ("bifrost", "bifrost", "5th Gen"),
+    "Immortalis-G715": ("midgard", "midgard", "5th Gen"),
+}
+
+
+@pytest.mark.parametrize(("name", "targets"), NAMES.items())
+def test_name_depends_on_the_release(name, targets):
+    eras = ("v23.02", "v23.11"), ("v24.01", "v24.12"), ("v25.01", "v52.3.0")
+    for releases, target in zip(eras, targets, strict=True):
+        assert {acl_target(name, AclVersion.parse(each)) for each in releases} == {target}
+
+
+def test_mali_whose_name_cannot_be_written_is_refused_with_the_ways_out():
+    device = Device("Mali-LODX r0p0")
+    with pytest.raises(InputError, match=r"(?s)5th Gen.*--acl-version.*driver.*set_target"):
+        resolve_target(device, None, None)
+    assert resolve_target(device, None, "v24.08") == "valhall"
+    assert resolve_target(device, "G610", None) == "g610"
+
+
+def test_other_device_gets_an_inert_name_and_an_unknown_one_must_be_named():
+    assert resolve_target(Device("NVIDIA H100"), None, "v23.11") == "unassigned"
+    with pytest.raises(InputError, match="--target"):
+        resolve_target(Device(UNKNOWN_GPU), None, None)
+
+
+@pytest.mark.parametrize(
+    ("name", "release"), [("g6l0", None), ("5th Gen", None), ("g720", "23.11")]
+)
+def test_target_that_acl_would_never_ask_for_is_refused(name, release):
+    with pytest.raises(InputError, match="expected one of g31"):
+        resolve_target(Device("Mali-G610"), name, release)
+
+
+@pytest.mark.parametrize(
+    ("target", "release", "extensions", "types"),
+    [
+        ("g610", "v23.11", (), []),
+        ("g715", "v24.11.1", (FP16,), ["f32", "f16"]),
+        ("g615", "v24.12", (FP16,), ["f32"]),
+        ("g720", "v24.12", (ARM_MATRIX_MULTIPLY,), []),
+        ("g720", "v25.01", (ARM_MATRIX_MULTIPLY,), ["f32"]),
+        ("g715", "v25.01", (FP16,), []),
+    ],
+)
+def test_mmul_depends_on_release_type_and_extension(target, release, extensions, types):
+    gpu = Gpu(
+        target,
+        AclVersion.parse(release),
+        Device(f"Mali-{target.upper()}", "3.0", extensions=extensions),
+    )
+    assert [each for each in DataType if gpu.has_mmul(each)] == types
+
+
+def test_unknown_extensions_are_taken_from_the_target():
+    probed, stand_in = Device("Mali-G715", extensions=(FP16,)), Device("Mali-G610", "3.0")
+    assert Gpu("g715", device=probed).has_mmul(DataType.F32)
+    assert Gpu("g715", device=stand_in).has_mmul(DataType.F32)
+    assert has_dot8("g715", probed) and not has_dot8("g72", Device("Mali-G72"))
