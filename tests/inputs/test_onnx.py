@@ -139,6 +139,25 @@ def test_each_form_of_quantisation_is_qasymm8(save, body, kind, zero_point, vari
     assert described(path, "f32") == ["3,4,8,1 f32 ×1 shared_rhs"]
 
 
+def test_onnx_runtimes_own_operators_are_understood(save):
+    text = """
+    g (float[1, 4, 6, 6] x) => (y) {
+        a = com.microsoft.FusedConv<activation = "Relu">(x, kernel)
+        q = QuantizeLinear(a, s, zero)
+        sum = com.microsoft.QLinearAdd(q, s, zero, q, s, zero, s, zero)
+        both = com.microsoft.QLinearConcat<axis = 1>(s, zero, sum, s, zero, q, s, zero)
+        mean = com.microsoft.QLinearGlobalAveragePool<channels_last = 0>(both, s, zero, s, zero)
+        flat = Flatten(mean)
+        y = com.microsoft.QGemm<transB = 1>(flat, s, zero, w, s, zero, row, s, zero)
+    }"""
+    weights = {"w": np.zeros((10, 32), np.uint8), "row": np.zeros(10, np.int32)}
+    path = save(text, **weights, kernel=(16, 4, 1, 1), s=(), zero=np.array(3, np.uint8))
+    assert described(path) == [
+        "36,16,4,1 f32 ×1 activation shared_rhs out_width=6 pointwise",
+        "1,10,32,1 qasymm8 ×1 bias shared_rhs",
+    ]
+
+
 def test_quantised_weights_alone_leave_a_float_layer(save):
     text = "g (float[3, 8] x) => (y) { b = DequantizeLinear(w, s) y = MatMul(x, b) }"
     path = save(text, w=np.zeros((8, 4), np.int8), s=())

@@ -11,6 +11,7 @@ from onnx import GraphProto, NodeProto, TensorProto, inliner
 
 from gemm_tuner.inputs.models import operations
 from gemm_tuner.inputs.models.onnx_file import load_without_weights
+from gemm_tuner.inputs.models.onnx_runtime import standardise
 from gemm_tuner.inputs.models.onnx_shapes import Inference, Scope, Tensor, attributes, dim_names
 from gemm_tuner.inputs.models.operations import (
     Convolution,
@@ -53,11 +54,11 @@ class OnnxModel:
     def __init__(self, path: Path) -> None:
         model = load_without_weights(path)
         model = inliner.inline_local_functions(model) if model.functions else model
-        graph = model.graph
+        standardise(graph := model.graph)
         weights = {tensor.name for tensor in graph.initializer}
         inputs = [info for info in graph.input if info.name not in weights]
-        self.needed_dims = {d: None for i in inputs for d in dim_names(i) if isinstance(d, str)}
-        self.dims = self.needed_dims
+        names = (dim for info in inputs for dim in dim_names(info) if isinstance(dim, str))
+        self.dims = self.needed_dims = list(dict.fromkeys(names))
         self._inference = Inference(model)
 
     def operations(self, sizes: Mapping[str, int]) -> Iterator[Operation]:
@@ -97,7 +98,10 @@ class _Graph:
         weights = self._input(node, _INPUTS[node.op_type][0]) or Tensor()
         result = self._scope[node.output[0]]
         if source.sizes is None or weights.sizes is None or result.sizes is None:
-            return LeftOut(name, f"its sizes cannot be worked out past {result.blocker}")
+            blocker = source.blocker or weights.blocker or result.blocker or "the graph's inputs"
+            return LeftOut(name, f"its sizes cannot be worked out past {blocker}")
+        if result.constant:
+            return LeftOut(name, "it multiplies constants, which a converter does once")
         traits = {"name": name, **self._numbers(node, source, weights)}
         is_convolution = "Conv" in node.op_type
         channel_axis = 1 - len(result.sizes) if is_convolution else -1

@@ -25,7 +25,7 @@ _MAX_VALUE_ELEMENTS = MAX_VALUE_BYTES // 8
 _MAX_EVALUATED_ELEMENTS = 64  # graphs compute their shapes in tensors smaller than this
 # Ends of the names of ONNX Runtime's own operators, which ONNX has no rules for, whose result is
 # like their first input.
-_KEEP_SHAPE = ("Gelu", "LayerNormalization", "LeakyRelu", "Sigmoid", "Softmax", "RotaryEmbedding")
+_KEEP_SHAPE = ("Gelu", "LayerNormalization", "RotaryEmbedding")
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ class Inference:
         given = {name: tensor for name, tensor in zip(node.input, inputs, strict=True) if tensor}
         values = {name: t.value for name, t in given.items() if t.value is not None}
         constant = all(t.constant for t in given.values()) and "Random" not in node.op_type
-        is_standard = onnx.defs.has(node.op_type, node.domain)
+        is_standard = onnx.defs.has(node.op_type, self._opsets[node.domain], node.domain)
         if not is_standard and node.op_type.endswith(_KEEP_SHAPE) and inputs[0]:
             return [Tensor(inputs[0].element, inputs[0].shape, constant)]
         outputs = [Tensor(constant=constant)] * len(node.output)
