@@ -23,11 +23,24 @@ def command(
             help="Measure the gain against this file, unless ACL's defaults were timed.",
         ),
     ] = None,
+    model: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="MODEL.json", help="Draw this model's trees. [default: the folder's own]"
+        ),
+    ] = None,
     target: TargetOption = None,
     acl_version: AclVersionOption = None,
 ) -> None:
     """Draw a run as one HTML file that works offline."""
     from gemm_tuner.report.page import report
 
-    path = report(sources, output, baseline=baseline, target=target, acl_version=acl_version)
+    path = report(
+        sources,
+        output,
+        models=model or (),
+        baseline=baseline,
+        target=target,
+        acl_version=acl_version,
+    )
     log.info("Wrote %s", path)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from gemm_tuner.acl.query import chosen_configs
 from gemm_tuner.acl.targets import resolve_target
-from gemm_tuner.heuristic.baseline import _old_rows as file_rows
+from gemm_tuner.heuristic.baseline import file_rows
 from gemm_tuner.heuristic.evidence import Evidence, evidence_of
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.measurement import Status

@@ -25,8 +25,11 @@ MIN_RANKED = 3  # two configs always correlate by +1 or -1
 def compare_sources(a: Results, b: Results, tolerance: float) -> Comparison:
     rows_a, rows_b = _rows(a, "A"), _rows(b, "B")
     pairs = _side_by_side(rows_a, rows_b, [*LAYER_COLUMNS, "config"], "inner")
-    shapes = _side_by_side(_fastest(rows_a), _fastest(rows_b), LAYER_COLUMNS, "outer")
+    shapes = _side_by_side(rows_a[rows_a["best"]], rows_b[rows_b["best"]], LAYER_COLUMNS, "outer")
+    shapes["failed_b"] = shapes["layer_b"].notna() & shapes["time_us_b"].isna()
     shapes = with_changes(shapes, tolerance)
+    for side in "ab":
+        shapes.loc[shapes[f"time_us_{side}"].isna(), f"config_{side}"] = None
     if (shapes["change"] == Change.UNKNOWN).all():
         allowed = "a shape and data type that both have timed"
         raise InputError(expected("A and B", allowed, "none"))
@@ -53,7 +56,9 @@ def compare_sources(a: Results, b: Results, tolerance: float) -> Comparison:
         tolerance,
         {name: geometric_mean(slowdowns) - 1 for name, slowdowns in lost.items()},
         float(correlations.median()),
-        changed[[*LAYER_COLUMNS, "config", *TIME_COLUMNS, "reason_b"]].reset_index(drop=True),
+        changed[[*LAYER_COLUMNS, "config", *TIME_COLUMNS, "best_a", "reason_b"]].reset_index(
+            drop=True
+        ),
     )
 
 
@@ -66,8 +71,10 @@ def _rows(results: Results, side: str) -> pd.DataFrame:
     peers = rows.groupby(["layer", "screening"])["noise"].transform("median")
     # A layer on which nothing that ACL obeys ran, as in a native sweep, is judged by the rest.
     has_obeyed = rows.groupby("layer")["obeyed"].transform("any")
+    contends = rows["obeyed"] | ~has_obeyed
+    best = rows["time_us"][contends].fillna(np.inf).groupby(rows["layer"]).idxmin()
     return rows.assign(
-        noise=np.maximum(rows["noise"], peers), contends=rows["obeyed"] | ~has_obeyed
+        noise=np.maximum(rows["noise"], peers), contends=contends, best=rows.index.isin(best)
     )
 
 
@@ -86,13 +93,6 @@ def _side_by_side(
     a: pd.DataFrame, b: pd.DataFrame, keys: list[str], how: Literal["inner", "outer"]
 ) -> pd.DataFrame:
     return a.merge(b, how, on=keys, suffixes=("_a", "_b"))
-
-
-def _fastest(rows: pd.DataFrame) -> pd.DataFrame:
-    """Each layer's best row. Where nothing ran, it has no config, and counts as failed."""
-    best = rows[rows["contends"]].sort_values("time_us", kind="stable").drop_duplicates("layer")
-    failed = best["time_us"].isna()
-    return best.assign(failed=failed, config=best["config"].mask(failed))
 
 
 def _slowdowns(timed: pd.DataFrame, rows_b: pd.DataFrame) -> "pd.Series[float]":

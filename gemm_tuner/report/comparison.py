@@ -53,15 +53,19 @@ class Comparison:
         """Why a CI job should fail; empty if it should pass."""
         fail_on = FailOn(fail_on)
         found = {
-            "B fails on {} shapes that A runs": _count(self.shapes, Change.FAILED),
-            "B fails {} experiments that A runs": _count(self.experiments, Change.FAILED),
+            "shapes that fail only in B": _count(self.shapes, Change.FAILED),
+            "experiments that fail only in B": _count(self.experiments, Change.FAILED),
         }
         if fail_on is not FailOn.CHOICE:
-            found["B is slower on {} shapes"] = _count(self.shapes, Change.SLOWER)
+            found["shapes that are slower in B"] = _count(self.shapes, Change.SLOWER)
+        if fail_on is FailOn.SLOWER and len(self.experiments):
+            # Another config may be as fast as ever, but A's tuning file still runs this one.
+            chosen = self.experiments[self.experiments["best_a"]]
+            found["A's best configs that are slower in B"] = _count(chosen, Change.SLOWER)
         if fail_on is FailOn.CHANGE:
-            found["B is faster on {} shapes"] = _count(self.shapes, Change.FASTER)
-            found["{} experiments changed"] = len(self.experiments)
-        reasons = [text.format(count) for text, count in found.items() if count]
+            found["shapes that are faster in B"] = _count(self.shapes, Change.FASTER)
+            found["experiments that changed"] = len(self.experiments)
+        reasons = [f"{text}: {count:,}" for text, count in found.items() if count]
         if fail_on is FailOn.CHOICE:
             lost = self.time_lost.get("B", self.time_lost.get(ACROSS))
             if lost is None:

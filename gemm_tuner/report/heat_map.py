@@ -58,7 +58,7 @@ def _heat_map(data_type: str, frame: pd.DataFrame) -> HeatMap:
     kept = kept.head(MAX_COLUMNS).sort_values(["strategy", "typical"], kind="stable")
     work = shapes[SHAPE_COLUMNS].astype(float).prod(axis=1)
     shapes = shapes.loc[work.sort_values(ascending=False, kind="stable").index]
-    shown = cells[np.ix_(shapes.index, kept.index)]
+    shown = cells[shapes.index][:, kept.index]
     return HeatMap(
         data_type,
         [shape_name(sizes, variant) for *sizes, variant in shapes.itertuples(index=False)],

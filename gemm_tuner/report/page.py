@@ -1,17 +1,19 @@
 """Writes a run as one HTML file that needs no network."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gemm_tuner.acl.targets import parse_target
 from gemm_tuner.files import replace_file, require_writable
-from gemm_tuner.heuristic.baseline import gains
+from gemm_tuner.heuristic.baseline import Gains, gains
 from gemm_tuner.heuristic.model import Model, load_model
 from gemm_tuner.heuristic.train import train
 from gemm_tuner.problem.acl_version import AclVersion
 from gemm_tuner.problem.errors import InputError, expected
+from gemm_tuner.problem.experiment import CONFIG_FIELDS
 from gemm_tuner.report import formats
 from gemm_tuner.report.heat_map import LEVELS
 from gemm_tuner.report.loading import loading
@@ -20,6 +22,8 @@ from gemm_tuner.report.timeline import Timeline
 from gemm_tuner.results.kind import Kind
 from gemm_tuner.results.sources import Sources, load_observations, load_results
 from gemm_tuner.results.table import Results
+
+MODEL_FILE = "model.json"
 
 
 def report(
@@ -33,7 +37,7 @@ def report(
 ) -> Path:
     """One section for each kind of GPU, driver and runner. Returns the path.
 
-    A section draws the trees of its own model among `models`, else trees fitted for the purpose.
+    A section draws the trees of its own model among `models` or in its folder, else a quick fit.
     `baseline` is an old .mlgo file, which counts where ACL's defaults were not measured.
     """
     path = Path(path)
@@ -50,22 +54,31 @@ def report(
         tables, recorded = load_results(paths), load_observations(paths)
     require_writable(path.parent)
 
+    known += _saved_models(paths)
     sections = []
     for results in tables:
-        device = results.setup.device
+        device, kind = results.setup.device, Kind.of(results.setup, results.timing)
         timeline = Timeline([each for each in recorded if each.setup.device == device])
         gain = gains(results, baseline, target=target, acl_version=acl_version)
-        how_to_load = loading(paths, device, target, acl_version)
-        model = _model_of(results, known) if len(gain.layers) else None
-        sections.append(section(results, gain, model, timeline, how_to_load))
+        given = next((each for each in known if Kind.of(each.setup, each.timing) == kind), None)
+        model = given or _quick_model(results, gain)
+        how_to_load = loading(paths, model, target, acl_version)
+        sections.append(section(results, gain, model, timeline, how_to_load, quick=not given))
     replace_file(path, _render(sections))
     return path
 
 
-def _model_of(results: Results, known: list[Model]) -> Model:
-    kind = Kind.of(results.setup, results.timing)
-    own = (model for model in known if Kind.of(model.setup, model.timing) == kind)
-    return next(own, None) or train(results, evaluate=False, quick=True).model
+def _saved_models(paths: list[Path]) -> Iterator[Model]:
+    """What `tune` left in its folders. The journal is the truth, so the page can do without."""
+    for path in paths:
+        with suppress(InputError):
+            yield load_model(path / MODEL_FILE)
+
+
+def _quick_model(results: Results, gain: Gains) -> Model:
+    if gain.layers.empty:
+        return Model(results.setup, results.timing, {})
+    return train(results, evaluate=False, quick=True).model
 
 
 def _render(sections: list[Section]) -> str:
@@ -77,4 +90,5 @@ def _render(sections: list[Section]) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(duration=formats.duration, counted=formats.counted)
-    return environment.get_template("page.html").render(sections=sections, levels=LEVELS)
+    page = environment.get_template("page.html")
+    return page.render(sections=sections, levels=LEVELS, config_fields=CONFIG_FIELDS)

@@ -36,6 +36,7 @@ class Section:
     charts: dict[str, Chart | None]
     heat_maps: list[HeatMap]
     trees: list[TreeView]
+    quick_trees: bool  # fitted for the page alone
     failures: list[Failure]
 
     @property
@@ -48,7 +49,13 @@ class Section:
 
 
 def section(
-    results: Results, gains: Gains, model: Model | None, timeline: Timeline, loading: Loading
+    results: Results,
+    gains: Gains,
+    model: Model,
+    timeline: Timeline,
+    loading: Loading,
+    *,
+    quick: bool,
 ) -> Section:
     frame = results.frame
     baseline = gains.layers[["baseline_config", "baseline_us", "speedup", "beyond_noise"]]
@@ -74,6 +81,7 @@ def section(
         spent_s=timeline.spent_s,
         charts=charts,
         heat_maps=heat_maps(frame),
-        trees=tree_views(model) if model else [],
+        trees=tree_views(model),
+        quick_trees=quick,
         failures=failures(frame),
     )

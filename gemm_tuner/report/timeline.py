@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from gemm_tuner.acl.operators import obeys
 from gemm_tuner.problem.measurement import Purpose
 from gemm_tuner.report.chart import Axis, Chart, Series
+from gemm_tuner.report.comparison import LAYER_COLUMNS
 from gemm_tuner.report.formats import counted, duration
 from gemm_tuner.results.evidence import has_times
 from gemm_tuner.results.sources import Recorded
-from gemm_tuner.report.comparison import LAYER_COLUMNS
 from gemm_tuner.results.table import experiments_of
 
 LONGEST_GAP_S = 300  # a longer silence is a pause between runs, and is left out

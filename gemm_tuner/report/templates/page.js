@@ -75,7 +75,7 @@ function tree(box) {
   const { nodes, open } = JSON.parse(box.querySelector("script").textContent);
   const element = (tag, textContent, className = "") =>
     Object.assign(document.createElement(tag), { textContent, className });
-  const layers = (count) => element("small", count ? ` ${count} shape${count > 1 ? "s" : ""}` : "");
+  const layers = (count) => element("small", count ? `(${count})` : "");
 
   function side(condition, id) {
     const node = nodes[id];

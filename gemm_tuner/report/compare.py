@@ -1,0 +1,41 @@
+"""Sets two sources, or two .mlgo files, side by side."""
+
+from pathlib import Path
+
+from gemm_tuner.problem.errors import InputError, expected
+from gemm_tuner.report.choices import DEFAULT_TOLERANCE
+from gemm_tuner.report.compare_files import compare_files
+from gemm_tuner.report.compare_sources import compare_sources
+from gemm_tuner.report.comparison import Comparison
+from gemm_tuner.results.sources import Sources, load_one
+from gemm_tuner.results.table import Results
+
+
+def compare(
+    a: Results | Sources,
+    b: Results | Sources,
+    *,
+    on: Results | Sources | None = None,
+    tolerance: float = DEFAULT_TOLERANCE,
+    target: str | None = None,
+    acl_version: str | None = None,
+) -> Comparison:
+    """How B differs from A: two sources, or two .mlgo files judged by the times in `on`.
+
+    A change must exceed both the noise and `tolerance`, which is a share: 0.03 is 3%.
+    """
+    if not 0 <= tolerance <= 10:
+        raise InputError(expected("tolerance", "0% to 1000%", f"{100 * tolerance:g}%"))
+    files = [Path(each) for each in (a, b) if isinstance(each, str | Path)]
+    if on is None:
+        if mlgo := [path for path in files if path.suffix.lower() == ".mlgo"]:
+            allowed = "a source, or two .mlgo files and --on SOURCE, whose times judge them"
+            raise InputError(expected(str(mlgo[0]), allowed, "no --on"))
+        return compare_sources(_loaded(a), _loaded(b), tolerance)
+    if len(files) != 2:
+        raise InputError(expected("A and B, with `on`", "two .mlgo files", "sources"))
+    return compare_files(files[0], files[1], _loaded(on), tolerance, target, acl_version)
+
+
+def _loaded(source: Results | Sources) -> Results:
+    return source if isinstance(source, Results) else load_one(source)
