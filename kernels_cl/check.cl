@@ -20,7 +20,7 @@ kernel void KERNEL(PATTERN_ARGUMENTS, volatile global uint *verdict, uint ticket
     if (batch != 0) return;
 
     // As many guard bytes follow the output as precede it.
-    const uint guard_bytes = START(layout), output_bytes = size.s2 * BATCH_STRIDE(layout);
+    const uint guard_bytes = matrix_start, output_bytes = size.s2 * matrix_batch_stride;
     const uint width = get_global_size(0), height = get_global_size(1);
     for (uint i = y * width + x; i < 2 * guard_bytes; i += width * height) {
         global uchar *guard = matrix + (i < guard_bytes ? i : i + output_bytes);

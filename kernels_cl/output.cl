@@ -27,10 +27,10 @@ INLINE VECTOR(SUM, N0) load_columns(global uchar *row, place_t place)
     return values.all;
 }
 
-INLINE void store_tile(private outputs_t *tile, global uchar *dst, uint4 layout, place_t place)
+INLINE void store_tile(private outputs_t *tile, MATRIX(dst), place_t place)
 {
-    global uchar *first = dst + ROW_OFFSET(layout, place.row, place.batch) + place.column * sizeof(OUT);
-#define ROW(i) ((global OUT *)(first + (i) * ROW_STRIDE(layout)))
+    global uchar *first = ADDRESS(dst, place.column * sizeof(OUT), place.row, place.batch);
+#define ROW(i) ((global OUT *)(first + (i) * dst_row_stride))
     if (!place.is_narrow && !place.is_short) {
         EACH(i, M0, STORE(OUT, N0, tile[i].all, ROW(i)));
     } else if (!place.is_narrow) {
@@ -48,10 +48,10 @@ typedef VECTOR(int, N0) ints_t;
 // `stage` holds the LHS offset, the RHS offset, K times both, the multiplier, the shift, the
 // output's zero point and the two bounds. `sums_layout` holds the batch strides, in bytes, of the
 // column sums and the row sums.
-#define OUTPUT_ARGUMENTS global uchar *dst, uint4 dst_layout, global uchar *bias, \
+#define OUTPUT_ARGUMENTS MATRIX(dst), global uchar *bias, \
     global uchar *column_sums, global uchar *row_sums, uint2 sums_layout, int8 stage
 #define FINISH(tile, place) \
-    finish(tile, place, dst, dst_layout, bias, column_sums, row_sums, sums_layout, stage)
+    finish(tile, place, PASS(dst), bias, column_sums, row_sums, sums_layout, stage)
 
 INLINE ints_t rescale(ints_t x, int multiplier, int shift)
 {
@@ -78,30 +78,30 @@ INLINE void finish(private sums_t *tile, place_t place, OUTPUT_ARGUMENTS)
         const ints_t shifted = rescale(x, stage.s3, stage.s4) + stage.s5;
         outputs[i].all = CONVERT(OUT, N0)(clamp(shifted, stage.s6, stage.s7));
     });
-    store_tile(outputs, dst, dst_layout, place);
+    store_tile(outputs, PASS(dst), place);
 }
 
 #else
 
 // `scales` holds alpha and beta, which count only with ADD_MATRIX.
 #define OUTPUT_ARGUMENTS \
-    global uchar *dst, uint4 dst_layout, global uchar *addend, uint4 addend_layout, float2 scales
-#define FINISH(tile, place) finish(tile, place, dst, dst_layout, addend, addend_layout, scales)
+    MATRIX(dst), MATRIX(addend), float2 scales
+#define FINISH(tile, place) finish(tile, place, PASS(dst), PASS(addend), scales)
 
 INLINE void finish(private sums_t *tile, place_t place, OUTPUT_ARGUMENTS)
 {
 #if ADDEND == ADD_ROW
-    const VECTOR(SUM, N0) bias = load_columns(addend + START(addend_layout), place);
+    const VECTOR(SUM, N0) bias = load_columns(addend + addend_start, place);
     EACH(i, M0, tile[i].all += bias);
 #elif ADDEND == ADD_MATRIX
     EACH(i, M0, if (HAS_ROW(place, i)) {
-        global uchar *row = addend + ROW_OFFSET(addend_layout, place.row + i, place.batch);
+        global uchar *row = ADDRESS(addend, 0, place.row + i, place.batch);
         tile[i].all = (SUM)scales.s0 * tile[i].all + (SUM)scales.s1 * load_columns(row, place);
     });
 #endif
     outputs_t outputs[M0];
     EACH(i, M0, outputs[i].all = RELU ? max(tile[i].all, (VECTOR(SUM, N0))0) : tile[i].all);
-    store_tile(outputs, dst, dst_layout, place);
+    store_tile(outputs, PASS(dst), place);
 }
 
 #endif

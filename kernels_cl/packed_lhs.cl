@@ -12,4 +12,4 @@
 #define LHS_BLOCK_STEP (M0 * K0 * V0)
 
 #define LHS_START(y, batch) \
-    (ROW_OFFSET(lhs_layout, (y) / V0, batch) + (y) % V0 * LHS_SLOT_STEP * sizeof(T))
+    ((global T *)ADDRESS(lhs, (y) % V0 * LHS_SLOT_STEP * sizeof(T), (y) / V0, batch))

@@ -18,7 +18,7 @@
 #define RHS_SOURCE read_only image2d_t
 typedef int2 position_t;
 #define RHS_START(x, batch) \
-    (int2)((uint)(x) % H0 * (RHS_SLOT_STEP / 4), (uint)(x) / H0 + (uint)(batch) * BATCH_STRIDE(rhs_layout))
+    (int2)((uint)(x) % H0 * (RHS_SLOT_STEP / 4), (uint)(x) / H0 + (uint)(batch) * rhs_batch_stride)
 #define RHS_ADVANCE(position, elements) ((position).x += (elements) / 4)
 
 INLINE VECTOR(T, RHS_LANES) load_rhs(RHS_SOURCE rhs, position_t position, uint elements)
@@ -32,14 +32,23 @@ INLINE VECTOR(T, RHS_LANES) load_rhs(RHS_SOURCE rhs, position_t position, uint e
 #else
 
 #define RHS_SOURCE global uchar *
-typedef RHS_OFFSET position_t;
-#define RHS_START(x, batch) \
-    (ROW_OFFSET(rhs_layout, (x) / H0, batch) + (x) % H0 * RHS_SLOT_STEP * sizeof(T))
 #define RHS_ADVANCE(position, elements) ((position) += (elements) * sizeof(T))
+#define RHS_SLOT(x) ((x) % H0 * RHS_SLOT_STEP * sizeof(T))
+
+// As in ACL, one kernel walks a pointer and the other a 32-bit offset.
+#if WALKS_POINTER
+typedef global uchar *position_t;
+#define RHS_START(x, batch) ADDRESS(rhs, RHS_SLOT(x), (x) / H0, batch)
+#define RHS_ADDRESS(position) (position)
+#else
+typedef uint position_t;
+#define RHS_START(x, batch) OFFSET(rhs, RHS_SLOT(x), (x) / H0, batch)
+#define RHS_ADDRESS(position) (rhs + (position))
+#endif
 
 INLINE VECTOR(T, RHS_LANES) load_rhs(RHS_SOURCE rhs, position_t position, uint elements)
 {
-    return LOAD(T, RHS_LANES, rhs + position + elements * sizeof(T));
+    return LOAD(T, RHS_LANES, RHS_ADDRESS(position) + elements * sizeof(T));
 }
 
 #endif

@@ -2,10 +2,10 @@
 // `size` and `period` are (columns, rows, batches); `period.s3` is where the pattern starts.
 // T is an unsigned integer as wide as the element.
 
-#define PATTERN_ARGUMENTS global uchar *matrix, uint4 layout, uint4 size, global uchar *patterns, uint4 period
+#define PATTERN_ARGUMENTS MATRIX(matrix), uint4 size, global uchar *patterns, uint4 period
 #define IS_INSIDE (get_global_id(0) < size.s0 && get_global_id(1) < size.s1)
 #define ELEMENT \
-    ((global T *)(matrix + ROW_OFFSET(layout, get_global_id(1), get_global_id(2))))[get_global_id(0)]
+    ((global T *)ADDRESS(matrix, 0, get_global_id(1), get_global_id(2)))[get_global_id(0)]
 
 INLINE T pattern_value(global uchar *patterns, uint4 period)
 {

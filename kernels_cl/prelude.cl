@@ -45,11 +45,15 @@
 #define STORE_(type, lanes, value, address) vstore##lanes(value, 0, (global type *)(address))
 #define STORE(type, lanes, value, address) STORE_(type, lanes, value, address)
 
-// A matrix is a buffer and a uint4: where it starts and its strides, in bytes, then for a
+// A matrix is a buffer and four numbers: where it starts and its strides, in bytes, then for a
 // reshaped matrix the blocks in a row. A batch stride of 0 shares one matrix among all batches.
-#define START(layout) (layout).s0
-#define ROW_STRIDE(layout) (layout).s1
-#define BATCH_STRIDE(layout) (layout).s2
-#define BLOCKS_PER_ROW(layout) (layout).s3
-#define ROW_OFFSET(layout, row, batch) \
-    ((size_t)START(layout) + (row) * ROW_STRIDE(layout) + (batch) * BATCH_STRIDE(layout))
+// They are separate arguments, as in ACL, because NVIDIA's compiler treats a vector differently.
+#define LAYOUT(name) \
+    uint name##_start, uint name##_row_stride, uint name##_batch_stride, uint name##_blocks_per_row
+#define MATRIX(name) global uchar *name, LAYOUT(name)
+#define PASS(name) name, name##_start, name##_row_stride, name##_batch_stride, name##_blocks_per_row
+#define OFFSET(name, bytes, row, batch) \
+    (name##_start + (uint)(bytes) + (row) * name##_row_stride + (batch) * name##_batch_stride)
+#define ADDRESS(name, bytes, row, batch) \
+    (name + name##_start + (bytes) + (row) * name##_row_stride + (batch) * name##_batch_stride)
+#define SIZES int m_given, int n_given, int k_given

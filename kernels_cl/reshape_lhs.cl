@@ -1,17 +1,16 @@
 // Moves one M0 x K0 block of the LHS to its place in the reshaped LHS. ACL runs this every time.
 // needs: packed_lhs.cl
 
-kernel void KERNEL(global uchar *plain, uint4 plain_layout, global uchar *lhs, uint4 lhs_layout,
-                   int4 size)
+kernel void KERNEL(MATRIX(plain), MATRIX(lhs), SIZES)
 {
     const uint x = get_global_id(0), y = get_global_id(1), batch = get_global_id(2);
     const bool is_short = M_LEFTOVER != 0 && (y + 1) * M0 >= (uint)M;
     const bool is_narrow = K_LEFTOVER != 0 && (x + 1) * K0 >= (uint)K;
-    global uchar *first = plain + ROW_OFFSET(plain_layout, y * M0, batch) + x * K0 * sizeof(T);
+    global uchar *first = plain + OFFSET(plain, 0, y * M0, batch) + x * K0 * sizeof(T);
 
     // As in ACL, the last vector comes first.
     LANES(T, K0) rows[M0];
-#define ROW ((global T *)(first + (M0 - 1 - back) * ROW_STRIDE(plain_layout)))
+#define ROW ((global T *)(first + (M0 - 1 - back) * plain_row_stride))
 #define HAS_ROW (!is_short || M0 - 1 - back < M_LEFTOVER)
     EACH(i, M0, rows[i].all = 0);
     if (!is_short && !is_narrow) {
@@ -23,7 +22,7 @@ kernel void KERNEL(global uchar *plain, uint4 plain_layout, global uchar *lhs, u
             EACH(k, K0, if (k + 1 < K0 && k < K_LEFTOVER) rows[M0 - 1 - back].lane[k] = ROW[k]));
     }
 
-    global T *block = (global T *)(lhs + LHS_START(y, batch)) + x * LHS_BLOCK_STEP;
+    global T *block = LHS_START(y, batch) + x * LHS_BLOCK_STEP;
 #if TRANSPOSE_RHS
     EACH(back, M0, STORE(T, K0, rows[M0 - 1 - back].all, block + (M0 - 1 - back) * LHS_VECTOR_STEP));
 #else

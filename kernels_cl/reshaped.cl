@@ -1,13 +1,12 @@
 // Both matrices reshaped. They are padded with zeros along K, so no step is partial.
 // needs: tile.cl output.cl packed_lhs.cl packed_rhs.cl
 
-kernel void KERNEL(global uchar *lhs, uint4 lhs_layout, RHS_SOURCE rhs, uint4 rhs_layout,
-                   int4 size, OUTPUT_ARGUMENTS)
+kernel void KERNEL(MATRIX(lhs), RHS_SOURCE rhs, LAYOUT(rhs), SIZES, OUTPUT_ARGUMENTS)
 {
     const INDEX x = get_global_id(0), y = get_global_id(1), batch = get_global_id(2);
     if (x * N0 >= N || y * M0 >= M) return;
 
-    global T *block = (global T *)(lhs + LHS_START(y, batch));
+    global T *block = LHS_START(y, batch);
     position_t position = RHS_START(x, batch);
     sums_t tile[M0];
     CLEAR(tile);

@@ -14,13 +14,12 @@
 })
 #endif
 
-kernel void KERNEL(global uchar *lhs, uint4 lhs_layout, RHS_SOURCE rhs, uint4 rhs_layout,
-                   int4 size, OUTPUT_ARGUMENTS)
+kernel void KERNEL(MATRIX(lhs), RHS_SOURCE rhs, LAYOUT(rhs), SIZES, OUTPUT_ARGUMENTS)
 {
     const INDEX x = get_global_id(0), y = get_global_id(1), batch = get_global_id(2);
     if (x * N0 >= N || y * M0 >= M) return;
 
-    uint lhs_offset = ROW_OFFSET(lhs_layout, SHIFTED_ROW(y), batch);
+    uint lhs_offset = OFFSET(lhs, 0, SHIFTED_ROW(y), batch);
     position_t position = RHS_START(x, batch);
     sums_t tile[M0];
     CLEAR(tile);

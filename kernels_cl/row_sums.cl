@@ -7,10 +7,10 @@
 #define VECTORS_PER_STEP 1
 #endif
 
-kernel void KERNEL(global uchar *lhs, uint4 lhs_layout, global SUM *row_sums, int4 size)
+kernel void KERNEL(MATRIX(lhs), global SUM *row_sums, SIZES)
 {
     const uint row = get_global_id(0), batch = get_global_id(1);
-    global T *elements = (global T *)(lhs + ROW_OFFSET(lhs_layout, row, batch));
+    global T *elements = (global T *)ADDRESS(lhs, 0, row, batch);
     along_k_t ones = {(VECTOR(T, K0))1};
 
     SUM sum = 0;

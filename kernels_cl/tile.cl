@@ -50,4 +50,4 @@ INLINE SUM add_products(SUM sum, private along_k_t *a, private along_k_t *b)
     MULTIPLY_ADD((VECTOR(SUM, N0))((SUM)(scalar)), CONVERT(SUM, N0)(b), tile[i].all))
 
 // `lanes` elements in row i of the plain LHS.
-#define LOAD_LHS(lanes, i) LOAD(T, lanes, lhs + lhs_offset + (i) * ROW_STRIDE(lhs_layout))
+#define LOAD_LHS(lanes, i) LOAD(T, lanes, lhs + lhs_offset + (i) * lhs_row_stride)

@@ -10,7 +10,7 @@ GUARD_BYTES = 1024  # before and after the output, and a multiple of any device'
 
 
 class Layout(NamedTuple):
-    """The kernels' uint4, in bytes. A batch stride of 0 shares one matrix among all batches."""
+    """As the kernels take it, in bytes. A batch stride of 0 shares one matrix among all batches."""
 
     start: int
     row_stride: int

@@ -41,8 +41,7 @@ class TunerMode(Choice):
 class Build(StrEnum):
     """How much a kernel knows when it is compiled."""
 
-    SHARED = "shared"  # block sizes and flags: one build serves every h0 and v0
-    CONFIG = "config"  # h0 and v0 too
+    GENERIC = "generic"  # block sizes and flags, and h0 or v0 where they interleave
     EXACT = "exact"  # all that ACL's build knows, such as the edge remainders
 
 
@@ -58,7 +57,7 @@ class Request(Struct, frozen=True, omit_defaults=True, gc=False):
     experiment: Experiment
     purpose: Purpose = Purpose.FULL
     timing: Timing = Timing()
-    build: Build = Build.CONFIG
+    build: Build = Build.GENERIC
     # Skips the search: every iteration is a sample, at these sizes. A kernel that is not named,
     # or whose size does not fit, gets its untuned size.
     pinned: tuple[tuple[Role, Size3], ...] | None = None
@@ -98,7 +97,7 @@ class Observation(Struct, frozen=True, omit_defaults=True, gc=False):
     purpose: Purpose = Purpose.FULL
     launches: tuple[Launch, ...] = ()
     reason: str = ""
-    build: Build = Build.CONFIG
+    build: Build = Build.GENERIC
     checked: bool = True  # the output was compared with a reference
     caveat: str = ""  # why ACL's operator would take another time; such rows are not exported
     device_us: float = 0.0  # all timed launches that this request ran, the search included

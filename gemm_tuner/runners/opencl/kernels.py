@@ -14,14 +14,14 @@ Defines = dict[str, int | str]
 ADD_NOTHING, ADD_ROW, ADD_MATRIX = range(3)  # output.cl's ADDEND
 _DOT_CODES = {ARM_DOT: 1, ARM_DOT_ACCUMULATE: 2, KHR_DOT: 3}  # tile.cl's DOT
 _RUN_TIME_SIZES: Defines = {
-    "M": "size.s0",
-    "N": "size.s1",
-    "K": "size.s2",
+    "M": "m_given",
+    "N": "n_given",
+    "K": "k_given",
     "M_LEFTOVER": "((uint)M % M0)",
     "N_LEFTOVER": "((uint)N % N0)",
     "K_LEFTOVER": "((uint)K % K0)",
-    "V0": "BLOCKS_PER_ROW(lhs_layout)",
-    "H0": "BLOCKS_PER_ROW(rhs_layout)",
+    "V0": "lhs_blocks_per_row",
+    "H0": "rhs_blocks_per_row",
 }
 
 
@@ -66,12 +66,15 @@ class KernelChooser:
     def timed(self, experiment: Experiment, build: Build) -> dict[Role, KernelSpec]:
         """The experiment's kernels, in launch order."""
         config = experiment.config
+        # Interleaving puts h0 or v0 into the address of every load. As arguments they would cost
+        # registers that ACL's kernel does not spend, and on an H100 a fifth more time.
         constants: Defines = {}
-        if build is not Build.SHARED and config.h0:
-            constants["H0"] = config.h0
-        if build is not Build.SHARED and config.v0:
+        is_exact = build is Build.EXACT
+        if config.strategy is not Strategy.NATIVE and (config.interleave_rhs or is_exact):
+            constants["H0"] = packed_rhs(experiment).blocks_per_row
+        if config.strategy is Strategy.RESHAPED and (config.interleave_lhs or is_exact):
             constants["V0"] = config.v0
-        if build is Build.EXACT:
+        if is_exact:
             constants |= _exact_constants(experiment)
         blocks = config._replace(m0=tile_rows(experiment), v0=0, h0=0)
         kinds = experiment.data_type, experiment.variant, roles(experiment)
@@ -136,7 +139,7 @@ class KernelChooser:
             "READ_IMAGE": "read_imageh" if data_type is DataType.F16 else "read_imagef",
             # As in ACL. These widths change the registers in use, and so the compiled loop.
             "INDEX": "size_t" if config.transpose_rhs and not rhs_only else "uint",
-            "RHS_OFFSET": "uint" if rhs_only else "size_t",
+            "WALKS_POINTER": int(not rhs_only),
             "TRANSPOSE_IN_REGISTERS": int(not is_float and not is_midgard(self._device)),
             "DOT": 0 if is_float else self._dot(KHR_DOT if rhs_only else ARM_DOT_ACCUMULATE),
             "OUT": "SUM",
@@ -162,8 +165,6 @@ def _exact_constants(experiment: Experiment) -> Defines:
     """What ACL's own build knows of the shape."""
     (m, n, k, _), config = launch_shape(experiment), experiment.config
     constants: Defines = {"M_LEFTOVER": m % tile_rows(experiment), "N_LEFTOVER": n % config.n0}
-    if config.strategy is not Strategy.NATIVE:
-        constants["H0"] = packed_rhs(experiment).blocks_per_row
     if config.strategy is Strategy.RESHAPED:
         constants["K_LEFTOVER"] = k % config.k0
     if not experiment.data_type.is_float:

@@ -15,11 +15,17 @@ from gemm_tuner.runners.opencl.cache import BuildCache
 from gemm_tuner.runners.opencl.platforms import build_options
 from gemm_tuner.runners.opencl.source import KernelSpec, function_name, program_source
 
-Argument = cl.MemoryObjectHolder | bytes | None  # values travel as packed bytes
+Argument = cl.MemoryObjectHolder | int | bytes | None  # an int is a uint; others come packed
 _REGISTERS = re.compile(r"entry function '(\w+)'.*?Used (\d+) registers", re.DOTALL)
 _LOG_CHARACTERS = 2000
 # NVIDIA's resident threads on one compute unit, by compute capability, where it is not 2048.
 _NVIDIA_THREADS = {(7, 5): 1024, (8, 6): 1536, (8, 7): 1536, (8, 9): 1536, (12, 0): 1536}
+
+
+def _value_type(argument: Argument) -> np.dtype[np.generic] | None:
+    if isinstance(argument, bytes):
+        return np.dtype(f"V{len(argument)}")
+    return np.dtype(np.uint32) if isinstance(argument, int) else None
 
 
 class BuildFailed(Exception):
@@ -39,8 +45,7 @@ class Kernel:
 
     def bind(self, arguments: Sequence[Argument]) -> None:
         if not self._knows_types:  # or PyOpenCL would guess each type on every call
-            types = [np.dtype(f"V{len(a)}") if isinstance(a, bytes) else None for a in arguments]
-            self.handle.set_scalar_arg_dtypes(types)
+            self.handle.set_scalar_arg_dtypes([_value_type(argument) for argument in arguments])
             self._knows_types = True
         self.handle.set_args(*arguments)
 

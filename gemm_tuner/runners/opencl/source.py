@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 _NEEDS = re.compile(r"^// needs: (.*)$", re.MULTILINE)
 _MACROS = re.compile(r"^#define (\w+)", re.MULTILINE)
-_DECLARATIONS = re.compile(r"^(?:INLINE .*? ([a-z_0-9]+)\(|typedef .* (\w+);$)", re.MULTILINE)
+_DECLARATIONS = re.compile(r"^(?:INLINE .*? ([a-z_0-9]+)\(|typedef .*[ *](\w+);$)", re.MULTILINE)
 
 
 class KernelSpec(NamedTuple):

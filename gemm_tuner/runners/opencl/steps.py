@@ -21,8 +21,8 @@ from gemm_tuner.runners.opencl.programs import Argument, Kernel
 from gemm_tuner.runners.opencl.source import KernelSpec
 from gemm_tuner.runners.opencl.workspace import Workspace, uint4
 
-Matrix = tuple[Argument, bytes]  # a buffer or image, and its layout
-NO_ADDEND: tuple[Argument, ...] = (None, uint4(0, 0, 0, 0), pack("2f", 1, 1))
+Matrix = tuple[Argument, ...]  # a buffer or image, and its layout
+NO_ADDEND: tuple[Argument, ...] = (None, *Layout(0, 0, 0), pack("2f", 1, 1))
 
 
 class Step(NamedTuple):
@@ -56,7 +56,7 @@ class Steps:
         self._workspace = workspace
         self._buffers = workspace.buffers
         self._shape = launch_shape(experiment)
-        self._size = uint4(*self._shape)
+        self._size = self._shape[:3]
         self._element_bytes = experiment.data_type.size_bytes
         self._plain_rhs = dense(self._shape.k, self._shape.n, self._element_bytes)
         self._packing = rhs_packing(experiment, workspace.device)
@@ -81,7 +81,7 @@ class Steps:
                 (cdiv(n, n0), cdiv(k, k0), rhs_batches(experiment)),
                 *self._matrix("rhs", self._plain_rhs),
                 *self._matrix("packed_rhs", layout),
-                *(self._size, pack("2I", n0, k0), uint4(*steps)),
+                *(n, k, pack("2I", n0, k0), uint4(*steps)),
             )
         if experiment.config.strategy is Strategy.RESHAPED:
             workspace.clear("packed_lhs", lhs_packing(experiment).batch_stride * b)
@@ -92,24 +92,24 @@ class Steps:
         workspace.poison(experiment)
 
     def _matrix(self, name: str, layout: Layout) -> Matrix:
-        return self._buffers[name], uint4(*layout)
+        return self._buffers[name], *layout
 
     def _arguments(self, role: Role) -> tuple[Argument, ...]:
         experiment, (m, n, k, _) = self._experiment, self._shape
         strategy = experiment.config.strategy
         lhs = self._matrix("lhs", dense(m, k, self._element_bytes))
         if role is Role.ROW_SUMS:
-            return *lhs, self._buffers["row_sums"], self._size
+            return *lhs, self._buffers["row_sums"], *self._size
         if strategy is Strategy.RESHAPED:
             plain, lhs = lhs, self._matrix("packed_lhs", lhs_packing(experiment))
             if role is Role.RESHAPE_LHS:
-                return *plain, *lhs, self._size
+                return *plain, *lhs, *self._size
         elif strategy is Strategy.NATIVE and not experiment.data_type.is_float:
             raw = self._matrix("raw", dense(m, n, 4))
             if role is Role.OUTPUT_STAGE:
-                return *raw, self._size, *self._output()
-            return *lhs, *self._rhs(), self._size, *raw, *NO_ADDEND
-        return *lhs, *self._rhs(), self._size, *self._output()
+                return *raw, *self._size, *self._output()
+            return *lhs, *self._rhs(), *self._size, *raw, *NO_ADDEND
+        return *lhs, *self._rhs(), *self._size, *self._output()
 
     def _rhs(self) -> Matrix:
         buffer = self._buffers["packed_rhs" if self._packs_rhs else "rhs"]
@@ -119,7 +119,7 @@ class Steps:
             source, layout = rhs_image(buffer, self._experiment, layout)
         if self._experiment.variant.shared_rhs:
             layout = layout._replace(batch_stride=0)
-        return source, uint4(*layout)
+        return source, *layout
 
     def _output(self) -> tuple[Argument, ...]:
         experiment, buffers = self._experiment, self._buffers
