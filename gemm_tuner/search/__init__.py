@@ -1,1 +1,1 @@
-"""Choosing what to measure."""
+"""Chooses what to measure. Only `run` and `finals` drive a session; the rest sees plain data."""

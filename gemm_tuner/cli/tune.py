@@ -1,0 +1,91 @@
+"""`gemm-tuner tune`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gemm_tuner.cli import options
+from gemm_tuner.heuristic.cover import Cover
+from gemm_tuner.problem.measurement import TunerMode
+from gemm_tuner.runners.choice import Parallel
+from gemm_tuner.search.budget import Budget
+
+ConfigsOption = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "-c",
+        "--configs",
+        metavar="CONFIGS",
+        help="Candidate configs instead of the shipped ones. May be repeated.",
+    ),
+]
+BudgetOption = Annotated[
+    str | None,
+    typer.Option(
+        "--budget",
+        metavar="TIME|SHARE",
+        help="Such as 10m, or 5% of the experiments. [default: until more is unlikely to gain 1%]",
+    ),
+]
+SeedOption = Annotated[
+    int, typer.Option("--seed", metavar="N", min=0, help="For the search's random choices.")
+]
+
+
+def command(
+    shapes: options.ShapesOption,
+    output: options.OutputOption = Path("out"),
+    data_type: options.DataTypeOption = None,
+    dim: options.DimOption = None,
+    configs: ConfigsOption = None,
+    budget: BudgetOption = None,
+    seed: SeedOption = 0,
+    target: options.TargetOption = None,
+    acl_version: options.AclVersionOption = None,
+    cover: options.CoverOption = Cover.NEAR,
+    mode: options.ModeOption = TunerMode.RAPID,
+    iterations: options.IterationsOption = 5,
+    lws: options.LwsOption = None,
+    device: options.DeviceOption = None,
+    jobs: options.JobsOption = "auto",
+    parallel: options.ParallelOption = Parallel.AUTO,
+    binaries: options.BinariesOption = None,
+    via: options.ViaOption = None,
+    scheduler: options.SchedulerOption = None,
+    replay: options.ReplayOption = None,
+    retry_failed: options.RetryFailedOption = False,
+    verbose: options.VerboseOption = False,
+) -> None:
+    """Find each shape's best config, and write the files that ACL loads and a report."""
+    Budget.parse(budget)  # a bad one is refused before the slow imports
+    dims, timing = options.parse_dims(dim), options.parse_timing(mode, iterations, lws)
+    choice = options.parse_choice(
+        device=device,
+        jobs=jobs,
+        parallel=parallel,
+        binaries=binaries,
+        via=via,
+        scheduler=scheduler,
+        replay=replay,
+        target=target,
+        acl_version=acl_version,
+    )
+    from gemm_tuner.tune import tune
+
+    tuning = tune(
+        shapes,
+        output,
+        data_type=data_type,
+        dims=dims,
+        configs=configs,
+        budget=budget,
+        seed=seed,
+        cover=cover,
+        runner=choice,
+        timing=timing,
+        retry_failed=retry_failed,
+    )
+    print(tuning)
+    if tuning.interrupted:
+        raise KeyboardInterrupt

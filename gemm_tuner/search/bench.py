@@ -1,0 +1,107 @@
+"""The search's one way to the device. It keeps the ledger, and learns what measuring costs."""
+
+import logging
+import time
+from collections.abc import Hashable, Iterable, Sequence
+from math import inf
+from typing import NoReturn
+
+import numpy as np
+from tqdm import tqdm
+
+from gemm_tuner.problem.measurement import Build, Observation, Purpose, Request, Timing
+from gemm_tuner.search.features import Floats
+from gemm_tuner.search.ledger import Ledger
+from gemm_tuner.search.space import Space
+from gemm_tuner.sweep.cost import request_work, shape_work
+from gemm_tuner.sweep.session import Session
+
+log = logging.getLogger(__name__)
+
+# Below this, a full measurement costs little more than asking for a single launch does.
+CHEAP_FULL_S = 1e-3
+ASSUMED_BUILD_S = 0.3
+
+
+class Bench:
+    def __init__(self, session: Session, space: Space, progress: "tqdm[NoReturn]") -> None:
+        self.session, self.space, self.ledger = session, space, Ledger(space)
+        self.is_replay = session.setup.runner == "replay"
+        self._progress = progress
+        self._builds = self._answers = 0
+        self._build_s = self._overhead_s = 0.0
+        for observation in session.past:
+            self.ledger.record(observation)
+        progress.update(int(self.ledger.tried.sum()))
+
+    @property
+    def has_measured(self) -> bool:
+        """In this run."""
+        return self._answers > 0
+
+    @property
+    def build_s(self) -> float:
+        """For one build, with as many at a time as the runner manages."""
+        return (self._build_s + ASSUMED_BUILD_S) / (self._builds + 1)
+
+    @property
+    def overhead_s(self) -> float:
+        """For one request, beside its builds and launches."""
+        return max(self._overhead_s / max(self._answers, 1), 1e-5)
+
+    def full(self, candidate: int) -> Request:
+        experiment = self.space.experiment(candidate)
+        return Request(experiment, Purpose.FULL, self.session.timing, Build.GENERIC)
+
+    def first_look(self, candidate: int, log_time: float) -> Request:
+        """One launch, unless the candidate is expected to be so quick that this saves nothing."""
+        full = self.full(candidate)
+        if self.is_replay or _launch_s(full, log_time) < CHEAP_FULL_S:
+            return full
+        pins = self.ledger.guide(int(self.space.layer_of[candidate]))
+        timing = Timing(self.session.timing.mode, iterations=1)
+        return Request(full.experiment, Purpose.SCREENING, timing, Build.GENERIC, pins)
+
+    def seconds(self, requests: Sequence[Request], log_times: Iterable[float]) -> Floats:
+        """What each is expected to take. A build is charged to the first that needs it."""
+        pairs = zip(requests, log_times, strict=True)
+        launches = np.nan_to_num([_launch_s(*pair) for pair in pairs])
+        return np.asarray(self.overhead_s + launches + self.build_s * self.new_builds(requests))
+
+    def new_builds(self, requests: Sequence[Request]) -> Floats:
+        """1 for each request that needs a build which none before it needs."""
+        firsts: dict[Hashable, int] = {None: -1}
+        keys = enumerate(map(self.session.build_key, requests))
+        return np.array([firsts.setdefault(key, place) == place for place, key in keys], float)
+
+    def measure(self, requests: Sequence[Request], deadline: float) -> None:
+        """Keeps each layer's requests in order. Moving to another shape costs milliseconds."""
+        started, built_s = time.monotonic(), self.session.build_seconds
+        if not requests or started >= deadline:
+            return
+        builds = int(self.new_builds(requests).sum())
+        requests = sorted(requests, key=lambda r: (r.experiment.shape, r.experiment.data_type))
+        limit = None if deadline == inf else deadline
+        answers = self.session.measure(requests, self._note, limit)
+        for answer in answers:
+            self.ledger.record(answer)
+        wall_s, build_s = time.monotonic() - started, self.session.build_seconds - built_s
+        device_s = sum(answer.device_us for answer in answers) / 1e6
+        if builds:
+            self._builds += builds
+            self._build_s += build_s
+        self._answers += len(answers)
+        self._overhead_s += max(wall_s - build_s - device_s, 0)
+        log.debug(
+            "%d requests in %.2f s: %d builds %.2f s, kernels %.2f s",
+            *(len(answers), wall_s, builds, build_s, device_s),
+        )
+
+    def _note(self, observation: Observation) -> None:
+        candidate = self.space.find(observation.experiment)
+        self._progress.update(int(candidate is not None and not self.ledger.tried[candidate]))
+
+
+def _launch_s(request: Request, log_time: float) -> float:
+    launches = request_work(request) / shape_work(request.experiment.shape)
+    return float(launches * np.exp(log_time) / 1e6)

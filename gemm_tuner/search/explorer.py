@@ -1,0 +1,165 @@
+"""Proposes the candidates to measure next. It sees only arrays, with one entry a candidate."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from joblib import cpu_count
+
+from gemm_tuner.search.acquisition import Shortlist, expected_gain
+from gemm_tuner.search.features import Features, Flags, Floats, Indices
+from gemm_tuner.search.model import TimeModel
+
+# Each round predicts a layer's most promising candidates again, and its longest unvisited ones.
+PROMISING, REVISITED = 40, 40
+PREDICTIONS_A_ROUND = 6000  # a small job can afford to revisit more
+SHORTLIST = 16
+POOLING = 0.0
+THREADS = 6  # more only wait for the interpreter
+
+
+class Prices(NamedTuple):
+    """What measuring costs beside the launch itself."""
+
+    request_s: float
+    build_s: Floats  # for each family; 0 once it is built
+
+
+class Proposal(NamedTuple):
+    candidates: Indices  # best first
+    gain_left: float  # what all further measuring is expected to gain, over the weighted layers
+
+
+class Explorer:
+    def __init__(
+        self, features: Features, layer_of: Indices, families: Indices, weights: Floats, seed: int
+    ) -> None:
+        self._layer_of, self._families = layer_of, families
+        self._weights = weights / weights.mean()
+        self._starts = np.searchsorted(layer_of, np.arange(len(weights) + 1))
+        self._rng = np.random.default_rng(seed)
+        self._model = TimeModel(features, layer_of, self._rng)
+        self._original = _first_equal_rows(features, layer_of)
+        self._gain = np.zeros(len(layer_of))
+        self._visited = self._rng.random(len(layer_of)) - 1  # the round of the last prediction
+        self._round = 0
+        self._predicted = np.full(len(layer_of), np.nan)  # log times
+
+    @property
+    def is_copy(self) -> Flags:
+        """Candidates that launch the same kernel as an earlier one, as any m0 does where M = 1."""
+        return np.asarray(self._original != np.arange(len(self._original)))
+
+    @property
+    def predicted(self) -> Floats:
+        """The latest predictions of log time; NaN where there has been none."""
+        return np.asarray(self._predicted[self._original])
+
+    def scatter(self, is_open: Flags, counts: Indices, most_families: int) -> Indices:
+        """`counts[layer]` candidates for each layer, spread evenly over a few random families."""
+        rank = self._rng.permutation(self._families.max() + 1)
+        uses = np.zeros(len(rank))
+        is_new = self._distinct(is_open)
+        picks = []
+        for turn in range(counts.max(initial=0)):
+            for layer in self._rng.permutation(np.flatnonzero(counts > turn)):
+                if len(options := self._of_layer(layer, is_new)):
+                    families = self._families[options]
+                    is_full = np.count_nonzero(uses) >= most_families
+                    load = np.where(is_full & (uses[families] == 0), len(uses), uses[families])
+                    order = load * len(rank) + rank[families] + self._rng.random(len(options))
+                    picks.append(pick := options[order.argmin()])
+                    uses[self._families[pick]] += 1
+                    is_new[pick] = False
+        return np.array(picks, dtype=np.intp)
+
+    def propose(
+        self, log_times: Floats, best: Floats, is_open: Flags, count: int, prices: Prices | None
+    ) -> Proposal:
+        """`log_times` is NaN where unknown, and `best` is infinite for a layer with no time."""
+        known = np.flatnonzero(~np.isnan(log_times))
+        self._round += 1
+        self._tried = ~is_open
+        is_open = is_open & np.isfinite(best)[self._layer_of]
+        is_new = self._distinct(is_open)
+        if not is_new.any():
+            return Proposal(np.flatnonzero(is_new), 0.0)
+        self._model.learn(known, log_times[known])
+        self._gain[~is_new] = 0
+        layers = np.unique(self._layer_of[is_new])
+        survey = partial(self._survey, is_new, best, self._worth(best, prices))
+        with ThreadPoolExecutor(min(THREADS, cpu_count())) as threads:
+            lists = [x for group in threads.map(survey, self._model.groups(layers)) for x in group]
+
+        worth = self._worth(best, prices)
+        depth = -(-2 * count // len(lists))
+        turns = [each.in_turn(worth[each.candidates], depth) for each in lists]
+        candidates, values = map(np.concatenate, zip(*turns, strict=True))
+        gain_left = sum(
+            self._weights[self._layer_of[each.candidates[0]]] * each.total_gain(self._rng)
+            for each in lists
+        )
+        order = np.argsort(-values, kind="stable")
+        return Proposal(candidates[order[:count]], gain_left / len(self._weights))
+
+    def _survey(
+        self, is_new: Flags, best: Floats, worth: Floats, group: Indices
+    ) -> list[Shortlist]:
+        model = self._model.around(group)
+        due = [self._due(self._of_layer(layer, is_new)) for layer in group]
+        candidates = np.concatenate(due)
+        mean, spread = model.predict(candidates)
+        self._predicted[candidates], self._visited[candidates] = mean, self._round
+        self._gain[candidates] = expected_gain(best[self._layer_of[candidates]] - mean, spread)
+        short = [each[np.argsort(-self._gain[each] * worth[each])[:SHORTLIST]] for each in due]
+        mean, covariance = model.predict(np.concatenate(short), jointly=True)
+        ends = np.cumsum([len(each) for each in short])
+        parts = [slice(end - len(each), end) for each, end in zip(short, ends, strict=True)]
+        return [
+            Shortlist(each, best[layer] - mean[part], covariance[part, part].copy())
+            for layer, each, part in zip(group, short, parts, strict=True)
+        ]
+
+    def _due(self, options: Indices) -> Indices:
+        options = options[np.argsort(-self._gain[options], kind="stable")]
+        rest = options[PROMISING:]
+        count = max(REVISITED, PREDICTIONS_A_ROUND // len(self._weights))
+        stale = rest[np.argsort(self._visited[rest], kind="stable")[:count]]
+        return np.concatenate([options[:PROMISING], stale])
+
+    def _worth(self, best: Floats, prices: Prices | None) -> Floats:
+        """What turns each candidate's expected gain into its priority."""
+        worth = self._weights[self._layer_of]
+        gain = worth * self._gain + 1e-12
+        if prices is None:
+            if POOLING:
+                pooled = np.bincount(self._cfg, gain) / (1 + np.bincount(self._cfg, self._tried))
+                return worth * (1 + POOLING * np.minimum(pooled[self._cfg] / gain.max(), 10))
+            return worth
+        usual = np.nan_to_num(best, posinf=0)[self._layer_of]
+        guess = np.where(np.isnan(self._predicted), usual, self._predicted)
+        run = prices.request_s + np.exp(guess) / 1e6
+        # A large layer is dear to time, but also matters more to the network: meet halfway.
+        run = np.sqrt(run * np.median(run))
+        # A build serves its whole family, so each member pays by its share of the family's gain.
+        share = gain / np.bincount(self._families, gain)[self._families]
+        return np.asarray(worth / (run + prices.build_s[self._families] * share))
+
+    def _distinct(self, is_open: Flags) -> Flags:
+        """Open candidates, but only one at a time of those that launch the same kernel."""
+        options = np.flatnonzero(is_open)
+        first = np.full(len(is_open), len(is_open))
+        np.minimum.at(first, self._original[options], options)
+        return np.asarray(first[self._original] == np.arange(len(is_open)))
+
+    def _of_layer(self, layer: int, among: Flags) -> Indices:
+        start, end = self._starts[layer : layer + 2]
+        return np.asarray(start + np.flatnonzero(among[start:end]))
+
+
+def _first_equal_rows(features: Features, layer_of: Indices) -> Indices:
+    mix = np.random.default_rng(0).random(features.values.shape[1])
+    keys = layer_of + 1j * (features.values * mix).sum(axis=1)
+    _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    return np.asarray(firsts[inverse])

@@ -1,0 +1,108 @@
+"""Times each layer's finalists again, interleaved, until they are separated or tied."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+
+from gemm_tuner.heuristic.evidence import config_run
+from gemm_tuner.heuristic.noise import STANDARD_ERRORS, beyond_noise, noise_of
+from gemm_tuner.problem.experiment import DataType, Shape
+from gemm_tuner.problem.measurement import Build, Observation, Purpose, Request, Timing
+from gemm_tuner.results.reducer import reduce
+from gemm_tuner.search.bench import Bench
+
+log = logging.getLogger(__name__)
+
+FINALISTS = 3
+WITHIN = 0.06  # of the leader's log time: about what building as ACL does can change
+TIE = 0.01  # rivals are tied once the noise could hide no more than this
+HEATS = 4  # each times the finalists forwards and backwards, which cancels a steady drift
+LAUNCHES = 3
+
+
+def finalists(bench: Bench) -> list[int]:
+    """The leaders, and for layers that share a shape and thus a leaf, each other's leaders."""
+    space, ledger = bench.space, bench.ledger
+    is_close = ledger.full <= ledger.least(ledger.full)[space.layer_of] + WITHIN
+    chosen: list[int] = ledger.fastest(np.where(is_close, ledger.full, np.nan), FINALISTS).tolist()
+    twins: dict[tuple[Shape, DataType], list[int]] = defaultdict(list)
+    for leader in ledger.fastest(ledger.full, 1).tolist():
+        experiment = space.experiment(leader)
+        twins[experiment.shape, experiment.data_type].append(leader)
+    for leaders in twins.values():
+        for layer in (space.layers[space.layer_of[leader]] for leader in leaders):
+            runs = (config_run(space.config(leader), layer) for leader in leaders)
+            found = (space.find(layer.run_with(config)) for config in runs if config)
+            chosen += (candidate for candidate in found if candidate is not None)
+    return list(dict.fromkeys(chosen))
+
+
+class Finals:
+    def __init__(self, bench: Bench, entrants: Iterable[int], build_allowance_s: float) -> None:
+        """Only entrants that were measured in full take part."""
+        self._bench, self._ledger = bench, bench.ledger
+        races: dict[int, list[int]] = defaultdict(list)
+        for candidate in dict.fromkeys(entrants):
+            if not np.isnan(self._ledger.full[candidate]):
+                races[int(bench.space.layer_of[candidate])].append(candidate)
+        stakes = np.log(bench.space.weights) + self._ledger.least(self._ledger.full)
+        order = sorted(races, key=lambda layer: -stakes[layer])
+        self._races = [races[layer] for layer in order if len(races[layer]) > 1]
+        self._builds = self._choose_builds(build_allowance_s)
+
+    def run(self, deadline: float) -> None:
+        races = self._races
+        for _ in range(HEATS):
+            races = self._undecided(races)
+            if not races or time.monotonic() >= deadline:
+                return
+            exact = sum(self._builds[race[0]] is Build.EXACT for race in races)
+            log.debug("Finals of %d layers, %d with ACL's exact builds", len(races), exact)
+            heat = [candidate for race in races for candidate in (*race, *reversed(race))]
+            self._bench.measure([self._request(c, self._builds[c]) for c in heat], deadline)
+
+    def _choose_builds(self, allowance_s: float) -> dict[int, Build]:
+        """ACL's exact builds, for the layers that take the most time, as far as we can afford."""
+        entrants = [candidate for race in self._races for candidate in race]
+        new = self._bench.new_builds([self._request(c, Build.EXACT) for c in entrants])
+        spent_s = dict(zip(entrants, new.cumsum() * self._bench.build_s, strict=True))
+        builds = {}
+        for race in self._races:
+            earlier = {each.build for candidate in race for each in self._ledger.finals[candidate]}
+            is_exact = Build.EXACT in earlier or (not earlier and spent_s[race[-1]] <= allowance_s)
+            builds |= dict.fromkeys(race, Build.EXACT if is_exact else Build.GENERIC)
+        return builds
+
+    def _request(self, candidate: int, build: Build) -> Request:
+        timing = Timing(self._bench.session.timing.mode, LAUNCHES)
+        experiment = self._bench.space.experiment(candidate)
+        return Request(experiment, Purpose.FINAL, timing, build, self._ledger.pins[candidate])
+
+    def _undecided(self, races: list[list[int]]) -> list[list[int]]:
+        races = [[c for c in race if not self._ledger.failed[c]] for race in races]
+        standings = self._standings([candidate for race in races for candidate in race])
+        remaining = []
+        for race in races:
+            if race and all(candidate in standings for candidate in race):
+                times, noise = np.array([standings[candidate] for candidate in race]).T
+                leader = times.argmin()
+                is_behind = beyond_noise(times / times[leader], noise, noise[leader])
+                is_tied = STANDARD_ERRORS * np.hypot(noise, noise[leader]) <= TIE
+                is_spent = [len(self._ledger.finals[c]) >= 2 * HEATS for c in race]
+                is_out = is_behind | is_tied | is_spent
+                race = [c for place, c in enumerate(race) if place == leader or not is_out[place]]
+            if len(race) > 1:
+                remaining.append(race)
+        return remaining
+
+    def _standings(self, candidates: list[int]) -> dict[int, tuple[float, float]]:
+        """Times and noise, as `train` will see them, of those that have run a heat."""
+        timed = [candidate for candidate in candidates if len(self._ledger.finals[candidate]) > 1]
+        observations: list[Observation] = [x for c in timed for x in self._ledger.finals[c]]
+        if not observations:
+            return {}
+        frame = reduce(observations, tick_us=self._bench.session.setup.device.timer_tick_ns / 1e3)
+        return dict(zip(timed, zip(frame["time_us"], noise_of(frame), strict=True), strict=True))

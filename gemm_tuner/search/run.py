@@ -1,0 +1,193 @@
+"""One device's search: spread out, follow the model, confirm the contenders, hold the finals."""
+
+import logging
+import time
+from math import inf
+
+import numpy as np
+
+from gemm_tuner.problem.experiment import DataType
+from gemm_tuner.problem.measurement import Request
+from gemm_tuner.search.bench import Bench
+from gemm_tuner.search.budget import Budget
+from gemm_tuner.search.explorer import Explorer, Prices
+from gemm_tuner.search.features import Flags, Floats, Indices
+from gemm_tuner.search.finals import Finals, finalists
+from gemm_tuner.search.stop import Stop
+
+log = logging.getLogger(__name__)
+
+OPENING_FAMILIES = 8  # built before we know what a build costs
+FIRST_LOOKS, LEAST_FIRST_LOOKS = 2, 16  # random candidates for each layer, and in all
+GROWTH, MOST_GROWTH = 0.1, 0.4  # a round's size, as a share of what has been measured
+SETTLED_GAIN, SETTLED_ROUNDS = 0.005, 2  # half the promised 1%, as the estimate is itself unsure
+CLEAR_LEAD = 0.1  # mid-search, only such a lead earns a full measurement
+BASELINE_NEEDS = 20  # a share budget with fewer experiments a layer spends none on the baseline
+CLOSING_LAUNCHES, CLOSING_REQUESTS = 60, 12  # for each layer, roughly, after the exploring
+CLOSING_SHARE = 0.4  # the most of a time budget that is kept for them
+BUILDING_SHARE, LEAST_BUILDING_S = 0.3, 5.0  # for builds that no prediction asks for
+
+
+class Search:
+    def __init__(self, bench: Bench, budget: Budget, seed: int, limit_s: float = inf) -> None:
+        """`limit_s` ends a search that the budget would let run on."""
+        self._bench, self._ledger, self._space = bench, bench.ledger, (space := bench.space)
+        self._families = space.families()
+        self._examples = np.unique(self._families, return_index=True)[1]
+        self._explorer = Explorer(
+            space.features(), space.layer_of, self._families, space.weights, seed
+        )
+        self._budget, self._started = budget, time.monotonic()
+        self._limit_s = budget.seconds or limit_s
+        self._deadline = self._started + self._limit_s
+        allowed = len(space) if budget.share is None else int(budget.share * len(space) + 1e-9)
+        self._has_baseline = budget.share is None or allowed >= BASELINE_NEEDS * len(space.layers)
+        is_reserved = self._has_baseline and allowed < len(space)
+        self._allowed = max(allowed - is_reserved * len(space.layers), 1)
+        self._allowed_in_all = max(allowed, 1)
+
+    def run(self) -> Stop:
+        self._confirm(self._space.defaults(), self._deadline)
+        self._spread()
+        stop = self._explore()
+        self._close()
+        return stop
+
+    def _spread(self) -> None:
+        """First one look at every layer, so that a file can be written whenever we stop."""
+        layers = len(self._space.layers)
+        self._scatter(1, OPENING_FAMILIES)
+        for _ in range(3):  # more for layers on which nothing has run yet
+            self._scatter(4 * np.isinf(self._best()) + self._ledger.count(self._ledger.tried), 64)
+        spare_s = min(BUILDING_SHARE * self._limit_s, LEAST_BUILDING_S + 0.1 * layers)
+        affordable = OPENING_FAMILIES + int(spare_s / self._bench.build_s)
+        families = len(self._examples) if self._bench.is_replay else affordable
+        self._scatter(max(FIRST_LOOKS, LEAST_FIRST_LOOKS // layers), families)
+
+    def _scatter(self, wanted: Indices | int, families: int) -> None:
+        counts = np.maximum(wanted - self._ledger.count(self._ledger.tried), 0)
+        if counts.any():
+            picks = self._explorer.scatter(self._is_open(), counts, families)[: self._left()]
+            guesses = self._best()[self._space.layer_of[picks]]
+            self._bench.measure(self._first_looks(picks, guesses), self._exploring_ends())
+
+    def _explore(self) -> Stop:
+        ledger, settled_rounds = self._ledger, 0
+        while True:
+            if not self._is_open().any():
+                return Stop.EXHAUSTED
+            if not self._left():
+                return Stop.SHARE
+            if (started := time.monotonic()) >= self._exploring_ends():
+                return Stop.TIME
+            if np.isinf(best := self._best()).all():
+                return Stop.EXHAUSTED
+            least, most = (self._round_size(growth) for growth in (GROWTH, MOST_GROWTH))
+            most = least if self._bench.is_replay else most
+            picks, gain_left = self._explorer.propose(
+                ledger.lessons(), best, self._is_open(), most, self._prices()
+            )
+            thinking_s = time.monotonic() - started
+            log.debug(
+                "%d measured; %.2f%% is left to gain, by %.2f s of modelling",
+                *(ledger.tried.sum(), 100 * gain_left, thinking_s),
+            )
+            settled_rounds = settled_rounds + 1 if gain_left < SETTLED_GAIN else 0
+            if not len(picks):
+                return Stop.EXHAUSTED
+            if self._budget == Budget() and settled_rounds >= SETTLED_ROUNDS:
+                return Stop.SETTLED
+            if self._budget == Budget() and settled_rounds and not self._bench.has_measured:
+                continue  # an earlier run may have finished: look again before measuring more
+            self._measure_round(picks, least, thinking_s)
+
+    def _measure_round(self, picks: Indices, least: int, thinking_s: float) -> None:
+        """Where measuring is quicker than thinking, rounds grow; near the deadline, they shrink."""
+        bench, ends = self._bench, self._exploring_ends()
+        guesses = self._explorer.predicted[picks]
+        requests = self._first_looks(picks, guesses)
+        if not bench.is_replay:
+            spent_s = bench.seconds(requests, guesses).cumsum()
+            size = max(least, spent_s.searchsorted(3 * thinking_s))
+            in_time = spent_s.searchsorted((ends - time.monotonic()) / 2) + 1
+            requests = requests[: min(size, in_time)]
+        bench.measure([*map(bench.full, self._ledger.ahead(CLEAR_LEAD).tolist()), *requests], ends)
+
+    def _close(self) -> None:
+        baseline = self._best_single() if self._has_baseline else []
+        self._confirm([*self._ledger.contenders(1).tolist(), *baseline], self._deadline)
+        for most in (2, 4):
+            halfway = (time.monotonic() + self._deadline) / 2
+            self._confirm(self._ledger.contenders(most).tolist(), halfway)
+        if self._bench.is_replay:  # a table has one time for each row
+            return
+        entrants = finalists(self._bench)
+        self._confirm(self._within_budget(entrants), self._deadline)
+        now = time.monotonic()
+        spare_s = max(BUILDING_SHARE * (now - self._started), LEAST_BUILDING_S)
+        entrants += [*self._space.defaults(), *baseline]
+        Finals(self._bench, entrants, min(spare_s, (self._deadline - now) / 3)).run(self._deadline)
+
+    def _best_single(self) -> list[int]:
+        """For each data type, the candidates of the one config that seems best for all layers."""
+        space, times = self._space, self._ledger.lessons()
+        times = np.where(np.isnan(times), self._explorer.predicted, times)
+        worst = np.fmax.reduceat(times, space.starts[:-1])[space.layer_of]
+        seconds = np.nan_to_num(np.exp(np.where(np.isnan(times), worst, times)))
+        seconds *= space.weights[space.layer_of]
+        chosen = []
+        for data_type in DataType:
+            rows = space.by_given[[layer.data_type is data_type for layer in space.layers]]
+            is_offered = rows >= 0
+            totals = (seconds[rows] * is_offered).sum(axis=0)
+            column = rows[:, np.lexsort((totals, -is_offered.sum(axis=0)))[0]]
+            chosen += column[column >= 0].tolist()
+        return [] if space.defaults() else self._within_budget(chosen)
+
+    def _confirm(self, candidates: list[int], deadline: float) -> None:
+        ledger = self._ledger
+        due = (c for c in dict.fromkeys(candidates) if not (c in ledger.pins or ledger.failed[c]))
+        self._bench.measure([*map(self._bench.full, due)], deadline)
+
+    def _first_looks(self, picks: Indices, guesses: Floats) -> list[Request]:
+        return [*map(self._bench.first_look, picks.tolist(), guesses.tolist())]
+
+    def _prices(self) -> Prices | None:
+        """A share of the experiments is a budget in which they all cost the same."""
+        bench = self._bench
+        if bench.is_replay or self._budget.share:
+            return None
+        is_built = np.bincount(self._families, self._ledger.tried) > 0
+        keys = (bench.session.build_key(bench.full(each)) for each in self._examples.tolist())
+        is_built |= [key is None for key in keys]
+        return Prices(bench.overhead_s, bench.build_s * ~is_built)
+
+    def _exploring_ends(self) -> float:
+        if self._bench.is_replay:
+            return self._deadline
+        best = self._best()
+        launches_s = CLOSING_LAUNCHES * np.exp(best[np.isfinite(best)]).sum() / 1e6
+        requests_s = CLOSING_REQUESTS * len(best) * self._bench.overhead_s
+        builds_s = len(best) * self._bench.build_s
+        closing_s = float(launches_s + requests_s + builds_s)
+        return self._deadline - min(closing_s, CLOSING_SHARE * self._limit_s)
+
+    def _round_size(self, growth: float) -> int:
+        size = max(len(self._space.layers) // 2, 4, int(growth * self._ledger.tried.sum()))
+        return min(size, self._left())
+
+    def _within_budget(self, candidates: list[int]) -> list[int]:
+        is_new = ~self._ledger.tried[candidates]
+        fits = is_new.cumsum() <= self._allowed_in_all - self._ledger.tried.sum()
+        return [c for c, is_kept in zip(candidates, fits | ~is_new, strict=True) if is_kept]
+
+    def _left(self) -> int:
+        return max(self._allowed - int(self._ledger.tried.sum()), 0)
+
+    def _best(self) -> Floats:
+        return self._ledger.least(self._ledger.times())
+
+    def _is_open(self) -> Flags:
+        """A table's rows differ even where the kernel is the same; on a device they are repeats."""
+        is_open = self._ledger.is_open()
+        return is_open if self._bench.is_replay else is_open & ~self._explorer.is_copy

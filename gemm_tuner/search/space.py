@@ -1,0 +1,137 @@
+"""The candidates: for each layer, the configs that ACL would obey and the device can run."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import Self
+
+import numpy as np
+from msgspec.structs import replace
+
+from gemm_tuner.acl.operators import obeys
+from gemm_tuner.problem.device import Device
+from gemm_tuner.problem.experiment import Config, DataType, Experiment, Layer, Shape, Variant
+from gemm_tuner.problem.rules import clamp, image_reason
+from gemm_tuner.search.features import Features, Indices, describe
+
+LayerKey = tuple[Shape, DataType, Variant]
+Offer = dict[Config, Config]  # from a config as a file would give it, to the one that is timed
+
+
+def layer_key(item: Layer | Experiment) -> LayerKey:
+    return item.shape, item.data_type, item.variant
+
+
+def distinct_layers(layers: Iterable[Layer]) -> list[Layer]:
+    """Layers that launch alike are one, with their counts added."""
+    merged: dict[LayerKey, Layer] = {}
+    for layer in layers:
+        if first := merged.get(layer_key(layer)):
+            default = first.default_config or layer.default_config
+            layer = replace(first, count=first.count + layer.count, default_config=default)
+        merged[layer_key(layer)] = layer
+    return list(merged.values())
+
+
+class Space:
+    """Candidates are numbered layer by layer. Layers without any are left out."""
+
+    def __init__(self, offers: Mapping[Layer, Offer]) -> None:
+        self.layers = [layer for layer, offer in offers.items() if offer]
+        self._layer_ids = {layer_key(layer): i for i, layer in enumerate(self.layers)}
+        self._config_ids: dict[Config, int] = {}
+        given_ids: dict[Config, int] = {}
+        timed, given, starts = [], [], [0]
+        for layer in self.layers:
+            offer = offers[layer]
+            ids = [self._config_ids.setdefault(c, len(self._config_ids)) for c in offer.values()]
+            distinct, places = np.unique(ids, return_inverse=True)
+            timed.append(distinct)
+            columns = [given_ids.setdefault(config, len(given_ids)) for config in offer]
+            given.append((np.array(columns), starts[-1] + places))
+            starts.append(starts[-1] + len(distinct))
+        self._configs = list(self._config_ids)
+        self.starts = np.array(starts)
+        self.layer_of = np.repeat(np.arange(len(self.layers)), np.diff(starts))
+        self._config_of: Indices = np.concatenate(timed) if timed else self.layer_of
+        self.weights = np.array([layer.count for layer in self.layers], dtype=float)
+        # For each layer and each config as given, the candidate that it becomes, or -1.
+        self.by_given = np.full((len(self.layers), len(given_ids)), -1, dtype=np.int32)
+        for row, (given_columns, candidates) in zip(self.by_given, given, strict=True):
+            row[given_columns] = candidates
+
+    @classmethod
+    def of_device(
+        cls, layers: Sequence[Layer], configs: Mapping[DataType, Sequence[Config]], device: Device
+    ) -> Self:
+        """Clamped as ACL's operators clamp them. ACL's own choice is always among them."""
+        knows_limits = bool(device.max_work_group_size)  # ACL's binaries do not tell them
+
+        @cache
+        def obeyed(data_type: DataType, variant: Variant) -> list[Config]:
+            return [config for config in configs[data_type] if obeys(config, data_type, variant)]
+
+        def offer(layer: Layer) -> Offer:
+            runs = {c: clamp(c, layer.shape) for c in obeyed(layer.data_type, layer.variant)}
+            fitting = {
+                given: run
+                for given, run in runs.items()
+                if not (run.export_image and knows_limits)
+                or not image_reason(layer.run_with(run), device)
+            }
+            default = layer.default_config
+            return fitting | {default: default} if default and fitting else fitting
+
+        return cls({layer: offer(layer) for layer in layers})
+
+    @classmethod
+    def of_table(
+        cls,
+        layers: Sequence[Layer],
+        rows: Iterable[Experiment],
+        configs: Mapping[DataType, Sequence[Config]] | None = None,
+    ) -> Self:
+        """A recorded table's rows as they are, or those of them that have one of `configs`."""
+        offers: dict[LayerKey, Offer] = {layer_key(layer): {} for layer in layers}
+        is_obeyed = cache(obeys)
+        wanted = configs and {data_type: set(each) for data_type, each in configs.items()}
+        for row in rows:
+            offer = offers.get(layer_key(row))
+            if offer is None or (wanted and row.config not in wanted[row.data_type]):
+                continue
+            if is_obeyed(row.config, row.data_type, row.variant):
+                offer[row.config] = row.config
+        return cls({layer: offers[layer_key(layer)] for layer in layers})
+
+    def __len__(self) -> int:
+        return len(self.layer_of)
+
+    def config(self, candidate: int) -> Config:
+        return self._configs[self._config_of[candidate]]
+
+    def experiment(self, candidate: int) -> Experiment:
+        return self.layers[self.layer_of[candidate]].run_with(self.config(candidate))
+
+    def find(self, experiment: Experiment) -> int | None:
+        layer = self._layer_ids.get(layer_key(experiment))
+        config = self._config_ids.get(experiment.config)
+        if layer is None or config is None:
+            return None
+        start, end = self.starts[layer : layer + 2]
+        candidate = int(start + self._config_of[start:end].searchsorted(config))
+        return candidate if candidate < end and self._config_of[candidate] == config else None
+
+    def defaults(self) -> list[int]:
+        """The candidates that ACL chooses with no tuning file, where we know them."""
+        found = (self.find(x.run_with(x.default_config)) for x in self.layers if x.default_config)
+        return [candidate for candidate in found if candidate is not None]
+
+    def families(self) -> Indices:
+        """Numbers that are equal for candidates whose kernels differ only in h0 and v0."""
+        ids: dict[Config, int] = {}
+        blocks = [ids.setdefault(c._replace(v0=0, h0=0), len(ids)) for c in self._configs]
+        types = np.array([list(DataType).index(layer.data_type) for layer in self.layers])
+        keys = np.array(blocks)[self._config_of] * len(DataType) + types[self.layer_of]
+        return np.unique(keys, return_inverse=True)[1]
+
+    def features(self) -> Features:
+        return describe(self.layers, self._configs, self.layer_of, self._config_of)
