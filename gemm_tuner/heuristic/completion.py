@@ -11,7 +11,7 @@ MAX_EXAMPLES = 20_000
 CAUTION = 0.5  # in standard deviations of the estimate; the search measured what looked best
 
 
-def complete(losses: Losses) -> Floats:
+def complete(losses: Losses, caution: float = CAUTION) -> Floats:
     """Learns from all layers and configs at once, so that like configs inform each other."""
     is_missing = np.isnan(losses.values)
     is_known = losses.values < UNUSABLE
@@ -37,7 +37,7 @@ def complete(losses: Losses) -> Floats:
     asked = features[is_missing[layers, columns]]
     answers = np.array([tree.predict(asked, check_input=False) for tree in forest.estimators_])
     values = losses.values.copy()
-    values[is_missing] = answers.mean(axis=0) + CAUTION * answers.std(axis=0)
+    values[is_missing] = answers.mean(axis=0) + caution * answers.std(axis=0)
     return values
 
 

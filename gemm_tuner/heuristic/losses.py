@@ -28,7 +28,10 @@ class Losses(NamedTuple):
         """Layers on which nothing ran teach nothing, and are left out."""
         configs, rows = promising_configs(evidence)
         times = np.where(evidence.eligible[rows], evidence.times_at(rows), np.nan)
-        values = np.log(times / np.fmin.reduce(times, axis=1, keepdims=True, initial=np.inf))
+        best_us = np.full(len(evidence.layers), np.inf)
+        usable = evidence.eligible
+        np.minimum.at(best_us, evidence.layer_of[usable], evidence.time_us[usable])
+        values = np.log(times / best_us[:, None])
         has_time = ~np.isnan(values).all(axis=1)
         values[(rows >= 0) & evidence.failed[rows]] = UNUSABLE
         kinds = {layer.variant: layer for layer in evidence.layers}
@@ -47,6 +50,11 @@ class Losses(NamedTuple):
     def of_layers(self, numbers: NDArray[np.intp]) -> Self:
         layers = [self.layers[number] for number in numbers.tolist()]
         return type(self)(layers, self.configs, self.values[numbers], self.is_screening[numbers])
+
+    def at_most(self, layers: int) -> Self:
+        """Layers stand in order of shape, so an even stride keeps their variety."""
+        count = len(self.layers)
+        return self.of_layers(np.linspace(0, count - 1, min(layers, count)).round().astype(np.intp))
 
     def of_configs(self, numbers: NDArray[np.intp]) -> Self:
         configs = [self.configs[number] for number in numbers.tolist()]

@@ -2,9 +2,11 @@
 measured shape carved out for its own winner."""
 
 import logging
-from collections.abc import Iterable
 from statistics import median_low
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from gemm_tuner.acl.features import FEATURES, feature_matrix
 from gemm_tuner.heuristic.boxes import Box, cut_above
@@ -46,7 +48,8 @@ def routing_tree(model: Model, data_type: DataType | str, cover: Cover | str) ->
         Cover.NEAR: heuristic.tree,
         Cover.ALL: heuristic.image_tree or heuristic.tree,
     }[cover]
-    claims = near_boxes(heuristic.leaves) if cover is Cover.NEAR else None
+    near = [Box.around(shape, REACH) for shape, config in heuristic.leaves if config]
+    claims = near if cover is Cover.NEAR else None
     try:
         return _Router(general).route(_pins(heuristic, Cover.MEASURED), claims)
     except _TooLarge:
@@ -64,8 +67,11 @@ def routing_tree(model: Model, data_type: DataType | str, cover: Cover | str) ->
     return tree
 
 
-def near_boxes(leaves: Iterable[tuple[Shape, Config | None]]) -> list[Box]:
-    return [Box.around(shape, REACH) for shape, config in leaves if config]
+def is_near(shapes: NDArray[np.int64], measured: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Whether `--cover near` answers for each shape."""
+    boxes = [Box.around(Shape(*sizes), REACH) for sizes in measured.tolist()]
+    low, high = np.array(boxes).transpose(1, 0, 2)
+    return np.array([((low < shape) & (shape <= high)).all(axis=1).any() for shape in shapes])
 
 
 def _pins(heuristic: Heuristic, cover: Cover) -> list[_Pin]:

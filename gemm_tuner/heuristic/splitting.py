@@ -1,13 +1,15 @@
-"""Fits a tree whose splits minimise lost time."""
+"""Fits a tree to lost time."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gemm_tuner.acl.features import FEATURES, feature_matrix
 from gemm_tuner.heuristic.boxes import cut_above
+from gemm_tuner.heuristic.model import MAX_TREE_DEPTH
 from gemm_tuner.heuristic.tree import Leaf, Split, Tree
 from gemm_tuner.problem.experiment import Config
 
+TOLERANCE = 0.03  # a config that loses this much counts as a third of a winner
 STEPS_AN_OCTAVE = 4
 _OCTAVES = np.arange(-30, 60)[:, None]
 # Sizes are cut just above 4, 5, 6, 7, 8, 10, 12..., since launches are rounded up to powers of two.
@@ -17,40 +19,60 @@ _SIZE_CUTS = np.unique([cut_above(size) for size in _STEPS[_STEPS >= 1]])
 _RATIO_CUTS = (_STEPS * 1.003).astype(np.float32).astype(float)
 _CUTS = [_SIZE_CUTS] * 4 + [_RATIO_CUTS] * (len(FEATURES) - 4)
 
-Rows = NDArray[np.intp]
+Part = tuple[NDArray[np.intp], int]  # the rows that reach a node, and its depth
+
+
+def closeness(losses: NDArray[np.floating]) -> NDArray[np.float32]:
+    """1 for each row's best config, and soon 0 for the slower ones."""
+    behind = losses - losses.min(axis=1, keepdims=True)
+    return np.asarray(np.exp(-behind / TOLERANCE), dtype=np.float32)
 
 
 def fit_tree(
-    shapes: NDArray[np.int64], losses: NDArray[np.float32], configs: list[Config], least_gain: float
+    shapes: NDArray[np.int64], losses: NDArray[np.floating], configs: list[Config], accepted: float
 ) -> Tree:
     """`losses` has a row for each shape and a column for each config.
 
-    A split stays if, with those below it, it saves `least_gain` of summed loss for each split.
+    A leaf takes the config that loses least, and is split while it loses more than `accepted` in
+    sum. A split groups the shapes whose fast configs agree. Splitting by the time saved at once
+    stalls wherever it takes two cuts to save any.
     """
     features = feature_matrix(shapes)
-    bins = np.column_stack([np.searchsorted(cuts, features[:, i]) for i, cuts in enumerate(_CUTS)])
+    bins = np.array(
+        [np.searchsorted(cuts, column) for cuts, column in zip(_CUTS, features.T, strict=True)],
+        dtype=np.int16,
+    )
     losses = losses - losses.min(axis=1, keepdims=True)
+    scores = closeness(losses)
+    scores[scores < 1e-6] = 0  # subnormal numbers are slow
 
-    def expand(rows: Rows) -> Leaf | Split[Rows]:
-        here = losses[rows]
-        totals = here.sum(axis=0)
-        leaf = Leaf(configs[int(totals.argmin())])
-        if totals.min() <= least_gain:
-            return leaf
-        best = (totals.min() - least_gain, -1, 0)
-        for feature in range(len(FEATURES)):
-            order = np.argsort(bins[rows, feature], kind="stable")
-            values = bins[rows[order], feature]
-            starts = np.flatnonzero(np.diff(values, prepend=-1))
-            if len(starts) > 1:
-                below = np.add.reduceat(here[order], starts)[:-1].cumsum(axis=0)
-                cost = below.min(axis=1) + (totals - below).min(axis=1)
-                at = starts[cost.argmin() + 1]
-                best = min(best, (cost.min(), feature, (values[at - 1] + values[at] - 1) // 2))
-        _, feature, cut = best
-        if feature < 0:
-            return leaf
-        is_below = bins[rows, feature] <= cut
-        return FEATURES[feature], float(_CUTS[feature][cut]), rows[is_below], rows[~is_below]
+    def expand(part: Part) -> Leaf | Split[Part]:
+        rows, depth = part
+        totals = losses[rows].sum(axis=0)
+        goes_on = totals.min() > accepted and depth < MAX_TREE_DEPTH
+        split = _best_split(bins[:, rows], scores[rows]) if goes_on else None
+        if split is None:
+            return Leaf(configs[int(totals.argmin())])
+        feature, cut = split
+        is_below = bins[feature, rows] <= cut
+        below, above = (rows[is_below], depth + 1), (rows[~is_below], depth + 1)
+        return FEATURES[feature], float(_CUTS[feature][cut]), below, above
 
-    return Tree.grow(np.arange(len(shapes)), expand)
+    return Tree.grow((np.arange(len(shapes)), 0), expand)
+
+
+def _best_split(bins: NDArray[np.int16], scores: NDArray[np.float32]) -> tuple[int, int] | None:
+    """The feature and the cut that leave the least variance of the scores on both sides."""
+    scores = scores - scores.mean(axis=0)
+    best, best_gain = None, 0.0
+    for feature, column in enumerate(bins):
+        order = np.argsort(column, kind="stable")
+        values = column[order]
+        ends = np.flatnonzero(values[1:] != values[:-1]) + 1
+        if len(ends):
+            below = np.add.reduceat(scores[order], [0, *ends])[:-1].cumsum(axis=0)
+            gains = np.einsum("ij,ij->i", below, below) / (ends * (len(values) - ends))
+            if gains[at := gains.argmax()] > best_gain:
+                middle = (values[ends[at] - 1] + values[ends[at]] - 1) // 2
+                best, best_gain = (feature, int(middle)), gains[at]
+    return best

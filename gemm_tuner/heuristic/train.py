@@ -1,51 +1,122 @@
 """From measurements to a model."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import structs
+from threadpoolctl import threadpool_limits
 
+from gemm_tuner.heuristic.evaluation import Evaluation, cross_validate
 from gemm_tuner.heuristic.evidence import Evidence, evidence_of
 from gemm_tuner.heuristic.generalise import general_tree
 from gemm_tuner.heuristic.losses import Losses
 from gemm_tuner.heuristic.model import Heuristic, Model
+from gemm_tuner.heuristic.noise import SINGLE_LAUNCH_NOISE
 from gemm_tuner.heuristic.records import near_ties, winner_records
-from gemm_tuner.heuristic.winners import decide
-from gemm_tuner.problem.errors import InputError
+from gemm_tuner.heuristic.winners import Verdict, decide
+from gemm_tuner.problem.errors import InputError, expected
+from gemm_tuner.problem.experiment import DataType
+from gemm_tuner.problem.geometry import Role
+from gemm_tuner.problem.measurement import Purpose, TunerMode
+from gemm_tuner.problem.rules import clamp
+from gemm_tuner.results.sources import Sources, load_one
 from gemm_tuner.results.table import Results
 
-Sources = str | Path | Iterable[str | Path]
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Training:
     model: Model
-    notes: tuple[str, ...]  # for the user
+    evaluations: dict[DataType, Evaluation]  # for the types with at least two shapes
+    notes: tuple[str, ...]  # for the user: the sources' own, and what was left out
 
 
-def train(sources: Results | Sources, *, evaluate: bool = True, quick: bool = False) -> Training:
-    """`quick` takes a fraction of a second, and generalises less well to unmeasured shapes."""
-    if not isinstance(sources, Results):
-        from gemm_tuner.results.sources import load_one
+def train(
+    sources: Results | Sources,
+    *,
+    evaluate: bool = True,
+    quick: bool = False,
+    mode: TunerMode | str | None = None,
+    keep_caveats: bool = False,
+) -> Training:
+    """Fits a tree for each data type.
 
-        sources = load_one(sources)
-    results = sources
-    evidences = [each for each in evidence_of(results) if not np.isnan(each.time_us).all()]
-    if not evidences:
-        raise InputError("expected at least one experiment that ran; got none")
-    heuristics = {each.data_type: _fit(each, quick) for each in evidences}
-    return Training(Model(results.setup, results.timing, heuristics, results.layers), results.notes)
+    `quick` takes a fraction of a second: measured shapes get the same configs, and other shapes
+    somewhat worse ones. `mode="off"` ranks by the times at ACL's untuned local sizes.
+    `keep_caveats` also uses the times that ACL's operators are known not to match.
+    """
+    results = sources if isinstance(sources, Results) else load_one(sources)
+    if keep_caveats:
+        results = replace(results, frame=results.frame.assign(caveat=""))
+    if mode and TunerMode(mode) is TunerMode.OFF:
+        results = _untuned(results)
+    heuristics, evaluations, notes = {}, {}, list(results.notes)
+    # The arrays are small: more threads gain nothing, and would change the order of sums.
+    with threadpool_limits(1):
+        for evidence in evidence_of(results):
+            data_type, verdict = evidence.data_type, decide(evidence)
+            notes += [f"{data_type}: {note}" for note in _notes(evidence, verdict)]
+            if np.isnan(evidence.time_us).all():
+                continue
+            losses = Losses.of(evidence)
+            images = _may_use_images(losses)
+            heuristics[data_type] = Heuristic(
+                general_tree(losses, images=False, quick=quick),
+                tuple(winner_records(evidence, verdict.rows)),
+                tuple(verdict.leaves.items()),
+                tuple(near_ties(evidence)),
+                general_tree(losses, images=True, quick=quick) if images else None,
+            )
+            if evaluate and (evaluation := cross_validate(losses, images=images)):
+                evaluations[data_type] = evaluation
+    if not heuristics:
+        problem = expected("the sources", "an experiment with a usable time", "none")
+        raise InputError("\n".join([problem, *notes]))
+    model = Model(results.setup, results.timing, heuristics, results.layers)
+    return Training(model, evaluations, tuple(notes))
 
 
-def _fit(evidence: Evidence, quick: bool) -> Heuristic:
-    verdict = decide(evidence)
-    losses = Losses.of(evidence)
-    tree, image_tree = general_tree(losses, images=False, quick=quick), None
-    return Heuristic(
-        tree,
-        tuple(winner_records(evidence, verdict.rows)),
-        tuple(verdict.leaves.items()),
-        tuple(near_ties(evidence)),
-        image_tree,
+def _may_use_images(losses: Losses) -> bool:
+    """ACL refuses a layer whose RHS changes if its leaf asks for an image."""
+    is_constant = all(layer.variant.constant_rhs for layer in losses.layers)
+    return is_constant and any(config.export_image for config in losses.configs)
+
+
+def _untuned(results: Results) -> Results:
+    if results.timing.mode is TunerMode.OFF and not results.timing.local_sizes:
+        return results
+    frame = results.frame
+    lacking = frame["time_us"].notna() & frame["untuned_us"].isna()
+    if lacking.any() and frame["untuned_us"].isna().all():
+        raise InputError(expected("-m off", "times at ACL's untuned local sizes", "none"))
+    frame = frame.assign(
+        time_us=frame["untuned_us"],
+        noise=SINGLE_LAUNCH_NOISE,
+        purpose=Purpose.FULL.value,  # a final repeats only the tuned launch
+        **{f"{role}_lws": "" for role in Role},
     )
+    note = f"{lacking.sum()} experiments have no untuned time, and are left out"
+    timing = structs.replace(results.timing, mode=TunerMode.OFF, local_sizes=())
+    notes = (*results.notes, note) if lacking.any() else results.notes
+    return replace(results, frame=frame, timing=timing, notes=notes)
+
+
+def _notes(evidence: Evidence, verdict: Verdict) -> Iterator[str]:
+    frame, layers = evidence.frame, evidence.layers
+    if evidence.failed.all():
+        yield f"all {len(frame)} experiments failed; the first says: {frame['reason'].iloc[0]}"
+        return
+    caveats = frame["caveat"][(frame["caveat"] != "") & ~evidence.failed]
+    for caveat, count in caveats.value_counts().items():
+        yield f"{count} experiments are left out (--keep-caveats uses them): {caveat}"
+    if unsettled := [layer for number, layer in enumerate(layers) if number not in verdict.rows]:
+        yield (
+            f"{len(unsettled)} of {len(layers)} layers, such as {unsettled[0].shape}, have no "
+            "measured config that a tuning file can make ACL run for them"
+        )
+    winners = [(evidence.config_at(row), layers[x].shape) for x, row in verdict.rows.items()]
+    if clamped := [shape for config, shape in winners if clamp(config, shape) != config]:
+        yield (
+            f"on {len(clamped)} layers, such as {clamped[0]}, ACL lowers the winner's h0 or v0, "
+            "so its time there may differ; `tune` measures configs as ACL runs them"
+        )

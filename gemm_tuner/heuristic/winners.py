@@ -115,7 +115,8 @@ def _choose_leaves(evidence: Evidence, layers: list[int]) -> dict[int, Config]:
     plans = []
     for strategy in Strategy:
         reads = dict.fromkeys(free, strategy) | {x: tree for x, tree in bound.items() if tree}
-        total_us, leaves = 0.0, {}
+        total_us = 0.0
+        leaves: dict[int, Config] = {}
         for tree in dict.fromkeys(reads.values()):
             readers = {layer: costs[layer] for layer in reads if reads[layer] is tree}
             time_us, leaf = _best_shared_leaf(evidence, readers, tree)

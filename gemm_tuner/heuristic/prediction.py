@@ -10,16 +10,16 @@ FOCUS = 3.0  # shapes are alike if their fast configs agree; how slow the slow o
 SLANT = 0.5
 
 
-def predict_losses(
+def ask_forest(
     measured: NDArray[np.int64], losses: Floats, shapes: NDArray[np.int64]
 ) -> NDArray[np.float32]:
     from scipy.sparse import csr_array
     from sklearn.ensemble import ExtraTreesRegressor
 
     known = _describe(measured)
-    closeness = np.exp(-FOCUS * losses)
+    speeds = np.exp(-FOCUS * losses)
     forest = ExtraTreesRegressor(TREES, random_state=0)
-    forest.fit(known, closeness if losses.shape[1] > 1 else closeness.ravel())
+    forest.fit(known, speeds if losses.shape[1] > 1 else speeds.ravel())
 
     # The trees only say which shapes are alike. Their losses are averaged in full, so that a
     # config that is sometimes very slow is avoided.
@@ -33,6 +33,16 @@ def predict_losses(
     members = memberships(known).T
     leaf_means = members @ losses / np.maximum(members.sum(axis=1), 1)[:, None]
     return np.asarray(memberships(_describe(shapes)) @ leaf_means.astype(np.float32) / TREES)
+
+
+def ask_neighbours(
+    measured: NDArray[np.int64], losses: Floats, shapes: NDArray[np.int64]
+) -> NDArray[np.float32]:
+    """A mean weighted by nearness, for when there is no time even to import scikit-learn."""
+    known, asked = (_describe(each).astype(np.float32) for each in (measured, shapes))
+    squares = (asked**2).sum(axis=1)[:, None] - 2 * asked @ known.T + (known**2).sum(axis=1)
+    weights = (squares + 1) ** -3
+    return np.asarray(weights @ losses.astype(np.float32) / weights.sum(axis=1, keepdims=True))
 
 
 def _describe(shapes: NDArray[np.int64]) -> Floats:

@@ -1,0 +1,54 @@
+"""The `train` command."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gemm_tuner.cli.options import SourcesArgument, VerboseOption
+from gemm_tuner.files import require_writable
+from gemm_tuner.problem.errors import InputError, expected
+from gemm_tuner.problem.measurement import TunerMode
+
+log = logging.getLogger(__name__)
+
+
+def command(
+    sources: SourcesArgument,
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="MODEL.json", help="The model to write.")
+    ] = Path("model.json"),
+    mode: Annotated[
+        TunerMode | None,
+        typer.Option(
+            "-m",
+            "--mode",
+            case_sensitive=False,
+            help="off ranks by the times at ACL's untuned local sizes; the others by the best.",
+        ),
+    ] = None,
+    depth: Annotated[
+        int, typer.Option("--depth", metavar="N", min=1, help="Levels of the tree to print.")
+    ] = 4,
+    keep_caveats: Annotated[
+        bool,
+        typer.Option("--keep-caveats", help="Also use times that ACL's operators will not match."),
+    ] = False,
+    verbose: VerboseOption = False,
+) -> None:
+    """Fit a decision tree to measurements, and cross-validate it."""
+    if output.is_dir() or output.resolve() in map(Path.resolve, sources):
+        raise InputError(expected("-o", "a file that is not among the sources", output))
+    require_writable(output.parent)
+
+    from gemm_tuner.heuristic.model import save_model
+    from gemm_tuner.heuristic.text import training_lines
+    from gemm_tuner.heuristic.train import train
+
+    training = train(sources, mode=mode, keep_caveats=keep_caveats)
+    save_model(training.model, output)
+    for note in training.notes:
+        log.info("%s", note)
+    print("\n".join(training_lines(training, depth)), end="")
+    log.info("Wrote %s. `gemm-tuner export` turns it into ACL's files.", output)
