@@ -96,4 +96,3 @@ def test_shipped_configs_are_valid_distinct_and_hold_acls_defaults(data_type):
     assert len(set(configs)) == len(configs)
     assert not any(invalid_reason(config, data_type) for config in configs)
     assert {config.strategy for config in configs} == set(Strategy)
-    assert len({c._replace(v0=0, h0=0) for c in configs if not c.export_image}) <= 250

@@ -45,7 +45,7 @@ def conv(size, channels, out_channels, kernel, stride=1, transposed=False, **mor
         (conv(224, 3, 32, 3, stride=2), F32, (12544, 32, 27, 1)),
         (conv(224, 3, 32, 3, stride=2, padding=Padding(1, 1, 1, 1)), F32, operations.DIRECT),
         (conv(224, 3, 64, 7, stride=2), F32, (12544, 64, 147, 1)),
-        (conv(800, 32, 16, 9, padding=Padding()), QASYMM8, operations.DIRECT),
+        (conv(800, 32, 16, 9, padding=Padding(), activation=True), QASYMM8, operations.DIRECT),
         (conv(14, 32, 32, 3, groups=32), F32, operations.DEPTHWISE),
         (conv(14, 32, 32, 1, groups=2), F32, operations.GROUPED),
         (conv(7, 32, 16, 2, 2, transposed=True), F32, (49, 64, 32, 1)),

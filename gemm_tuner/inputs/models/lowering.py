@@ -110,10 +110,11 @@ def _is_direct(conv: Convolution, data_type: DataType) -> bool:
     """Indirect convolution, which G77 and G78 take for some of these, has no GEMM either."""
     source, result = conv.source, conv.result
     is_tall = min(source.height, result.height) > 720
-    is_like_srgan = is_tall and conv.kernel.height == 9 and conv.padding.top < 3
+    if is_tall and conv.kernel.height == 9 and conv.padding.top < 3:  # as in SRGAN
+        return True
     if not data_type.is_float:
-        return is_like_srgan and not conv.activation
-    if is_like_srgan or result.channels <= 8:
+        return False
+    if result.channels <= 8:
         return True
     if result.height * result.width * result.channels < 16 * 8192:
         return False

@@ -99,7 +99,7 @@ class _Graph:
         result = self._scope[node.output[0]]
         if source.sizes is None or weights.sizes is None or result.sizes is None:
             blocker = source.blocker or weights.blocker or result.blocker or "the graph's inputs"
-            return LeftOut(name, f"its sizes cannot be worked out past {blocker}")
+            return LeftOut(name, f"{operations.UNKNOWN_SIZES} {blocker}")
         if result.constant:
             return LeftOut(name, "it multiplies constants, which a converter does once")
         traits = {"name": name, **self._numbers(node, source, weights)}

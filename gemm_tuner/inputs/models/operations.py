@@ -73,6 +73,7 @@ DEPTHWISE = "a depthwise convolution has kernels of its own"
 GROUPED = "ACL has no grouped convolution in NHWC"
 DIRECT = "ACL picks direct convolution, which never reads a .mlgo file"
 RECURRENT = "the GEMMs inside a recurrent layer are not worked out"
+UNKNOWN_SIZES = "its sizes cannot be worked out past"  # the operator that hides them
 OTHER_TYPE = "ACL's GEMM lacks its data type; -d reads it as another"
 
 

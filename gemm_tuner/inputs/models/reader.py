@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from gemm_tuner.inputs.limits import MAX_SIZE
 from gemm_tuner.inputs.models.dims import Dims, combinations
 from gemm_tuner.inputs.models.lowering import lower
-from gemm_tuner.inputs.models.operations import LeftOut, Operation
+from gemm_tuner.inputs.models.operations import UNKNOWN_SIZES, LeftOut, Operation
 from gemm_tuner.problem.errors import InputError, TunerError, expected
 from gemm_tuner.problem.experiment import DataType, Layer
 
@@ -108,6 +108,7 @@ def _log_left_out(path: Path, left_out: Iterable[LeftOut]) -> None:
     for reason, items in by_reason.items():
         names = list(dict.fromkeys(repr(item.name) for item in items))
         more = f" and {len(names) - _EXAMPLES} more" if len(names) > _EXAMPLES else ""
-        log.info("%s: left out %s%s: %s", path.name, ", ".join(names[:_EXAMPLES]), more, reason)
+        say = log.warning if reason.startswith(UNKNOWN_SIZES) else log.info  # GEMMs may be missing
+        say("%s: left out %s%s: %s", path.name, ", ".join(names[:_EXAMPLES]), more, reason)
         if shapes := dict.fromkeys(str(item.shape) for item in items if item.shape):
             log.info("  as M,N,K,B: %s", "  ".join(shapes))
