@@ -138,7 +138,7 @@ class Bench:
         known = [self._helpers.get(key) if searches else None for key in keys]
         picks = []
         for step, launch in zip(steps, known, strict=True):
-            picks.append(Pick(launch.lws) if launch else (yield from self._pick(step, request)))
+            picks.append(Pick(launch.lws) if launch else (yield from self.pick(step, request)))
 
         # From here to the comparison nothing yields, so no other experiment touches the buffers.
         samples = max(iterations - 1, 1) if searches else iterations
@@ -161,7 +161,7 @@ class Bench:
                 times, total_ns = yield from self.timer.resolve_ns(
                     step, [pick.lws] * samples, times
                 )
-                launch = self._launch(request, step, pick, times)
+                launch = self.launch(request, step, pick, times)
                 if searches and step.role is not Role.GEMM:
                     self._helpers[key] = launch
             launches.append(launch)
@@ -179,7 +179,7 @@ class Bench:
         lws = untuned_lws(request.experiment, step.role, self.device)
         return lws if step.kernel.limits.allow(lws, step.gws) else DRIVER_LWS
 
-    def _pick(self, step: Step, request: Request) -> Waiting[Pick]:
+    def pick(self, step: Step, request: Request) -> Waiting[Pick]:
         """As ACL's tuner does: the untuned size, then each candidate once."""
         limits, timing = step.kernel.limits, request.timing
         untuned = self._untuned(step, request)
@@ -197,7 +197,7 @@ class Bench:
         best = min(rivals, key=time_at.__getitem__)
         return Pick(best, time_at[untuned], spent_ns)
 
-    def _launch(self, request: Request, step: Step, pick: Pick, times_ns: list[float]) -> Launch:
+    def launch(self, request: Request, step: Step, pick: Pick, times_ns: list[float]) -> Launch:
         samples_us = tuple(round(time_ns) / 1000 for time_ns in times_ns)
         untuned_us = None if pick.untuned_ns is None else round(pick.untuned_ns) / 1000
         if pick.lws == self._untuned(step, request):

@@ -1,5 +1,6 @@
 """The arguments of an experiment's kernels. Runs in the child process."""
 
+from collections.abc import Mapping
 from struct import pack
 from typing import NamedTuple
 
@@ -49,9 +50,21 @@ def rhs_image(buffer: cl.Buffer, experiment: Experiment, layout: Layout) -> tupl
 
 
 class Steps:
-    """Connects one experiment to the workspace."""
+    """Connects one experiment to the workspace.
 
-    def __init__(self, experiment: Experiment, workspace: Workspace) -> None:
+    `layouts` names the buffers that are not laid out as the workspace does it. `scales` are alpha
+    and beta, for a C in the buffer `addend` that is laid out like the output.
+    """
+
+    def __init__(
+        self,
+        experiment: Experiment,
+        workspace: Workspace,
+        layouts: Mapping[str, Layout] | None = None,
+        scales: tuple[float, float] | None = None,
+    ) -> None:
+        self._layouts = layouts or {}
+        self._scales = scales
         self._experiment = experiment
         self._workspace = workspace
         self._buffers = workspace.buffers
@@ -72,6 +85,11 @@ class Steps:
 
     def reset(self) -> None:
         """Packs the RHS, and wipes what the timed kernels write, so that nothing stale passes."""
+        self.reset_inputs()
+        self._workspace.poison(self._experiment)
+
+    def reset_inputs(self) -> None:
+        """All of `reset` but the output."""
         m, n, k, b = self._shape
         workspace, experiment = self._workspace, self._experiment
         if self._packs_rhs and workspace.packed_rhs_holds != self._packing:
@@ -89,10 +107,9 @@ class Steps:
             workspace.clear("row_sums", 4 * m * b)
             if experiment.config.strategy is Strategy.NATIVE:
                 workspace.clear("raw", 4 * m * n * b)
-        workspace.poison(experiment)
 
     def _matrix(self, name: str, layout: Layout) -> Matrix:
-        return self._buffers[name], *layout
+        return self._buffers[name], *self._layouts.get(name, layout)
 
     def _arguments(self, role: Role) -> tuple[Argument, ...]:
         experiment, (m, n, k, _) = self._experiment, self._shape
@@ -115,6 +132,8 @@ class Steps:
         buffer = self._buffers["packed_rhs" if self._packs_rhs else "rhs"]
         source: Argument = buffer
         layout = self._packing.layout
+        if not self._packs_rhs:
+            layout = self._layouts.get("rhs", layout)
         if self._experiment.config.export_image:
             source, layout = rhs_image(buffer, self._experiment, layout)
         if self._experiment.variant.shared_rhs:
@@ -124,6 +143,8 @@ class Steps:
     def _output(self) -> tuple[Argument, ...]:
         experiment, buffers = self._experiment, self._buffers
         dst = self._matrix("dst", self._workspace.output_layout(experiment))
+        if self._scales:
+            return *dst, buffers["addend"], *dst[1:], pack("2f", *self._scales)
         stage = self._workspace.reference.stage
         if stage is None or experiment.config.strategy is Strategy.RESHAPED:
             return *dst, buffers["bias"], *NO_ADDEND[1:]
