@@ -18,6 +18,7 @@ from gemm_tuner.problem.measurement import Setup, Timing
 
 SHAPE_COLUMNS = list(Shape._fields)
 CONFIG_COLUMNS = list(Config._fields)
+LAYER_COLUMNS = [*SHAPE_COLUMNS, "data_type", "variant"]
 EXPERIMENT_COLUMNS = [*SHAPE_COLUMNS, *CONFIG_COLUMNS, "data_type", "variant"]
 # Times are NaN unless the status is ok, and 0 for a kernel that the experiment does not launch.
 # Text columns hold plain strings, empty where there is nothing to say.

@@ -1,0 +1,210 @@
+"""The options that commands share, and their parsing. Defaults stand in each command."""
+
+import logging
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gemm_tuner.heuristic.cover import Cover
+from gemm_tuner.problem.acl_version import NEWEST, AclVersion
+from gemm_tuner.problem.errors import InputError, expected
+from gemm_tuner.problem.experiment import DataType
+from gemm_tuner.problem.geometry import Size3
+from gemm_tuner.problem.measurement import Timing, TunerMode
+from gemm_tuner.runners.choice import Parallel, RunnerChoice
+
+MAX_ITERATIONS = 10_000
+MAX_JOBS = 1024
+
+
+def _show_reasoning(wanted: bool) -> bool:
+    if wanted:
+        logging.getLogger("gemm_tuner").setLevel(logging.DEBUG)
+    return wanted
+
+
+SourcesArgument = Annotated[
+    list[Path],
+    typer.Argument(
+        metavar="SOURCE...",
+        help="Our output folders, folders of ACL's result files, or CSVs of timings.",
+    ),
+]
+ShapesOption = Annotated[
+    list[str],
+    typer.Option(
+        "-g",
+        "--shapes",
+        metavar="SHAPES",
+        help="A CSV of M,N,K,B rows, an ONNX or TFLite model, ACL's tuner CSV, or a shipped "
+        "network's name. May be repeated.",
+    ),
+]
+DataTypeOption = Annotated[
+    DataType | None,
+    typer.Option(
+        "-d", "--type", case_sensitive=False, help="Data type. [default: the input's own, else f32]"
+    ),
+]
+DimOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--dim", metavar="NAME=SIZES", help="A model's dynamic dimension, such as batch=1,8,128."
+    ),
+]
+OutputOption = Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="Output folder.")]
+ModeOption = Annotated[
+    TunerMode,
+    typer.Option("-m", "--mode", case_sensitive=False, help="Breadth of the local-size search."),
+]
+IterationsOption = Annotated[
+    int,
+    typer.Option(
+        "--iterations",
+        metavar="N",
+        min=1,
+        max=MAX_ITERATIONS,
+        help="The first is the local-size search; the others are samples.",
+    ),
+]
+LwsOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--lws",
+        metavar="SIZES",
+        help="Local sizes to try instead of the mode's, such as 8x2,32x4x1,driver.",
+    ),
+]
+JobsOption = Annotated[
+    str,
+    typer.Option("-j", "--jobs", metavar="N|auto", help="Workers that build kernels."),
+]
+ParallelOption = Annotated[
+    Parallel,
+    typer.Option("--parallel", case_sensitive=False, help="Whether to build in parallel."),
+]
+DeviceOption = Annotated[
+    str | None,
+    typer.Option(
+        "--device",
+        metavar="DEVICE",
+        help="Numbers from `devices`, part of a name, or all. [default: the best one]",
+    ),
+]
+BinariesOption = Annotated[
+    Path | None,
+    typer.Option(
+        "-e", "--binaries", metavar="DIR", help="Run ACL's benchmark programs from this folder."
+    ),
+]
+ViaOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--via",
+        metavar="BOARD",
+        help="Run them on adb[:SERIAL] or ssh://[USER@]HOST[:PORT]. May be repeated.",
+    ),
+]
+SchedulerOption = Annotated[
+    str | None,
+    typer.Option("--scheduler", metavar="ADDRESS", help="Spread the work over a Dask cluster."),
+]
+ReplayOption = Annotated[
+    Path | None,
+    typer.Option("--replay", metavar="TABLE", help="Answer from recorded timings, with no device."),
+]
+RetryFailedOption = Annotated[
+    bool, typer.Option("--retry-failed", help="Try the experiments that failed before again.")
+]
+TargetOption = Annotated[
+    str | None,
+    typer.Option("--target", metavar="NAME", help="The GPU's name in ACL, such as g610."),
+]
+AclVersionOption = Annotated[
+    str | None,
+    typer.Option("--acl-version", metavar="V", help=f"Your ACL release. [default: {NEWEST}]"),
+]
+CoverOption = Annotated[
+    Cover,
+    typer.Option(
+        "--cover",
+        case_sensitive=False,
+        help="The shapes that the file answers for. The others are left to ACL.",
+    ),
+]
+ListOption = Annotated[
+    bool, typer.Option("--list", help="Print the ids, shapes and configs as CSV, with no device.")
+]
+DryRunOption = Annotated[
+    bool, typer.Option("--dry-run", help="Say what is valid, and the memory and time to expect.")
+]
+TraceOption = Annotated[
+    Path | None,
+    typer.Option("--trace", metavar="FILE", help="Write a timeline that Perfetto opens."),
+]
+VerboseOption = Annotated[
+    bool, typer.Option("-v", "--verbose", callback=_show_reasoning, help="Show the reasoning.")
+]
+
+
+def parse_count(option: str, text: str, word: str, most: int = 10**12) -> int | None:
+    """A positive whole number, or None for the one word that the option also takes."""
+    text = text.strip()
+    if text.lower() == word:
+        return None
+    if not re.fullmatch(r"[0-9]{1,13}", text) or not 1 <= int(text) <= most:
+        raise InputError(expected(option, f"{word} or a number from 1 to {most:,}", repr(text)))
+    return int(text)
+
+
+def parse_dims(texts: list[str] | None) -> dict[str, list[int]]:
+    dims: dict[str, list[int]] = {}
+    for text in texts or ():
+        match = re.fullmatch(r"(.+)=([0-9]{1,10}(?:,[0-9]{1,10})*)", text)
+        if not match:
+            allowed = "a name and sizes, such as batch=1,8,128"
+            raise InputError(expected("--dim", allowed, repr(text)))
+        dims.setdefault(match[1], []).extend(map(int, match[2].split(",")))
+    return dims
+
+
+def _local_size(text: str) -> Size3:
+    if text in ("driver", "0", "0x0", "0x0x0"):
+        return 0, 0, 0
+    if not re.fullmatch(r"[1-9][0-9]{0,3}(x[1-9][0-9]{0,3}){1,2}", text):
+        raise InputError(expected("--lws", "sizes such as 8x2, 32x4x1 or driver", repr(text)))
+    x, y, z, *_ = *map(int, text.split("x")), 1
+    return x, y, z
+
+
+def parse_timing(mode: TunerMode, iterations: int, lws: list[str] | None) -> Timing:
+    words = [word for text in lws or () for word in re.split(r"[,;\s]+", text.strip().lower())]
+    return Timing(mode, iterations, tuple(dict.fromkeys(map(_local_size, words))))
+
+
+def parse_choice(
+    *,
+    device: str | None = None,
+    jobs: str = "auto",
+    parallel: Parallel = Parallel.AUTO,
+    binaries: Path | None = None,
+    via: list[str] | None = None,
+    scheduler: str | None = None,
+    replay: Path | None = None,
+    target: str | None = None,
+    acl_version: str | None = None,
+) -> RunnerChoice:
+    AclVersion.parse(acl_version)  # a bad one is refused before anything starts
+    return RunnerChoice(
+        device=device,
+        jobs=parse_count("-j", jobs, "auto", MAX_JOBS),
+        parallel=parallel,
+        binaries=binaries,
+        via=tuple(via or ()),
+        scheduler=scheduler,
+        replay=replay,
+        target=target,
+        acl_version=acl_version,
+    )

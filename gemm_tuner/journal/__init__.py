@@ -1,0 +1,1 @@
+"""The append-only record of what was measured, on what, and why."""

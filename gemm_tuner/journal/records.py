@@ -1,0 +1,98 @@
+"""The journal's lines. Changing their meaning, or a struct in them, needs a new version."""
+
+from typing import Literal
+
+from msgspec import Raw, Struct
+
+from gemm_tuner.problem.experiment import Config, Layer
+from gemm_tuner.problem.measurement import Observation, Setup, Timing
+from gemm_tuner.runners.base import Condition
+
+VERSION = 1
+
+
+class Line(Struct, frozen=True, kw_only=True, tag_field="kind", gc=False):
+    version: Literal[1] = 1
+
+
+class Process(Struct, frozen=True):
+    """Enough to tell later whether the writer is still alive, or its machine has restarted."""
+
+    host: str
+    pid: int
+    started_at: float
+    booted_at: float
+
+
+class Run(Line, frozen=True, tag="run"):
+    """One process, measuring on one board, at one speed."""
+
+    run: int
+    at: float
+    setup: Setup
+    timing: Timing
+    process: Process
+    reference_us: float | None  # the reference kernel's time, where the runner can run it
+
+
+class Observed(Line, frozen=True, tag="observed"):
+    run: int
+    at: float
+    observation: Observation
+
+
+class Started(Line, frozen=True, tag="started"):
+    """Reaches the disk before a batch starts, in case the batch takes the machine down."""
+
+    run: int
+    alone: bool  # a suspect's own try
+    experiments: Raw  # decoded only if the batch never ended
+
+
+class Ended(Line, frozen=True, tag="ended"):
+    """The run's last batch left nothing to suspect."""
+
+    run: int
+
+
+class Drifted(Line, frozen=True, tag="drifted"):
+    """The device changed speed during the run's last `count` good observations."""
+
+    run: int
+    count: int
+    dropped: bool  # they are void, and are measured again
+
+
+class Sensed(Line, frozen=True, tag="condition"):
+    run: int
+    at: float
+    condition: Condition
+
+
+class Retry(Line, frozen=True, tag="retry"):
+    """An earlier failure is void once its experiment has been measured after this line."""
+
+
+class Layers(Line, frozen=True, tag="layers"):
+    layers: tuple[Layer, ...]
+
+
+class Planned(Line, frozen=True, tag="plan"):
+    """A sweep's whole id space, whatever part of it this folder holds."""
+
+    layers: tuple[Layer, ...]
+    configs: tuple[Config, ...]
+
+
+class Profiled(Line, frozen=True, tag="profiled"):
+    """One row of `profile`. Only `stats` reads it: it is no evidence for tuning."""
+
+    at: float
+    setup: Setup
+    operation: str
+    problem: str
+    kernel: str
+    observation: Observation
+
+
+Record = Run | Observed | Started | Ended | Drifted | Sensed | Retry | Layers | Planned | Profiled

@@ -1,0 +1,132 @@
+"""From observations to the table, a column at a time."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import chain
+from operator import attrgetter
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gemm_tuner.problem.experiment import Layer, Shape
+from gemm_tuner.problem.geometry import Role
+from gemm_tuner.problem.measurement import Launch, Observation
+from gemm_tuner.results.evidence import LONGEST_US, MEDIAN_ERROR, NO_TIME, verdicts
+from gemm_tuner.results.table import COLUMNS, CONFIG_COLUMNS, SHAPE_COLUMNS
+
+Floats = NDArray[np.float64]
+Key = TypeVar("Key", bound=Hashable)
+
+
+def _coded(values: Iterable[Key]) -> tuple[NDArray[np.intp], list[Key]]:
+    """Each value's place among the distinct ones, which are few."""
+    places: dict[Key, int] = {}
+    codes = [places.setdefault(value, len(places)) for value in values]
+    return np.array(codes, np.intp), list(places)
+
+
+def _texts(values: Iterable[Key], spell: Callable[[Key], str] = str) -> NDArray[Any]:
+    codes, distinct = _coded(values)
+    return np.array([spell(value) for value in distinct], object)[codes]
+
+
+def _statistics(launches: Sequence[Launch], tick_us: float) -> tuple[NDArray[Any], Floats, Floats]:
+    """Each launch's number of samples, their median, and its standard error."""
+    samples = [launch.samples_us for launch in launches]
+    counts = np.fromiter(map(len, samples), np.int64, len(samples))
+    flat = np.fromiter(chain.from_iterable(samples), np.float64, counts.sum())
+    flat[~((flat > 0) & (flat < LONGEST_US))] = np.nan
+    starts = np.cumsum(counts) - counts
+    medians, errors = np.full((2, len(samples)), np.nan)
+    for count in np.unique(counts[counts > 0]):
+        rows = np.flatnonzero(counts == count)
+        block = flat[starts[rows, None] + np.arange(count)]
+        medians[rows] = middle = np.median(block, axis=1)
+        if count > 1:
+            # The mean absolute deviation: one outlier sways it less than a standard deviation.
+            spread = np.abs(block - middle[:, None]).sum(axis=1) / (count - 1) * MEDIAN_ERROR
+            error = MEDIAN_ERROR * spread / np.sqrt(count)
+            errors[rows] = np.where(spread == 0, tick_us / np.sqrt(12), error)  # a coarse timer
+    return counts, medians, errors
+
+
+def _timing_columns(
+    chosen: Sequence[Observation], ok: NDArray[Any], tick_us: float
+) -> dict[str, Any]:
+    size = len(chosen)
+    groups = [each.launches for each in chosen]
+    launches = list(chain.from_iterable(groups))
+    rows = np.repeat(np.arange(size), np.fromiter(map(len, groups), np.intp, size))
+    counts, medians, errors = _statistics(launches, tick_us)
+    untuned = np.array([launch.untuned_us for launch in launches], np.float64)
+    total = np.bincount(rows, medians, size).astype(np.float64)
+    total[~(ok & (total > 0))] = np.nan
+    blank = total * 0  # NaN in the rows that have no time, and 0 in the others
+    columns: dict[str, Any] = {
+        "time_us": total,
+        "untuned_us": np.bincount(rows, np.where(untuned > 0, untuned, np.nan), size) + blank,
+        "noise": np.sqrt(np.bincount(rows, errors**2, size)) / total,
+        "samples": np.zeros(size, np.int64),
+    }
+    sizes = _texts(map(attrgetter("lws"), launches), lambda lws: "x".join(map(str, lws)))
+    codes, roles = _coded(map(attrgetter("role"), launches))
+    for role in Role:
+        mine = (codes == (roles.index(role) if role in roles else -1)) & ~np.isnan(total[rows])
+        columns[f"{role}_us"] = blank + np.bincount(rows[mine], medians[mine], size)
+        columns[f"{role}_lws"] = np.full(size, "", object)
+        columns[f"{role}_lws"][rows[mine]] = sizes[mine]
+        if role is Role.GEMM:
+            columns["samples"][rows[mine]] = counts[mine]
+    return columns
+
+
+def _experiment_columns(
+    chosen: Sequence[Observation], layers: Sequence[Layer], boards: dict[Shape, str]
+) -> dict[str, Any]:
+    experiments = [each.experiment for each in chosen]
+    layer_key = attrgetter("shape", "data_type", "variant")
+    counts: Counter[Any] = Counter()
+    for layer in layers:
+        counts[layer_key(layer)] += layer.count
+    networks = {layer_key(layer): layer.network for layer in reversed(layers)}
+    layer_codes, keys = _coded(map(layer_key, experiments))
+    config_codes, configs = _coded(map(attrgetter("config"), experiments))
+    by_layer = {
+        "network": [networks.get(key, "") for key in keys],
+        "data_type": [str(data_type) for _, data_type, _ in keys],
+        "variant": [str(variant) for _, _, variant in keys],
+        "board": [boards.get(shape, "") for shape, _, _ in keys],
+    }
+    columns = {name: np.array(texts, object)[layer_codes] for name, texts in by_layer.items()}
+    columns["count"] = np.array([counts.get(key, 1) for key in keys], np.int64)[layer_codes]
+    for place, name in enumerate(SHAPE_COLUMNS):
+        columns[name] = np.array([key[0][place] for key in keys], np.int64)[layer_codes]
+    columns["strategy"] = np.array([str(each.strategy) for each in configs], object)[config_codes]
+    for place, name in enumerate(CONFIG_COLUMNS[1:], 1):
+        columns[name] = np.array([config[place] for config in configs], np.int64)[config_codes]
+    return columns
+
+
+def reduce(
+    observations: Sequence[Observation],
+    layers: Sequence[Layer] = (),
+    boards: dict[Shape, str] | None = None,
+    tick_us: float = 0.0,
+) -> pd.DataFrame:
+    """One row for each experiment. `boards` names the board whose speed a shape's times have."""
+    chosen, repeat_noise = verdicts(observations)
+    columns = _experiment_columns(chosen, layers, boards or {})
+    labels = ("status", "reason", "purpose", "build", "caveat")
+    codes, distinct = _coded(map(attrgetter(*labels, "checked"), chosen))
+    for place, name in enumerate(labels):
+        columns[name] = np.array([str(values[place]) for values in distinct], object)[codes]
+    columns["checked"] = np.array([values[-1] for values in distinct], bool)[codes]
+    ok = columns["status"] == "ok"
+    columns |= _timing_columns(chosen, ok, tick_us)
+    timeless = ok & np.isnan(columns["time_us"])
+    columns["status"][timeless], columns["reason"][timeless] = "run_failed", NO_TIME
+    rows = [row for row, noise in repeat_noise.items() if noise]
+    columns["noise"][rows] = np.fmax(columns["noise"][rows], [repeat_noise[row] for row in rows])
+    return pd.DataFrame({name: columns[name] for name in COLUMNS}, copy=False)

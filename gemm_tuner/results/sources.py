@@ -1,0 +1,132 @@
+"""Reads SOURCEs: our folders, folders of ACL's result files, and CSVs of timings."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import attrgetter
+from pathlib import Path
+
+from msgspec import Struct
+
+from gemm_tuner.acl.result_files import ResultGroup, read_result_groups
+from gemm_tuner.inputs.timings import read_timings
+from gemm_tuner.journal.file import JOURNAL_NAME
+from gemm_tuner.journal.history import History, gc_paused, read_history
+from gemm_tuner.problem.errors import InputError, expected
+from gemm_tuner.problem.measurement import Observation, Setup, Timing
+from gemm_tuner.results.gathering import Gathering
+from gemm_tuner.results.kind import Kind
+from gemm_tuner.results.table import Results
+
+Sources = str | Path | Iterable[str | Path]
+_Content = History | list[ResultGroup] | list[Results]
+
+
+class Recorded(Struct, frozen=True, gc=False):
+    """An observation as it was made, before any scaling."""
+
+    observation: Observation
+    setup: Setup
+    timing: Timing
+    at: float | None = None  # seconds since 1970; ACL's result files do not tell
+    run: int | None = None  # changes on resuming, and when the device changes speed
+    operation: str = "gemm"
+    problem: str = ""  # only `profile` sets these two
+
+
+def _paths(sources: Sources) -> list[Path]:
+    """Each journal, folder of result files and table, once."""
+    found: dict[Path, Path] = {}
+    for source in map(Path, [sources] if isinstance(sources, str | Path) else sources):
+        if not source.exists():
+            allowed = "an output folder, a folder of ACL's result files or a CSV of timings"
+            raise InputError(expected(str(source), allowed, "no such file or folder"))
+        journals = [*source.glob(JOURNAL_NAME)] or sorted(source.glob(f"*/{JOURNAL_NAME}"))
+        for path in journals or [source]:
+            found.setdefault(path.resolve(), path)
+    if not found:
+        raise InputError(expected("SOURCE", "at least one", "none"))
+    return list(found.values())
+
+
+def _read(path: Path) -> _Content:
+    if path.suffix == ".jsonl" and path.is_file():
+        return read_history(path)
+    return read_result_groups(path) if path.is_dir() else read_timings(path)
+
+
+def _tables(contents: dict[Path, _Content]) -> list[Results]:
+    gatherings: dict[Kind, Gathering] = {}
+
+    def gathering(setup: Setup, timing: Timing) -> Gathering:
+        return gatherings.setdefault(Kind.of(setup, timing), Gathering(setup, timing))
+
+    for path, content in contents.items():
+        if isinstance(content, History):
+            kinds = {each: Kind.of(run.setup, run.timing) for each, run in content.runs.items()}
+            for kind in dict.fromkeys(kinds.values()):
+                runs = [each for each in kinds if kinds[each] == kind]
+                first = content.runs[runs[0]]
+                gathering(first.setup, first.timing).add_journal(path, content, set(runs))
+            continue
+        for part in content:
+            gathering(part.setup, part.timing).add_part(part)
+    named = ", ".join(map(str, contents))
+    try:
+        tables = [g.results() for g in gatherings.values() if g.observations or g.tables]
+    except OverflowError:
+        raise InputError(expected(named, "sizes that fit in 64 bits", "a larger one")) from None
+    if not tables:
+        raise InputError(expected(named, "measurements", "none"))
+    return tables
+
+
+def _recorded(content: _Content) -> Iterator[Recorded]:
+    if isinstance(content, History):
+        for line in content.observed:
+            run = content.runs[line.run]
+            yield Recorded(line.observation, run.setup, run.timing, line.at, line.run)
+        return
+    for part in content:
+        if isinstance(part, ResultGroup):
+            yield from (Recorded(each, part.setup, part.timing) for each in part.observations)
+
+
+def load_results(sources: Sources) -> list[Results]:
+    """One table for each kind of GPU, driver, runner and timing setting. They are never mixed."""
+    with gc_paused():
+        return _tables({path: _read(path) for path in _paths(sources)})
+
+
+def load_one(sources: Sources) -> Results:
+    first, *others = load_results(sources)
+    if others:
+        ours, theirs = (Kind.of(each.setup, each.timing) for each in (first, others[0]))
+        raise InputError(
+            f"the sources hold {len(others) + 1} kinds of measurement, which cannot be mixed "
+            f"({ours.differences(theirs)}). Give the sources of one kind"
+        )
+    return first
+
+
+def load_runs(sources: Sources) -> list[tuple[Results, list[Recorded]]]:
+    """Each table with the observations behind it, drift checks included, from one reading."""
+    with gc_paused():
+        contents = {path: _read(path) for path in _paths(sources)}
+        by_kind: dict[Kind, list[Recorded]] = defaultdict(list)
+        for content in contents.values():
+            for key, group in groupby(_recorded(content), attrgetter("setup", "timing")):
+                by_kind[Kind.of(*key)].extend(group)
+        return [(each, by_kind[Kind.of(each.setup, each.timing)]) for each in _tables(contents)]
+
+
+def load_observations(sources: Sources) -> list[Recorded]:
+    """Every valid observation, drift checks and `profile`'s rows included. A CSV has none."""
+    recorded: list[Recorded] = []
+    with gc_paused():
+        for content in map(_read, _paths(sources)):
+            recorded += _recorded(content)
+            for row in content.profiled if isinstance(content, History) else ():
+                where = row.setup, Timing(), row.at, None
+                recorded.append(Recorded(row.observation, *where, row.operation, row.problem))
+    return recorded

@@ -1,0 +1,144 @@
+"""Re-times one fixed kernel, to notice when a device changes speed."""
+
+import logging
+import time
+from statistics import median
+
+from gemm_tuner.problem.experiment import Config, DataType, Experiment, Shape, Strategy
+from gemm_tuner.problem.measurement import (
+    Observation,
+    Purpose,
+    Request,
+    Status,
+    Timing,
+    TunerMode,
+)
+from gemm_tuner.results.levelling import drift_threshold
+from gemm_tuner.runners.base import RunnerCrashed
+from gemm_tuner.sweep.cost import Patience
+from gemm_tuner.sweep.guard import Gone, Guard
+
+log = logging.getLogger(__name__)
+
+# Every runner and device can run it, and it takes hundreds of a Mali timer's ticks. Journals are
+# compared by its time, so it changes only with their format version.
+REFERENCE = Request(
+    Experiment(
+        Shape(256, 256, 128),
+        Config.from_fields(Strategy.RESHAPED_RHS_ONLY, 4, 4, 4, 1, 1, 1, 0),
+        DataType.F32,
+    ),
+    Purpose.DRIFT,
+    Timing(TunerMode.OFF, 5),
+    pinned=(),
+)
+_AGREEING_CHECKS = 3  # noise can spoil one check, but hardly three in the same direction
+_TRIES = 5
+
+
+class Pace:
+    """The device's accepted speed, as the reference kernel's time. None if that cannot run."""
+
+    def __init__(self, guard: Guard, patience: Patience, earlier_us: float | None) -> None:
+        self.level_us = earlier_us
+        self.checks: list[Observation] = []  # made, and not yet in the journal
+        self._guard, self._patience = guard, patience
+        self._threshold = drift_threshold(guard.runner.setup.device)
+        self._name = guard.runner.setup.board or "The device"
+        self._latest_us = 0.0
+        self._waited_s = 0.0
+
+    def start(self) -> None:
+        """Keeps the level of the board's last run, unless the speed has changed since."""
+        if not (first := self._check()):
+            return
+        checks = [first, *filter(None, (self._check() for _ in range(_AGREEING_CHECKS - 1)))]
+        samples = [sample for check in checks for sample in check.launches[-1].samples_us]
+        self._latest_us = median(check.time_us for check in checks)
+        spread = median(abs(sample / median(samples) - 1) for sample in samples)
+        self._threshold = max(self._threshold, min(1 + 4 * spread, 1.6))
+        if self.level_us is None:
+            self.level_us = self._latest_us
+        elif self._direction(self._latest_us):
+            self.accept()
+
+    def prove_context(self) -> None:
+        """Shows that a new context works, so that a failure on it is the experiment's own."""
+        if self.level_us is not None and not self._guard.is_proven:
+            self._check()
+
+    def is_steady(self) -> bool:
+        if self.level_us is None:
+            return True
+        times: list[float] = []
+        while len(times) < _AGREEING_CHECKS:
+            if not (check := self._check()):
+                return True
+            times.append(check.time_us)
+            if {self._direction(each) for each in times} not in ({1}, {-1}):
+                return True
+        self._latest_us = median(times)
+        return False
+
+    def wait_for_recovery(self, worked_s: float, seconds_left: float) -> bool:
+        """Pauses while the device is slow, within limits. True if it is back at its level."""
+        patience = self._patience
+        allowed_s = patience.cooling_share * worked_s - self._waited_s
+        allowed_s = min(allowed_s, patience.cooling_s, seconds_left / 2)
+        if self._direction(self._latest_us) < 0 or allowed_s <= 0:
+            return False
+        log.info(
+            "%s has slowed to %s: pausing for up to %.1f s", self._name, self._share, allowed_s
+        )
+        for pause_s in (allowed_s / 7, allowed_s * 2 / 7, allowed_s * 4 / 7):
+            self._guard.stop.wait(pause_s)
+            self._waited_s += pause_s
+            if self.is_steady():
+                return True
+        return False
+
+    def accept(self) -> None:
+        log.info("%s runs at %s: going on, and allowing for it", self._name, self._share)
+        self.level_us = self._latest_us
+
+    @property
+    def _share(self) -> str:
+        return f"{(self.level_us or 0) / self._latest_us:.0%} of its earlier speed"
+
+    def _direction(self, time_us: float) -> int:
+        """1 if that is slower than the level, -1 if faster, and 0 within noise."""
+        ratio = time_us / (self.level_us or time_us)
+        return (ratio > self._threshold) - (ratio < 1 / self._threshold)
+
+    def _check(self) -> Observation | None:
+        """None if the reference kernel is of no use here. If it once was, the device is broken."""
+        for _ in range(_TRIES):
+            check = self._run()
+            if check.status is Status.OK:
+                self.checks.append(check)
+                return check
+            if check.status is Status.UNSUPPORTED:  # or short of memory just now
+                return None
+            self._guard.drop()
+            if self.level_us is None and check.status is not Status.CRASHED:
+                break
+        if self.level_us is not None:
+            raise Gone(f"{self._name} now fails even the reference kernel: {check.reason}")
+        log.warning("Drift goes unnoticed, as the reference kernel fails: %.300s", check.reason)
+        return None
+
+    def _run(self) -> Observation:
+        guard = self._guard
+        if not guard.is_open:
+            guard.ready()
+        try:
+            guard.prepare([REFERENCE], lambda *_: None)
+            started = time.monotonic()
+            (check,) = guard.measure([REFERENCE])
+        except RunnerCrashed as error:
+            return Observation.failed(REFERENCE, Status.CRASHED, str(error))
+        if check.status is Status.OK:
+            guard.is_proven = guard.is_open
+            wall_s = time.monotonic() - started
+            guard.speed.note_reference(REFERENCE, check.time_us, wall_s)
+        return check

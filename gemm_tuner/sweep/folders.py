@@ -1,0 +1,63 @@
+"""Which folder a pool's journal goes to, and what that folder must not hold."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from gemm_tuner.journal.file import JOURNAL_NAME
+from gemm_tuner.journal.history import History, read_history
+from gemm_tuner.problem.errors import InputError
+from gemm_tuner.problem.measurement import Purpose, Setup, Timing
+from gemm_tuner.results.kind import Kind
+
+_SUBFOLDER_PREFIX = "device-"
+_RESULT_FILE = re.compile(r"(native|reshaped|reshaped_rhs_only)(_\d+){7,}_(f32|f16|qasymm8)\b")
+
+
+def _subfolder_name(setup: Setup) -> str:
+    words = re.findall(r"[a-z0-9]+", setup.device.name.lower())
+    digest = hashlib.sha256(repr(tuple(Kind.of(setup, Timing()))).encode()).hexdigest()
+    return f"{_SUBFOLDER_PREFIX}{'-'.join(words)[:40]}-{digest[:8]}"
+
+
+def session_folders(folder: Path, setups: Sequence[Setup]) -> list[Path]:
+    """A folder that was divided among devices stays so, since a journal would hide them."""
+    if (folder / JOURNAL_NAME).exists():
+        if len(setups) > 1:
+            raise InputError(
+                f"{folder} holds one device's journal, and this run has {len(setups)} kinds of "
+                "device. Choose another folder"
+            )
+        return [folder]
+    # A journal would hide the files of Arm's script, and our own files would overwrite them.
+    theirs = next((path for path in folder.glob("*") if _RESULT_FILE.match(path.name)), None)
+    if theirs and not (folder / JOURNAL_NAME).exists():  # another process may just have begun
+        raise InputError(
+            f"{folder} holds result files that have no journal, such as {theirs.name}. "
+            "Choose another folder: both can then be given as sources"
+        )
+    if len(setups) == 1 and not any(folder.glob(f"{_SUBFOLDER_PREFIX}*/{JOURNAL_NAME}")):
+        return [folder]
+    return [folder / _subfolder_name(setup) for setup in setups]
+
+
+def own_runs(history: History, setup: Setup, timing: Timing) -> list[int]:
+    ours = Kind.of(setup, timing)
+    return [each for each, run in history.runs.items() if Kind.of(run.setup, run.timing) == ours]
+
+
+def own_history(folder: Path, setup: Setup, timing: Timing) -> History:
+    """Refuses a folder with measurements that cannot be compared with ours."""
+    path = folder / JOURNAL_NAME
+    history = read_history(path) if path.exists() else History()
+    foreign = history.runs.keys() - own_runs(history, setup, timing)
+    for line in history.observed if foreign else ():
+        if line.run in foreign and line.observation.purpose is not Purpose.DRIFT:
+            run = history.runs[line.run]
+            differences = Kind.of(run.setup, run.timing).differences(Kind.of(setup, timing))
+            raise InputError(
+                f"{folder} holds measurements that cannot be mixed with this run's: "
+                f"{differences}. Choose another folder, or the earlier settings"
+            )
+    return history

@@ -1,0 +1,145 @@
+"""`--list` and `--dry-run`: what a sweep would do."""
+
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import pandas as pd
+
+from gemm_tuner.problem.experiment import Experiment
+from gemm_tuner.problem.measurement import Request, Setup, Timing
+from gemm_tuner.problem.memory import memory_bytes, memory_reason
+from gemm_tuner.problem.rules import invalid_reason, unsupported_reason
+from gemm_tuner.results.table import CONFIG_COLUMNS, SHAPE_COLUMNS
+from gemm_tuner.runners.base import Pool
+from gemm_tuner.runners.choice import RunnerChoice
+from gemm_tuner.sweep.cost import request_work
+from gemm_tuner.sweep.folders import own_history, session_folders
+from gemm_tuner.sweep.plan import Plan
+from gemm_tuner.sweep.run import finished, for_plan
+from gemm_tuner.sweep.session import (
+    DEFAULT_CHOICE,
+    DEFAULT_TIMING,
+    Session,
+    opened_pools,
+    setup_of,
+    without_failed,
+)
+
+_PROBES = 12
+_PROBING_S = 5.0
+
+
+def list_experiments(plan: Plan) -> pd.DataFrame:
+    """One row for each id. Needs no device."""
+    ids = np.concatenate(
+        [np.arange(0), *(np.arange(len(part.configs)) + part.first_id for part in plan.parts)]
+    )
+    layer_rows, config_rows = np.divmod(ids, len(plan.configs))
+    shapes = pd.DataFrame([layer.shape for layer in plan.layers], columns=SHAPE_COLUMNS)
+    configs = pd.DataFrame(plan.configs, columns=CONFIG_COLUMNS).astype({"strategy": str})
+    kinds = pd.DataFrame(
+        [(str(layer.data_type), str(layer.variant)) for layer in plan.layers],
+        columns=["data_type", "variant"],
+    )
+    picked = shapes.iloc[layer_rows], configs.iloc[config_rows], kinds.iloc[layer_rows]
+    return pd.concat(
+        [part.set_axis(pd.Index(ids, name="id")) for part in picked], axis=1
+    ).reset_index()
+
+
+@dataclass(frozen=True)
+class DryRun:
+    """What one kind of device would do with some experiments."""
+
+    setup: Setup
+    done: int  # in the folder already
+    valid: int  # of the others
+    refusals: dict[str, int]  # by reason, the commonest first
+    memory_bytes: int  # for the largest valid experiment
+    builds: int  # that the cache lacks
+    seconds: float
+
+    def __str__(self) -> str:
+        refused = sum(self.refusals.values())
+        duration = (
+            timedelta(seconds=round(self.seconds)) if self.seconds > 60 else f"{self.seconds:.1f} s"
+        )
+        return "\n".join(
+            [
+                f"Device: {self.setup.device.name}",
+                f"Experiments: {self.valid:,} valid, {refused:,} unsupported, {self.done:,} done",
+                *(f"  {count:,} × {reason}" for reason, count in list(self.refusals.items())[:10]),
+                f"Memory: {self.memory_bytes / 2**20:,.1f} MiB for the largest",
+                f"Builds: {self.builds:,}",
+                f"Time: about {duration}",
+            ]
+        )
+
+
+def _refusal(experiment: Experiment, setup: Setup) -> str | None:
+    """Only our own runner knows the device's limits."""
+    if setup.runner != "opencl":
+        return invalid_reason(experiment.config, experiment.data_type)
+    return unsupported_reason(experiment, setup.device) or memory_reason(experiment, setup.device)
+
+
+def _expected_seconds(pool: Pool, requests: Sequence[Request], builds: int) -> float:
+    """Times a few of the requests, small to large, and scales the rest by the nearest of them."""
+    by_work = sorted(requests, key=request_work)
+    places = np.unique(np.linspace(0, len(by_work) - 1, _PROBES).astype(int))
+    probes = [by_work[place] for place in places]
+    works, builds_s = [], []
+    walls_s: list[float] = []
+    with tempfile.TemporaryDirectory() as scratch, Session(scratch, pool) as session:
+        deadline = None  # the first probe always runs
+        for probe in probes:
+            was_built, built_s = session.build_key(probe) is None, session.build_seconds
+            if not session.measure([probe], deadline=deadline):
+                break
+            deadline = deadline or time.monotonic() + _PROBING_S
+            works.append(request_work(probe))
+            walls_s.append(session.measuring_seconds - sum(walls_s))
+            if not was_built:
+                builds_s.append(session.build_seconds - built_s)
+    all_works = np.array([request_work(request) for request in by_work])
+    rates = np.interp(np.log(all_works), np.log(works), np.divide(walls_s, works))
+    return float(all_works @ rates) / len(pool.runners()) + builds * median(builds_s or [0.0])
+
+
+def _dry_run(pool: Pool, requests: Sequence[Request], done: int) -> DryRun:
+    runner = pool.runners()[0]
+    reasons = [_refusal(request.experiment, runner.setup) for request in requests]
+    valid = [request for request, reason in zip(requests, reasons, strict=True) if not reason]
+    largest = max((memory_bytes(each.experiment, runner.setup.device) for each in valid), default=0)
+    builds = len(set(map(runner.build_key, valid)) - {None})
+    seconds = _expected_seconds(pool, valid, builds) if valid else 0.0
+    refusals = dict(Counter(filter(None, reasons)).most_common())
+    return DryRun(runner.setup, done, len(valid), refusals, largest, builds, seconds)
+
+
+def dry_run(
+    plan: Plan,
+    folder: str | Path = "out",
+    *,
+    choice: RunnerChoice = DEFAULT_CHOICE,
+    timing: Timing = DEFAULT_TIMING,
+    retry_failed: bool = False,
+) -> list[DryRun]:
+    """What `sweep` would do. It times a few experiments, and writes nothing to the folder."""
+    experiments, runs = plan.experiments(), []
+    with opened_pools(for_plan(choice, plan)) as pools:
+        folders = session_folders(Path(folder), [setup_of(pool) for pool in pools])
+        for own, pool in zip(folders, pools, strict=True):
+            history = own_history(own, setup_of(pool), timing)
+            past = [line.observation for line in history.observed]
+            done = finished(without_failed(past) if retry_failed else past)
+            requests = [Request(each, timing=timing) for each in experiments if each not in done]
+            runs.append(_dry_run(pool, requests, len(experiments) - len(requests)))
+    return runs
