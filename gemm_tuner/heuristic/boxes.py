@@ -1,12 +1,14 @@
-"""Boxes of shapes: a range for each of m, n, k and b, in the terms of a tree's branches."""
+"""Boxes of shapes: a range for each size and for the workload, as branches cut them."""
 
 import math
+from operator import lt
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from gemm_tuner.problem.experiment import Shape
 
+AXES = (*Shape._fields, "workload")
 HALVES_EXACT_BELOW = 1 << 23  # in float32
 
 Sizes = tuple[float, ...]
@@ -24,38 +26,43 @@ def cut_below(size: float) -> float:
 
 
 class Box(NamedTuple):
-    """The shapes with `low < size <= high` on every axis."""
+    """The shapes with `low < feature <= high` on each of AXES."""
 
-    low: Sizes = (0.5,) * 4
-    high: Sizes = (math.inf,) * 4
+    low: Sizes = (0.5, 0.5, 0.5, 0.5, 0.0)
+    high: Sizes = (math.inf,) * len(AXES)
 
     @classmethod
-    def around(cls, shape: Shape, reach: Sizes = (1,) * 4) -> Self:
-        """The shapes within a factor of `reach` of this one, in each size."""
-        pairs = list(zip(shape, reach, strict=True))
-        low = tuple(cut_below(size / factor) for size, factor in pairs)
-        return cls(low, tuple(cut_above(size * factor) for size, factor in pairs))
+    def around(cls, shape: Shape) -> Self:
+        """This shape alone."""
+        return cls((*map(cut_below, shape), 0.0), (*map(cut_above, shape), math.inf))
+
+    @property
+    def holds_one_shape(self) -> bool:
+        return all(high - low <= 1 for low, high in zip(self.low[:4], self.high[:4], strict=True))
 
     def cut(self, axis: int, threshold: float) -> tuple["Box", "Box"]:
         def moved(sizes: Sizes) -> Sizes:
             return (*sizes[:axis], threshold, *sizes[axis + 1 :])
 
-        return Box(self.low, moved(self.high)), Box(moved(self.low), self.high)
+        return Box(self.low, moved(self.high))._tight(), Box(moved(self.low), self.high)._tight()
+
+    def meets(self, other: "Box") -> bool:
+        return all(map(lt, self.low, other.high)) and all(map(lt, other.low, self.high))
 
     def faces_within(self, outer: "Box") -> list[tuple[int, float]]:
         """The axis and place of each of this box's faces that passes through the other box."""
         return [
             (axis, face)
-            for axis in range(4)
+            for axis in range(len(AXES))
             for face in (self.low[axis], self.high[axis])
             if outer.low[axis] < face < outer.high[axis]
         ]
 
     def range_of(self, feature: str) -> tuple[float, float]:
-        """A feature lies above the first bound and at most at the second, but for rounding."""
+        """A feature lies above the first bound, and at most at the second."""
 
         def bound(up: Sizes, down: Sizes) -> float:
-            (m, n, k, b), (_, least_n, least_k, _) = up, down
+            (m, n, k, *_), (_, least_n, least_k, *_) = up, down
             match feature:
                 case "r_mn":
                     return m / least_n
@@ -65,8 +72,17 @@ class Box(NamedTuple):
                     return n / least_k
                 case "r_mnk":
                     return m * k / least_n
-                case "workload":
-                    return m * n * b / 20
-            return up[Shape._fields.index(feature)]
+            return up[AXES.index(feature)]
 
         return bound(self.low, self.high), bound(self.high, self.low)
+
+    def _tight(self) -> "Box":
+        """Narrows the workload to what the sizes allow, which spares cuts that part nothing."""
+        low, high = (workload(*sizes[:4]) for sizes in self)
+        return Box(
+            (*self.low[:4], max(low, self.low[4])), (*self.high[:4], min(high, self.high[4]))
+        )
+
+
+def workload(m: float, n: float, _k: float, b: float) -> float:
+    return m * n * b / 20

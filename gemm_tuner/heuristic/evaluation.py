@@ -12,7 +12,7 @@ from gemm_tuner.acl.features import feature_matrix
 from gemm_tuner.heuristic.completion import complete
 from gemm_tuner.heuristic.generalise import MAX_LAYERS, general_tree
 from gemm_tuner.heuristic.losses import Floats, Losses
-from gemm_tuner.heuristic.routing import is_near
+from gemm_tuner.heuristic.reach import is_near
 from gemm_tuner.problem.experiment import Layer, Shape
 
 FOLDS = 5

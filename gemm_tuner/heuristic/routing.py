@@ -5,27 +5,24 @@ import logging
 from statistics import median_low
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from gemm_tuner.acl.features import FEATURES, feature_matrix
-from gemm_tuner.heuristic.boxes import Box, cut_above
+from gemm_tuner.heuristic.boxes import AXES, Box, cut_above
 from gemm_tuner.heuristic.cover import Cover
 from gemm_tuner.heuristic.model import Heuristic, Model
+from gemm_tuner.heuristic.reach import near_box
 from gemm_tuner.heuristic.tree import LEAVE_TO_ACL, Branch, Leaf, Split, Tree
 from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.experiment import Config, DataType, Shape
 
 log = logging.getLogger(__name__)
 
-REACH = (1.5, 1.5, 1.5, 1.5)  # of `near`, as a factor on m, n, k and b
 MAX_NODES = 90_000  # ACL allows 100,000, and export adds some branches of its own
 
 
 class _Pin(NamedTuple):
     """A measured shape, and the box around it that gets its leaf."""
 
-    features: list[float]
+    features: dict[str, float]
     config: Config | None
     box: Box
 
@@ -48,7 +45,7 @@ def routing_tree(model: Model, data_type: DataType | str, cover: Cover | str) ->
         Cover.NEAR: heuristic.tree,
         Cover.ALL: heuristic.image_tree or heuristic.tree,
     }[cover]
-    near = [Box.around(shape, REACH) for shape, config in heuristic.leaves if config]
+    near = [near_box(shape) for shape, config in heuristic.leaves if config]
     claims = near if cover is Cover.NEAR else None
     try:
         return _Router(general).route(_pins(heuristic, Cover.MEASURED), claims)
@@ -67,22 +64,15 @@ def routing_tree(model: Model, data_type: DataType | str, cover: Cover | str) ->
     return tree
 
 
-def is_near(shapes: NDArray[np.int64], measured: NDArray[np.int64]) -> NDArray[np.bool_]:
-    """Whether `--cover near` answers for each shape."""
-    boxes = [Box.around(Shape(*sizes), REACH) for sizes in measured.tolist()]
-    low, high = np.array(boxes).transpose(1, 0, 2)
-    return np.array([((low < shape) & (shape <= high)).all(axis=1).any() for shape in shapes])
-
-
 def _pins(heuristic: Heuristic, cover: Cover) -> list[_Pin]:
     def box(shape: Shape, config: Config | None) -> Box:
         if cover is Cover.MEASURED or not config or config.export_image:
             return Box.around(shape)
-        return Box.around(shape, REACH) if cover is Cover.NEAR else Box()
+        return near_box(shape) if cover is Cover.NEAR else Box()
 
     features = feature_matrix([shape for shape, _ in heuristic.leaves]).tolist()
     return [
-        _Pin(row, config, box(shape, config))
+        _Pin(dict(zip(FEATURES, row, strict=True)), config, box(shape, config))
         for row, (shape, config) in zip(features, heuristic.leaves, strict=True)
     ]
 
@@ -107,9 +97,7 @@ class _Router:
             cell = cell._replace(claims=None, node=cell.node if faces else None)
         node = Leaf(None) if cell.node is None else self._reached(cell.node, cell.box)
         if isinstance(node, Branch):
-            feature, threshold, below, above = _cut(
-                cell, FEATURES.index(node.feature), node.threshold
-            )
+            feature, threshold, below, above = _cut(cell, node.feature, node.threshold)
             below, above = below._replace(node=node.below), above._replace(node=node.above)
             return feature, threshold, below, above
         if not self._keeps_every_pin:
@@ -126,13 +114,13 @@ class _Router:
         return node
 
 
-def _busiest_face(faces: list[list[tuple[int, float]]]) -> tuple[int, float]:
+def _busiest_face(faces: list[list[tuple[int, float]]]) -> tuple[str, float]:
     """The middle face on the axis that has the most, which keeps the tree shallow."""
-    by_axis: list[list[float]] = [[], [], [], []]
+    by_axis: list[list[float]] = [[] for _ in AXES]
     for axis, face in (face for box in faces for face in box):
         by_axis[axis].append(face)
-    axis = max(range(4), key=lambda axis: len(by_axis[axis]))
-    return axis, median_low(by_axis[axis])
+    axis = max(range(len(AXES)), key=lambda axis: len(by_axis[axis]))
+    return AXES[axis], median_low(by_axis[axis])
 
 
 def _carve(cell: _Cell) -> Leaf | Split[_Cell]:
@@ -140,31 +128,21 @@ def _carve(cell: _Cell) -> Leaf | Split[_Cell]:
     first, *others = cell.pins
     for axis, face in first.box.faces_within(cell.box):
         if all(face in (pin.box.low[axis], pin.box.high[axis]) for pin in others):
-            return _cut(cell, axis, face)
-    sizes = [sorted({pin.features[axis] for pin in cell.pins}) for axis in range(4)]
-    varied = [axis for axis in range(4) if len(sizes[axis]) > 1]
+            return _cut(cell, AXES[axis], face)
+    sizes = {name: sorted({pin.features[name] for pin in cell.pins}) for name in Shape._fields}
+    varied = [name for name, values in sizes.items() if len(values) > 1]
     if not varied:
         return Leaf(first.config)
-    axis = min(varied, key=lambda axis: len(sizes[axis]))
-    return _cut(cell, axis, cut_above(median_low(sizes[axis][:-1])))
+    name = min(varied, key=lambda name: len(sizes[name]))
+    return _cut(cell, name, cut_above(median_low(sizes[name][:-1])))
 
 
-def _cut(cell: _Cell, feature: int, threshold: float) -> Split[_Cell]:
-    below, above = cell.box.cut(feature, threshold) if feature < 4 else (cell.box, cell.box)
-    claims = cell.claims
-    return (
-        FEATURES[feature],
-        threshold,
-        _Cell(
-            below,
-            [pin for pin in cell.pins if pin.features[feature] <= threshold],
-            claims and [claim for claim in claims if claim.low[feature] < threshold],
-            cell.node,
-        ),
-        _Cell(
-            above,
-            [pin for pin in cell.pins if pin.features[feature] > threshold],
-            claims and [claim for claim in claims if claim.high[feature] > threshold],
-            cell.node,
-        ),
+def _cut(cell: _Cell, feature: str, threshold: float) -> Split[_Cell]:
+    def side(box: Box, is_below: bool) -> _Cell:
+        pins = [pin for pin in cell.pins if (pin.features[feature] <= threshold) == is_below]
+        return _Cell(box, pins, cell.claims and list(filter(box.meets, cell.claims)), cell.node)
+
+    below, above = (
+        cell.box.cut(AXES.index(feature), threshold) if feature in AXES else [cell.box] * 2
     )
+    return feature, threshold, side(below, True), side(above, False)

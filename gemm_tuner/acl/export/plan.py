@@ -102,7 +102,7 @@ def _where_image_fits(
     box: Box, config: Config, gpu: Gpu, inside: Answers, outside: Answers
 ) -> Plan:
     """Limits on n, k and b that keep the reshaped RHS within the device's largest image."""
-    if all(high - low <= 1 for low, high in zip(*box, strict=True)):
+    if box.holds_one_shape:
         return inside  # a measured shape, which has run
     device = gpu.device
     width = 4 * ((device and device.image_max_width) or _SMALLEST_IMAGE_LIMIT)
@@ -115,7 +115,7 @@ def _where_image_fits(
         if not batches or not k:
             return outside
         n = height // batches[0] * columns if config.h0 else columns
-        limits = Box(high=(inf, cut_above(n), cut_above(k), inf))
+        limits = Box(high=(inf, cut_above(n), cut_above(k), inf, inf))
         return fork(
             box,
             "b",
