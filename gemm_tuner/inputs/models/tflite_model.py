@@ -23,6 +23,7 @@ from gemm_tuner.inputs.models.operations import (
     Sizes,
     same_padding,
 )
+from gemm_tuner.inputs.models.tflite_resize import resized_shapes
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import DataType, Shape
 
@@ -79,35 +80,12 @@ class TfliteModel:
             inputs[index][axis] = sizes.get(name, inputs[index][axis])
         if BATCH in self.dims and BATCH not in sizes:
             log.info("%s: using its stored batch size; --dim batch=SIZE sets one", self._path.name)
-        resized = any(tuple(shape) != main.shape(index) for index, shape in inputs.items())
-        shapes = self._resized_shapes(inputs) if resized else [{} for _ in self._graphs]
+        shapes: list[dict[int, Sizes]] = [{} for _ in self._graphs]
+        if any(tuple(shape) != main.shape(index) for index, shape in inputs.items()):
+            computes_shapes = any(n.kind == "SHAPE" for graph in self._graphs for n in graph.nodes)
+            shapes = resized_shapes(self._path, inputs, run=computes_shapes)
         for graph, known in zip(self._graphs, shapes, strict=True):
             yield from graph.operations(known)
-
-    def _resized_shapes(self, inputs: dict[int, list[int]]) -> list[dict[int, Sizes]]:
-        """The file holds shapes for one size only, so TFLite's interpreter works out the others."""
-        from ai_edge_litert.interpreter import Interpreter, OpResolverType
-
-        try:
-            interpreter = Interpreter(
-                str(self._path),
-                experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
-            )
-            for index, shape in inputs.items():
-                interpreter.resize_tensor_input(index, shape)
-            interpreter.allocate_tensors()
-            if any(node.kind == "SHAPE" for graph in self._graphs for node in graph.nodes):
-                for index in inputs:  # shapes that the graph computes are known only after a run
-                    interpreter.tensor(index)().fill(0)
-                interpreter.invoke()
-        except (RuntimeError, ValueError) as error:
-            allowed = "sizes that TFLite can run the model with"
-            given = f"{list(inputs.values())} ({str(error).strip()})"
-            raise InputError(expected(f"{self._path}, --dim", allowed, given)) from None
-        return [
-            {t["index"]: tuple(t["shape"].tolist()) for t in interpreter.get_tensor_details(index)}
-            for index in range(len(self._graphs))
-        ]
 
 
 open_model = TfliteModel
