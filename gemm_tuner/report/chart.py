@@ -47,7 +47,7 @@ class Axis:
     def place(self, values: ArrayLike) -> NDArray[np.float64]:
         points = np.array([self.low, self.high, *np.ravel(values)], float)
         scaled = np.log(points) if self.log else points
-        return np.round((scaled[2:] - scaled[:1]) / np.diff(scaled[:2]) * 100, 2)
+        return np.round(np.interp(scaled[2:], scaled[:2], [0, 100]), 2)
 
     @property
     def ticks(self) -> list[Tick]:

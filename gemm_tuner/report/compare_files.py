@@ -12,14 +12,13 @@ from gemm_tuner.heuristic.evidence import Evidence, evidence_of
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.measurement import Status
 from gemm_tuner.report.comparison import (
-    LAYER_COLUMNS,
     TIME_COLUMNS,
     Change,
     Comparison,
     geometric_mean,
     with_changes,
 )
-from gemm_tuner.results.table import Results
+from gemm_tuner.results.table import LAYER_COLUMNS, Results
 
 
 def compare_files(

@@ -10,14 +10,13 @@ from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.measurement import Status
 from gemm_tuner.report.comparison import (
     ACROSS,
-    LAYER_COLUMNS,
     TIME_COLUMNS,
     Change,
     Comparison,
     geometric_mean,
     with_changes,
 )
-from gemm_tuner.results.table import Results
+from gemm_tuner.results.table import LAYER_COLUMNS, Results
 
 MIN_RANKED = 3  # two configs always correlate by +1 or -1
 

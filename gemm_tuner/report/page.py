@@ -20,7 +20,7 @@ from gemm_tuner.report.loading import loading
 from gemm_tuner.report.section import Section, section
 from gemm_tuner.report.timeline import Timeline
 from gemm_tuner.results.kind import Kind
-from gemm_tuner.results.sources import Sources, load_observations, load_results
+from gemm_tuner.results.sources import Recorded, Sources, load_runs
 from gemm_tuner.results.table import Results
 
 MODEL_FILE = "model.json"
@@ -48,17 +48,16 @@ def report(
     target = target and parse_target(target, version)
     known = [each if isinstance(each, Model) else load_model(each) for each in models]
     if isinstance(sources, Results):
-        paths, tables, recorded = [], [sources], []
+        paths, runs = [], [(sources, list[Recorded]())]
     else:
         paths = list(map(Path, [sources] if isinstance(sources, str | Path) else sources))
-        tables, recorded = load_results(paths), load_observations(paths)
+        runs = load_runs(paths)
     require_writable(path.parent)
 
     known += _saved_models(paths)
     sections = []
-    for results in tables:
-        device, kind = results.setup.device, Kind.of(results.setup, results.timing)
-        timeline = Timeline([each for each in recorded if each.setup.device == device])
+    for results, recorded in runs:
+        kind, timeline = Kind.of(results.setup, results.timing), Timeline(recorded)
         gain = gains(results, baseline, target=target, acl_version=acl_version)
         given = next((each for each in known if Kind.of(each.setup, each.timing) == kind), None)
         model = given or _quick_model(results, gain)

@@ -10,14 +10,14 @@ from gemm_tuner.heuristic.model import Model
 from gemm_tuner.heuristic.winners import winners
 from gemm_tuner.problem.measurement import Status
 from gemm_tuner.report.chart import Chart
-from gemm_tuner.report.comparison import LAYER_COLUMNS, geometric_mean
+from gemm_tuner.report.comparison import geometric_mean
 from gemm_tuner.report.failures import Failure, failures
 from gemm_tuner.report.heat_map import HeatMap, heat_maps
 from gemm_tuner.report.loading import Loading
 from gemm_tuner.report.plots import gain_profile, roofline
 from gemm_tuner.report.timeline import Timeline
 from gemm_tuner.report.tree_view import TreeView, tree_views
-from gemm_tuner.results.table import Results
+from gemm_tuner.results.table import LAYER_COLUMNS, Results
 
 MAX_LAYERS = 3000  # in the table and the roofline; more would keep a browser busy for seconds
 

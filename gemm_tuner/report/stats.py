@@ -2,9 +2,10 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from heapq import nsmallest
 from math import fsum
+from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
@@ -13,11 +14,12 @@ from gemm_tuner.journal.history import gc_paused
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import Experiment
 from gemm_tuner.problem.geometry import Role, Size3
-from gemm_tuner.problem.measurement import Purpose, Resources
+from gemm_tuner.problem.measurement import DRIVER_LWS, Purpose, Request, Resources, Timing
 from gemm_tuner.report.choices import DEFAULT_TOP, GroupBy
 from gemm_tuner.report.formats import duration
 from gemm_tuner.results.evidence import has_times
 from gemm_tuner.results.sources import Recorded, Sources, load_observations
+from gemm_tuner.runners.replay import ReplayRunner
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +37,7 @@ class _Launch(NamedTuple):
     experiment: Experiment
     role: Role
     gws: Size3
-    lws: Size3
+    lws: tuple[int, ...]  # empty where a table does not tell
     resources: Resources | None
     device: str
     driver: str
@@ -60,8 +62,9 @@ def stats(
     by = GroupBy(by)
     if top is not None and top < 1:
         raise InputError(expected("top", "None or a number from 1 up", top))
-    recorded = load_observations(sources)
+    paths = list(map(Path, [sources] if isinstance(sources, str | Path) else sources))
     with gc_paused():
+        recorded = [*load_observations(paths), *_table_rows(paths)]
         samples = _samples(recorded)
         if not samples:
             raise InputError(expected("SOURCE", "at least one timed launch", "none"))
@@ -70,8 +73,18 @@ def stats(
     unlisted_us = sum(each.observation.device_us for each in recorded) - listed_us
     log.info("%s distinct launches took %s.", f"{len(samples):,}", duration(listed_us))
     if unlisted_us > 0.001 * listed_us:
-        log.info("Local-size searches and drift checks took %s more.", duration(unlisted_us))
+        log.info(
+            "Local-size searches and drift checks took at least %s more.", duration(unlisted_us)
+        )
     return frame
+
+
+def _table_rows(paths: Iterable[Path]) -> Iterator[Recorded]:
+    """A CSV of timings has no samples, so each of its times is one occurrence."""
+    for path in {path.resolve() for path in paths if path.is_file() and path.suffix != ".jsonl"}:
+        table = ReplayRunner(path)
+        answers = table.measure(list(map(Request, table.experiments)))
+        yield from (Recorded(answer, table.setup, Timing()) for answer in answers)
 
 
 def _samples(recorded: Iterable[Recorded]) -> Samples:
@@ -82,7 +95,8 @@ def _samples(recorded: Iterable[Recorded]) -> Samples:
             continue
         for launch in observation.launches:
             what = launch.name, each.operation, each.problem, observation.experiment, launch.role
-            how = launch.gws, launch.lws, launch.resources
+            is_unknown = launch.lws == DRIVER_LWS and each.setup.runner == "replay"
+            how = launch.gws, () if is_unknown else launch.lws, launch.resources
             samples[_Launch(*what, *how, device.name, device.driver)] += launch.samples_us
     return samples
 

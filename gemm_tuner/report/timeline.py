@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import attrgetter
 from statistics import median
 
 import numpy as np
@@ -11,13 +12,11 @@ from numpy.typing import NDArray
 from gemm_tuner.acl.operators import obeys
 from gemm_tuner.problem.measurement import Purpose
 from gemm_tuner.report.chart import Axis, Chart, Series
-from gemm_tuner.report.comparison import LAYER_COLUMNS
 from gemm_tuner.report.formats import counted, duration
 from gemm_tuner.results.evidence import has_times
 from gemm_tuner.results.sources import Recorded
-from gemm_tuner.results.table import experiments_of
+from gemm_tuner.results.table import LAYER_COLUMNS, experiments_of
 
-LONGEST_GAP_S = 300  # a longer silence is a pause between runs, and is left out
 MAX_POINTS = 500
 MOST_OF_THE_GAIN = 0.9
 
@@ -26,10 +25,13 @@ class Timeline:
     """Observations in order of time, with the seconds spent up to each."""
 
     def __init__(self, recorded: Sequence[Recorded]) -> None:
-        self._recorded = sorted((each for each in recorded if each.at), key=lambda x: x.at or 0)
+        of_runs = (each for each in recorded if each.run is not None)
+        self._recorded = sorted(of_runs, key=attrgetter("at"))
         times = np.array([each.at for each in self._recorded], float)
         gaps = np.diff(times, prepend=times[:1])
-        self._seconds = np.cumsum(np.where(gaps <= LONGEST_GAP_S, gaps, 0))
+        # The pause before a run is not time spent.
+        is_same_run = pd.Series([each.run for each in self._recorded]).duplicated()
+        self._seconds = np.cumsum(np.where(is_same_run, gaps, 0))
         self.spent_s = float(self._seconds.max(initial=0))
 
     def gain(self, frame: pd.DataFrame, layers: pd.DataFrame) -> Chart | None:
@@ -67,7 +69,9 @@ class Timeline:
         seconds, ratios = np.array(points).T
         percents, x = (ratios - 1) * 100, self._axis()
         # Too many dots would slow the page. The extremes stay among those drawn.
-        shown = np.argsort(percents)[np.unique(np.linspace(0, len(points) - 1, 2000, dtype=int))]
+        shown = np.argsort(percents)[
+            np.unique(np.linspace(0, len(points) - 1, MAX_POINTS, dtype=int))
+        ]
         return Chart(
             x,
             Axis.around("Reference kernel, against its median", [-5, 5, *percents], unit="%"),

@@ -42,7 +42,7 @@ def write_table(path, times, **columns):
         for config, outcome in row.items():
             if isinstance(outcome, str):
                 status, _, reason = outcome.partition(": ")
-                cells = {"status": status, "reason": reason or "no reason"}
+                cells = {"status": status, "reason": reason or "no reason", "gemm_us": None}
             else:
                 cells = {"status": "ok", "reason": "", "reshape_lhs_us": 0, "gemm_us": outcome}
             rows.append({"m": m, "n": 64, "k": 32, "b": 1, **config._asdict(), **cells, **columns})

@@ -1,0 +1,197 @@
+"""The report as a person meets it, in headless Chromium."""
+
+import pytest
+from msgspec.structs import replace
+from selenium.webdriver import ActionChains
+from selenium.webdriver.support.wait import WebDriverWait
+
+from gemm_tuner.acl.export import export
+from gemm_tuner.heuristic.model import save_model
+from gemm_tuner.heuristic.train import train
+from gemm_tuner.heuristic.tree import Branch, Leaf, Tree
+from gemm_tuner.problem.errors import InputError
+from gemm_tuner.problem.experiment import DataType, Layer, Shape
+from gemm_tuner.report.page import MODEL_FILE, report
+from tests.report.journals import write_journal
+from tests.report.tables import (
+    LARGE,
+    MEDIUM,
+    NATIVE,
+    PACKED,
+    SMALL,
+    TIMES,
+    changed,
+    write_mlgo,
+    write_table,
+)
+from tests.sweep.simulated import DEVICE, SimulatedRunner, some_configs, some_shapes
+
+MARKUP = "</script><img src=x onerror=alert(1)>\"'&amp;"
+LAYERS = [Layer(shape, name=f"conv{i}") for i, shape in enumerate(some_shapes(14))]
+PIXEL = """
+const [x, y] = arguments;
+return [...document.querySelector("canvas").getContext("2d").getImageData(x, y, 1, 1).data];
+"""
+
+
+@pytest.fixture
+def table(tmp_path):
+    return write_table(tmp_path / "times.csv", TIMES)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return write_journal(tmp_path_factory.mktemp("run"), LAYERS, some_configs(12))
+
+
+def test_the_first_screen_says_which_device_how_much_how_sure_and_how_to_load(open_report, folder):
+    page = open_report(folder)
+    assert page.text("h1") == DEVICE.name
+    assert page.text(".target code") == "g610"
+    assert "reload_from_file" in page.text(".loading details[open]")
+    assert "168 of 168" in page.text(".facts")
+    for selector in ("h1", ".headline", ".facts", ".loading details[open]"):
+        box = page.element(selector).rect
+        assert box["y"] + box["height"] < 800
+
+
+def test_the_baseline_is_the_best_single_config_unless_an_old_file_is_given(
+    open_report, table, tmp_path
+):
+    page = open_report(table)
+    assert page.text(".headline") == "1.13× faster"
+    assert "best single config: the GEMMs take 150 µs instead of 170 µs" in page.text(".against")
+    page = open_report(table, baseline=write_mlgo(tmp_path / "old.mlgo", SMALL, MEDIUM))
+    assert page.text(".headline") == "1.73× faster"
+    assert "the old tuning file" in page.text(".against")
+
+
+def test_acls_defaults_are_the_baseline_where_they_were_measured(open_report, tmp_path):
+    layer = Layer(Shape(64, 64, 32), default_config=SMALL)
+    runner = SimulatedRunner(time_us=lambda experiment: 400 / experiment.config.m0)
+    page = open_report(write_journal(tmp_path / "run", [layer], [SMALL, LARGE], runner))
+    assert page.text(".headline") == "4.00× faster"
+    assert "ACL's defaults" in page.text(".against")
+
+
+def test_a_gain_within_noise_is_called_none_and_shown_as_a_tie(open_report, tmp_path):
+    times = {8: {SMALL: 100, LARGE: 100.5}, 64: {SMALL: 100.4, LARGE: 100}}
+    page = open_report(write_table(tmp_path / "times.csv", times))
+    assert page.text(".headline") == "No gain beyond noise"
+    assert page.texts(".shapes td pre") == [str(LARGE), str(SMALL)]
+
+
+def test_shapes_sort_by_number_both_ways(open_report, table):
+    page = open_report(table)
+    assert page.column("Winner") == [str(PACKED), str(LARGE), str(SMALL)]
+    page.element(".shapes th:nth-child(1) button").click()
+    assert page.column("M") == ["8", "64", "512"]
+    for _ in range(2):
+        page.element(".shapes th:nth-child(5) button").click()
+    assert page.column("Speed-up") == ["2.00×", "1.10×", "none"]
+
+
+def test_shapes_can_be_filtered(open_report, folder):
+    page = open_report(folder)
+    page.element("input").send_keys("CONV13")
+    assert page.column("Layer") == ["conv13"]
+
+
+def test_the_heat_map_tells_times_failures_and_gaps_apart(open_report, tmp_path):
+    times = {512: {SMALL: 10, MEDIUM: 20, LARGE: "crashed"}, 8: {SMALL: 10}}
+    page = open_report(write_table(tmp_path / "times.csv", times))
+    best, slower, failed, gap = (page.run(PIXEL, *at) for at in [(0, 0), (1, 0), (2, 0), (1, 1)])
+    assert sum(best) < sum(slower)
+    assert failed[0] > 2 * failed[1]
+    assert gap[3] == 0
+    canvas = page.element("canvas")
+    page.run("arguments[0].scrollIntoView({block: 'center'})", canvas)
+    ActionChains(page.browser).move_to_element_with_offset(canvas, 0, -5).perform()
+    assert page.text("output") == f"512×64×32×1 · {MEDIUM} · 2.00× the best time"
+    page.emulate(scheme="dark")
+    WebDriverWait(page.browser, 30).until(lambda _: page.run(PIXEL, 0, 0) != best)
+    assert sum(page.run(PIXEL, 0, 0)) > sum(page.run(PIXEL, 1, 0))
+
+
+def test_a_folders_own_tree_unfolds_to_its_deepest_leaf(open_report, tmp_path):
+    folder = write_journal(tmp_path / "run", LAYERS[:1], [SMALL])
+    model = train(folder, evaluate=False, quick=True).model
+    steps = [(Branch("m", i + 0.5, 2 * i + 1, 2 * i + 2), Leaf(None)) for i in range(10)]
+    tree = Tree((*(node for step in steps for node in step), Leaf(PACKED)))
+    heuristic = replace(model.heuristics[DataType.F32], tree=tree)
+    save_model(replace(model, heuristics={DataType.F32: heuristic}), folder / MODEL_FILE)
+    page = open_report(folder)
+    assert str(PACKED) not in page.texts(".tree .leaf")
+    page.element(".tree details:not([open]) summary").click()
+    WebDriverWait(page.browser, 30).until(lambda _: str(PACKED) in page.texts(".tree .leaf"))
+    assert f"m > 9.5 → {PACKED}(1)" in page.texts(".tree div")
+
+
+def test_failures_are_grouped_by_reason(open_report, tmp_path):
+    times = changed(TIMES, 8, PACKED, "wrong_result: 3 values differ")
+    times = changed(times, 64, PACKED, "wrong_result: 17 values differ")
+    times = changed(times, 8, NATIVE, "run_failed: error -5")
+    times = changed(times, 64, NATIVE, "run_failed: error -54")
+    page = open_report(write_table(tmp_path / "times.csv", times))
+    assert page.texts(".failures td:nth-child(1)") == ["2", "1", "1"]
+    assert page.texts(".failures td:nth-child(2)") == ["wrong_result", "run_failed", "run_failed"]
+
+
+@pytest.mark.parametrize("times", [{SMALL: "build_failed: no compiler"}, {NATIVE: 5}])
+def test_a_run_without_a_winner_still_gets_its_page(open_report, tmp_path, times):
+    page = open_report(write_table(tmp_path / "times.csv", {8: times}))
+    assert page.text(".headline") == "No winner"
+    assert not page.texts(".loading")
+
+
+def test_names_from_users_files_stay_text(open_report, tmp_path):
+    layer = Layer(Shape(8, 8, 8), name=MARKUP, network=MARKUP)
+    runner = SimulatedRunner(device=replace(DEVICE, name=MARKUP, driver=MARKUP))
+    folder = write_journal(tmp_path / "<b>run", [layer], [SMALL], runner)
+    table = write_table(tmp_path / "t.csv", changed(TIMES, 8, SMALL, f"crashed: {MARKUP}"))
+    page = open_report([folder, table])
+    assert page.texts("h1")[0] == MARKUP
+    assert page.texts(".name") == [f"{MARKUP}: {MARKUP}"]
+    assert page.text(".reason").startswith(MARKUP)
+    assert not page.texts("img, b")
+
+
+def test_devices_are_kept_apart(open_report, folder, tmp_path):
+    runner = SimulatedRunner(device=replace(DEVICE, name="Mali-G715"))
+    other = write_journal(tmp_path / "run", LAYERS[-2:], [SMALL], runner)
+    page = open_report([folder, other], acl_version="v24.08")
+    assert page.texts("h1") == [DEVICE.name, "Mali-G715"]
+    assert len(page.texts("#run-2 .shapes tbody tr")) == 2
+    assert "MMUL kernel for 2 shapes" in page.text(".warning")
+
+
+def test_the_page_names_the_gpu_that_the_exported_file_names(open_report, tmp_path):
+    folder = write_journal(tmp_path / "run", LAYERS[:1], [SMALL])
+    assert "gemm-tuner export" in open_report(folder).text(".loading")
+    export(train(folder, evaluate=False, quick=True).model, folder, target="g710")
+    page = open_report(folder)
+    assert page.text(".target code") == "g710"
+    assert "gemm-tuner export" not in page.text(".loading")
+
+
+@pytest.mark.parametrize(("width", "scheme"), [(360, "dark"), (1280, "light")])
+def test_every_chart_is_drawn_and_the_page_fits_the_screen(open_report, folder, width, scheme):
+    page = open_report(folder, width, scheme)
+    assert page.run("return document.documentElement.scrollWidth") <= width
+    assert len(page.texts("[data-chart=roofline] .accent circle")) == len(LAYERS)
+    for name in ("profile", "gain", "drift"):
+        assert page.element(f"[data-chart={name}] svg .accent").size["width"] > 0
+    assert page.run("return performance.getEntriesByType('resource').length") == 0
+
+
+def test_the_report_never_replaces_a_file_of_another_kind(table):
+    before = table.read_bytes()
+    with pytest.raises(InputError, match=r"\.html"):
+        report(table, table)
+    assert table.read_bytes() == before
+
+
+def test_the_command_writes_the_page(table, tmp_path, run_cli):
+    done = run_cli("report", table, "-o", tmp_path / "new" / "page.html")
+    assert (done.returncode, done.stdout) == (0, "")
+    assert "1.13×" in (tmp_path / "new" / "page.html").read_text()
