@@ -206,3 +206,11 @@ def test_any_text_gives_layers_or_an_input_error(tmp_path_factory, pieces):
         assert "fuzzed.csv" in str(error)
     else:
         assert min(min(layer.shape) for layer in layers) >= 1
+
+
+def test_acls_tuner_csv_is_a_source_whose_batch_size_can_be_set(tmp_path):
+    key = "gemm_mm_reshaped_only_rhs_t_no_pad_y_3do_f32_14_64_288_14_2_2_4_8_true_g610_MP2"
+    (path := tmp_path / "acl_tuner.csv").write_text(f"lws\n{key};8;1;1\n")
+    layers = read_layers(path, dims={"batch": [1, 4]})
+    assert [layer.shape for layer in layers] == [(196, 64, 288, 1), (196, 64, 288, 4)]
+    assert layers[0].tuner_key == key
