@@ -74,7 +74,7 @@ def test_answers_say_what_was_really_measured(open_board):
             request(
                 purpose=Purpose.FINAL, timing=Timing(iterations=3), pinned=(("gemm", (8, 8, 1)),)
             ),
-            request(purpose=Purpose.SCREENING),
+            request(purpose=Purpose.SCREENING, timing=Timing(iterations=1), pinned=()),
             request(timing=Timing(iterations=1)),
             request(variant=Variant(activation=True)),
         ]

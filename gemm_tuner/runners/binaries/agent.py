@@ -23,13 +23,13 @@ watchdog() {
 
 # Takes the library path, the program and its arguments.
 experiment() {
-  rm -f "$scratch/result"
+  true >"$scratch/result"
   sh -c 'echo $$ >"$0/pid" && test -e "$0/open" && export LD_LIBRARY_PATH="$1" && shift &&
     exec "$@"' "$scratch" "$@" "--json-file=$scratch/result" >"$scratch/log" 2>&1
   status=$?
-  tail -n 20 "$scratch/log"
+  test $status = 0 || tail -n 20 "$scratch/log"
   echo "$token"
-  cat "$scratch/result" 2>/dev/null
+  cat "$scratch/result"
   return $status
 }
 

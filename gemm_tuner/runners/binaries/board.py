@@ -14,7 +14,7 @@ from gemm_tuner.runners.binaries.shell import Shell
 
 class Run(NamedTuple):
     status: int  # the shell's: 128 and up is a signal
-    console: str  # the last lines that the program printed
+    console: str  # the last lines that it printed, if it failed
     result: str  # its JSON file
 
 

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 
 from msgspec.structs import replace
 
@@ -38,14 +38,15 @@ def open_boards(choice: RunnerChoice) -> list[Runner]:
     links: list[Local | Ssh | Adb] = [parse_link(via) for via in choice.via] or [Local()]
     if len({link.name for link in links}) < len(links):
         raise InputError(expected("--via", "each board once", ", ".join(choice.via)))
-    with ThreadPoolExecutor(len(links)) as threads:
-        openings = [threads.submit(ProgramRunner, link, bundle) for link in links]
-    runners: list[Runner] = [opening.result() for opening in openings if not opening.exception()]
-    if error := next(filter(None, (opening.exception() for opening in openings)), None):
-        for runner in runners:
-            runner.close()
-        raise error
-    return runners
+    with ThreadPool(len(links)) as threads:  # unlike an executor, it does not hold up Ctrl-C
+        openings = [threads.apply_async(ProgramRunner, (link, bundle)) for link in links]
+        for opening in openings:
+            opening.wait()
+    if not all(opening.successful() for opening in openings):
+        for opening in openings:
+            if opening.successful():
+                opening.get().close()
+    return [opening.get() for opening in openings]
 
 
 class ProgramRunner:

@@ -23,7 +23,7 @@ TIMED_AS_PLAIN = "timed as a plain GEMM: ACL's programs have one bias row, no ac
 
 
 def require_possible(requests: Sequence[Request], bundle: Bundle) -> None:
-    for timing in {request.timing for request in requests if request.pinned is None}:
+    for timing in {request.timing for request in requests if request.purpose is not Purpose.DRIFT}:
         if timing.mode is TunerMode.OFF or timing.local_sizes:
             option = "--lws" if timing.local_sizes else "-m off"
             raise InputError(
@@ -50,6 +50,8 @@ def refusal(request: Request) -> Observation | None:
 def program_timing(request: Request) -> Timing:
     """A size cannot be pinned. The programs search again, in an iteration that is no sample."""
     timing = request.timing
+    if request.purpose is Purpose.SCREENING:
+        return Timing(timing.mode)
     if request.pinned is None:
         return timing
     mode = TunerMode.RAPID if timing.mode is TunerMode.OFF else timing.mode

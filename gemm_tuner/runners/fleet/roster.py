@@ -8,7 +8,7 @@ from concurrent.futures import Future, wait
 from importlib.metadata import version
 from typing import Any
 
-from distributed.comm import get_address_host
+from distributed.comm.addressing import get_address_host
 from msgspec.structs import replace
 
 from gemm_tuner.problem.errors import InputError, TunerError
