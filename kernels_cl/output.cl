@@ -74,7 +74,7 @@ INLINE void finish(private sums_t *tile, place_t place, OUTPUT_ARGUMENTS)
     outputs_t outputs[M0];
     EACH(i, M0, {
         const SUM row_term = ROW_SUMS ? (SUM)stage.s1 * row_terms[i] : 0;
-        const ints_t x = JOIN(as_, VECTOR(int, N0))(tile[i].all + column_terms + row_term);
+        const ints_t x = JOIN(as_, VECTOR(int, N0))(SUMS(tile, i).all + column_terms + row_term);
         const ints_t shifted = rescale(x, stage.s3, stage.s4) + stage.s5;
         outputs[i].all = CONVERT(OUT, N0)(clamp(shifted, stage.s6, stage.s7));
     });
@@ -92,15 +92,15 @@ INLINE void finish(private sums_t *tile, place_t place, OUTPUT_ARGUMENTS)
 {
 #if ADDEND == ADD_ROW
     const VECTOR(SUM, N0) bias = load_columns(addend + addend_start, place);
-    EACH(i, M0, tile[i].all += bias);
+    EACH(i, M0, SUMS(tile, i).all += bias);
 #elif ADDEND == ADD_MATRIX
     EACH(i, M0, if (HAS_ROW(place, i)) {
         global uchar *row = ADDRESS(addend, 0, place.row + i, place.batch);
-        tile[i].all = (SUM)scales.s0 * tile[i].all + (SUM)scales.s1 * load_columns(row, place);
+        SUMS(tile, i).all = (SUM)scales.s0 * SUMS(tile, i).all + (SUM)scales.s1 * load_columns(row, place);
     });
 #endif
     outputs_t outputs[M0];
-    EACH(i, M0, outputs[i].all = RELU ? max(tile[i].all, (VECTOR(SUM, N0))0) : tile[i].all);
+    EACH(i, M0, outputs[i].all = RELU ? max(SUMS(tile, i).all, (VECTOR(SUM, N0))0) : SUMS(tile, i).all);
     store_tile(outputs, PASS(dst), place);
 }
 

@@ -47,13 +47,14 @@
 
 // A matrix is a buffer and four numbers: where it starts and its strides, in bytes, then for a
 // reshaped matrix the blocks in a row. A batch stride of 0 shares one matrix among all batches.
-// They are separate arguments, as in ACL, because NVIDIA's compiler treats a vector differently.
-#define LAYOUT(name) \
-    uint name##_start, uint name##_row_stride, uint name##_batch_stride, uint name##_blocks_per_row
+// NVIDIA's compiler loads neighbouring arguments in pairs, and then schedules the loop along K
+// differently. The gaps keep the numbers apart, as they are in ACL.
+#define LAYOUT(name) uint name##_row_stride, uint name##_blocks_per_row, \
+    uint name##_start, uint name##_gap_1, uint name##_batch_stride, uint name##_gap_2
 #define MATRIX(name) global uchar *name, LAYOUT(name)
-#define PASS(name) name, name##_start, name##_row_stride, name##_batch_stride, name##_blocks_per_row
+#define PASS(name) name, name##_row_stride, name##_blocks_per_row, name##_start, 0, name##_batch_stride, 0
 #define OFFSET(name, bytes, row, batch) \
-    (name##_start + (uint)(bytes) + (row) * name##_row_stride + (batch) * name##_batch_stride)
+    ((row) * name##_row_stride + (uint)(bytes) + name##_start + (batch) * name##_batch_stride)
 #define ADDRESS(name, bytes, row, batch) \
-    (name + name##_start + (bytes) + (row) * name##_row_stride + (batch) * name##_batch_stride)
+    (name + (bytes) + (row) * name##_row_stride + name##_start + (batch) * name##_batch_stride)
 #define SIZES int m_given, int n_given, int k_given

@@ -49,7 +49,7 @@ kernel void KERNEL(MATRIX(lhs), RHS_SOURCE rhs, LAYOUT(rhs), SIZES, OUTPUT_ARGUM
 #if TRANSPOSE_RHS
         SUM b[N0];
         EACH(j, N0, b[j] = LOAD(T, 1, rhs + position + j * RHS_VECTOR_STEP * sizeof(T)));
-        EACH(i, M0, EACH(j, N0, tile[i].lane[j] = MULTIPLY_ADD((SUM)a[i], b[j], tile[i].lane[j])));
+        EACH(i, M0, EACH(j, N0, SUMS(tile, i).lane[j] = MULTIPLY_ADD((SUM)a[i], b[j], SUMS(tile, i).lane[j])));
 #else
         const VECTOR(T, N0) b = load_rhs(rhs, position, 0);
         ADD_OUTER_PRODUCT(tile, a[i], b);

@@ -38,16 +38,20 @@ INLINE SUM add_products(SUM sum, private along_k_t *a, private along_k_t *b)
     return sum;
 }
 
+// Row i of a tile. The rows lie last first, as ACL declares them: this order breaks ties in
+// NVIDIA's instruction scheduler, and changes some kernels' times by a third.
+#define SUMS(tile, i) (tile)[M0 - 1 - (i)]
+
 // These are macros so that the compiler sees constant indices, and keeps the tile in registers.
-#define CLEAR(tile) EACH(i, M0, tile[i].all = 0)
+#define CLEAR(tile) EACH(i, M0, SUMS(tile, i).all = 0)
 
 // For a RHS block whose vectors run along K.
 #define ADD_INNER_PRODUCTS(tile, a, b) \
-    EACH(i, M0, EACH(j, N0, tile[i].lane[j] = add_products(tile[i].lane[j], &a[i], &b[j])))
+    EACH(i, M0, EACH(j, N0, SUMS(tile, i).lane[j] = add_products(SUMS(tile, i).lane[j], &a[i], &b[j])))
 
 // For one RHS vector along N. `scalar` is the LHS element of row i.
-#define ADD_OUTER_PRODUCT(tile, scalar, b) EACH(i, M0, tile[i].all = \
-    MULTIPLY_ADD((VECTOR(SUM, N0))((SUM)(scalar)), CONVERT(SUM, N0)(b), tile[i].all))
+#define ADD_OUTER_PRODUCT(tile, scalar, b) EACH(i, M0, SUMS(tile, i).all = \
+    MULTIPLY_ADD((VECTOR(SUM, N0))((SUM)(scalar)), CONVERT(SUM, N0)(b), SUMS(tile, i).all))
 
 // `lanes` elements in row i of the plain LHS.
 #define LOAD_LHS(lanes, i) LOAD(T, lanes, lhs + lhs_offset + (i) * lhs_row_stride)

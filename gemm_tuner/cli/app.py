@@ -1,5 +1,6 @@
 """The entry point: finds the command, and turns our errors into messages and exit statuses."""
 
+import io
 import logging
 import os
 import sys
@@ -57,6 +58,8 @@ def build_app(arguments: list[str]) -> typer.Typer:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # CSV must not depend on the locale
     log = logging.getLogger("gemm_tuner")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)

@@ -10,12 +10,17 @@ GUARD_BYTES = 1024  # before and after the output, and a multiple of any device'
 
 
 class Layout(NamedTuple):
-    """As the kernels take it, in bytes. A batch stride of 0 shares one matrix among all batches."""
+    """In bytes. A batch stride of 0 shares one matrix among all batches."""
 
     start: int
     row_stride: int
     batch_stride: int
     blocks_per_row: int = 0
+
+    @property
+    def arguments(self) -> tuple[int, ...]:
+        """For prelude.cl's LAYOUT."""
+        return self.row_stride, self.blocks_per_row, self.start, 0, self.batch_stride, 0
 
 
 class RhsPacking(NamedTuple):

@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 from statistics import median
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -61,6 +62,16 @@ class Request(Struct, frozen=True, omit_defaults=True, gc=False):
     # Skips the search: every iteration is a sample, at these sizes. A kernel that is not named,
     # or whose size does not fit, gets its untuned size.
     pinned: tuple[tuple[Role, Size3], ...] | None = None
+    traced: bool = False  # asks for the observation's timeline
+
+
+class Span(NamedTuple):
+    """One launch, by the device's clock."""
+
+    name: str
+    lws: Size3
+    start_ns: int
+    end_ns: int
 
 
 class Resources(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -101,6 +112,7 @@ class Observation(Struct, frozen=True, omit_defaults=True, gc=False):
     checked: bool = True  # the output was compared with a reference
     caveat: str = ""  # why ACL's operator would take another time; such rows are not exported
     device_us: float = 0.0  # all timed launches that this request ran, the search included
+    timeline: tuple[Span, ...] = ()  # of those launches, if asked for; the journal keeps none
 
     @classmethod
     def failed(cls, request: Request, status: Status, reason: str) -> "Observation":

@@ -13,7 +13,7 @@ import pyopencl as cl
 from gemm_tuner.problem.experiment import Experiment
 from gemm_tuner.problem.geometry import Role, Size3
 from gemm_tuner.problem.local_sizes import tuner_candidates, untuned_lws
-from gemm_tuner.problem.measurement import DRIVER_LWS, Launch, Observation, Request, Status
+from gemm_tuner.problem.measurement import DRIVER_LWS, Launch, Observation, Request, Span, Status
 from gemm_tuner.problem.memory import buffer_sizes, size_reason
 from gemm_tuner.problem.reference import make_reference
 from gemm_tuner.runners.opencl.kernels import KernelChooser, acl_kernel_name
@@ -23,7 +23,7 @@ from gemm_tuner.runners.opencl.steps import Step, Steps
 from gemm_tuner.runners.opencl.timer import MAX_QUEUED, Timer, Waiting
 from gemm_tuner.runners.opencl.workspace import Workspace
 
-IN_FLIGHT = 3  # experiments: one running, one queued, and one being read or prepared
+IN_FLIGHT = 4  # experiments: enough that the device has work while we read and prepare
 IDLE_SECONDS, WARM_UP_SECONDS = 2.0, 0.1  # a resting GPU lowers its clock
 
 
@@ -106,7 +106,7 @@ class Bench:
                 self.queue.finish()
 
     def _interleave(self, requests: list[Request]) -> Iterator[Observation]:
-        """Advances a few experiments in turn. The queue is in order, so the oldest wait ends first."""
+        """Advances a few experiments in turn. The queue is in order: the oldest wait ends first."""
         waiting: deque[tuple[int, Waiting[Observation], cl.Event | None]] = deque()
         finished: dict[int, Observation] = {}
         started = answered = 0
@@ -133,6 +133,8 @@ class Bench:
         experiment, iterations = request.experiment, request.timing.iterations
         binding = Steps(experiment, self.workspace)
         steps = binding.timed(self.chooser.timed(experiment, request.build))
+        if request.traced:
+            steps = [step._replace(trace=[]) for step in steps]
         searches = request.pinned is None
         keys = [(step.kernel, step.arguments, request.timing) for step in steps]
         known = [self._helpers.get(key) if searches else None for key in keys]
@@ -173,6 +175,11 @@ class Bench:
             tuple(launches),
             build=request.build,
             device_us=round(spent_ns / 1000, 3),
+            timeline=tuple(
+                Span(launch.name, lws, event.profile.start, event.profile.end)
+                for step, launch in zip(steps, launches, strict=True)
+                for lws, event in step.trace or ()
+            ),
         )
 
     def _untuned(self, step: Step, request: Request) -> Size3:

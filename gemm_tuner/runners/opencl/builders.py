@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from statistics import median
 from threading import Lock
+from typing import NamedTuple
 
 import joblib
 import psutil
@@ -24,6 +25,11 @@ log = logging.getLogger(__name__)
 BUILD_LIMIT_S = 300.0  # for one program; a large tile takes a phone's compiler some seconds
 MAX_KERNELS_PER_PROGRAM = 8  # starting the compiler is then a small part of the cost
 Failure = tuple[Status, str]
+
+
+class _Complaint(NamedTuple):
+    reason: str
+    is_certain: bool = True  # a single crash may have been a stray kill
 
 
 class Builders:
@@ -100,12 +106,12 @@ class Builders:
             for spec in group:
                 self._build(context, [spec])
             return
-        if failure and failure[0] is Status.CRASHED:  # the first time may have been a stray kill
+        if failure and not failure.is_certain:
             failure = self._attempt(context, group)
         if failure:
-            self.failures[group[0]] = failure
+            self.failures[group[0]] = Status.BUILD_FAILED, failure.reason
 
-    def _attempt(self, context: Context, group: list[KernelSpec]) -> Failure | None:
+    def _attempt(self, context: Context, group: list[KernelSpec]) -> _Complaint | None:
         context.open()
         started = time.monotonic()
         try:
@@ -113,10 +119,9 @@ class Builders:
         except RunnerCrashed as error:
             if context.is_stopped:
                 raise
-            status = Status.TIMEOUT if isinstance(error, ChildTimeout) else Status.CRASHED
-            return status, f"while building: {error}"
+            return _Complaint(f"while building, {error}", isinstance(error, ChildTimeout))
         self._build_seconds += [(time.monotonic() - started) / len(group)] * len(group)
-        return (Status.BUILD_FAILED, complaint) if complaint else None
+        return _Complaint(complaint) if complaint else None
 
     def kill(self) -> None:
         for context in list(self._contexts):

@@ -59,7 +59,7 @@ class Child:
             self._pipe.send((function, arguments))
             while True:
                 if limit_s is not None and not self._pipe.poll(limit_s):
-                    raise ChildTimeout(f"no answer from the driver within {limit_s:.0f} s")
+                    raise ChildTimeout(f"the driver gave no answer within {limit_s:.0f} s")
                 kind, value = self._pipe.recv()
                 if kind == "error":
                     raise value

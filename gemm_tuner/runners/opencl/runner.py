@@ -2,6 +2,8 @@
 
 import logging
 import socket
+import subprocess
+import threading
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
@@ -12,6 +14,7 @@ from gemm_tuner.problem.memory import memory_reason
 from gemm_tuner.problem.rules import unsupported_reason
 from gemm_tuner.runners.base import Condition, Runner
 from gemm_tuner.runners.choice import RunnerChoice
+from gemm_tuner.runners.heat import Thermostat
 from gemm_tuner.runners.opencl.builders import BUILD_LIMIT_S, Builders, Failure
 from gemm_tuner.runners.opencl.cache import BuildCache
 from gemm_tuner.runners.opencl.child import Child
@@ -32,13 +35,19 @@ class OpenClRunner:
         self._chooser = KernelChooser(device, floors_multiply)
         self._builders = Builders(context, choice.jobs, choice.parallel)
         self._built = BuildCache(device).kernel_names()
+        self._stop = threading.Event()
+        is_on_chip = (
+            device.is_gpu and device.shares_host_memory
+        )  # so the board's sensors are its own
+        self._thermostat = Thermostat(device.name, subprocess.getoutput) if is_on_chip else None
 
     def ready(self) -> Condition:
         if self.context.is_stopped:
             self.context.close()
             self.context.is_stopped = False
+            self._stop.clear()
         self.context.open()
-        return Condition()
+        return self._thermostat.wait_until_cool(self._stop) if self._thermostat else Condition()
 
     def build_key(self, request: Request) -> Hashable | None:
         specs = tuple(self._chooser.timed(request.experiment, request.build).values())
@@ -50,7 +59,7 @@ class OpenClRunner:
         self.build(list(dict.fromkeys(spec for specs in needed for spec in specs)), progress)
 
     def build(self, specs: list[KernelSpec], progress: Callable[[int, int], None]) -> None:
-        """Builds what the cache lacks, then loads everything, so that measuring waits for nothing."""
+        """Builds what the cache lacks, then loads it all, so that measuring waits for nothing."""
         missing = [spec for spec in specs if function_name(spec) not in self._built]
         done = 0
 
@@ -96,6 +105,7 @@ class OpenClRunner:
         return next(filter(None, map(self.build_failure, specs)), None)
 
     def kill(self) -> None:
+        self._stop.set()
         self._builders.kill()
 
     def close(self) -> None:

@@ -23,7 +23,7 @@ from gemm_tuner.runners.opencl.source import KernelSpec
 from gemm_tuner.runners.opencl.workspace import Workspace, uint4
 
 Matrix = tuple[Argument, ...]  # a buffer or image, and its layout
-NO_ADDEND: tuple[Argument, ...] = (None, *Layout(0, 0, 0), pack("2f", 1, 1))
+NO_ADDEND: tuple[Argument, ...] = (None, *Layout(0, 0, 0).arguments, pack("2f", 1, 1))
 
 
 class Step(NamedTuple):
@@ -33,6 +33,7 @@ class Step(NamedTuple):
     kernel: Kernel
     gws: Size3
     arguments: tuple[Argument, ...]
+    trace: list[tuple[Size3, cl.Event]] | None = None  # collects its launches, if not None
 
 
 def rhs_image(buffer: cl.Buffer, experiment: Experiment, layout: Layout) -> tuple[cl.Image, Layout]:
@@ -109,7 +110,7 @@ class Steps:
                 workspace.clear("raw", 4 * m * n * b)
 
     def _matrix(self, name: str, layout: Layout) -> Matrix:
-        return self._buffers[name], *self._layouts.get(name, layout)
+        return self._buffers[name], *self._layouts.get(name, layout).arguments
 
     def _arguments(self, role: Role) -> tuple[Argument, ...]:
         experiment, (m, n, k, _) = self._experiment, self._shape
@@ -138,7 +139,7 @@ class Steps:
             source, layout = rhs_image(buffer, self._experiment, layout)
         if self._experiment.variant.shared_rhs:
             layout = layout._replace(batch_stride=0)
-        return source, *layout
+        return source, *layout.arguments
 
     def _output(self) -> tuple[Argument, ...]:
         experiment, buffers = self._experiment, self._buffers

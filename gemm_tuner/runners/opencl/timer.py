@@ -34,12 +34,15 @@ class Timer:
         if not kernel.has_run:  # a first launch pays for loading the code
             cl.enqueue_nd_range_kernel(queue, kernel.handle, (1, 1, 1), None)
             kernel.has_run = True
-        return [
+        events = [
             cl.enqueue_nd_range_kernel(
                 queue, kernel.handle, gws, None if lws == DRIVER_LWS else lws
             )
             for lws in sizes
         ]
+        if step.trace is not None:
+            step.trace.extend(zip(sizes, events, strict=True))
+        return events
 
     def read_ns(self, events: Sequence[cl.Event]) -> list[float]:
         times = [e.get_profiling_info(_END) - e.get_profiling_info(_START) for e in events]

@@ -138,7 +138,7 @@ class Workspace:
         pattern: str,
         *rest: Argument,
     ) -> None:
-        matrix = self.buffers[buffer], *layout, uint4(*size, 0)
+        matrix = self.buffers[buffer], *layout.arguments, uint4(*size, 0)
         patterns = self.buffers["patterns"], self._periods[pattern]
         self.run_utility(utility_spec(file, element_bytes), size, *matrix, *patterns, *rest)
 
