@@ -1,0 +1,108 @@
+"""The options that all operations of `profile` share, and what they do."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gemm_tuner.cli import options
+from gemm_tuner.problem.errors import InputError, TunerError
+from gemm_tuner.problem.experiment import DataType, Strategy
+from gemm_tuner.problem.measurement import TunerMode
+from gemm_tuner.profile.case import Format, Inputs, Settings
+from gemm_tuner.profile.plan import plan_cases
+from gemm_tuner.profile.problems import Problem
+
+KernelsOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--kernels",
+        metavar="NAMES",
+        help="Names or patterns, such as 'native_4x*'; '*' is all. [default: two of each strategy]",
+    ),
+]
+StrategyOption = Annotated[
+    Strategy | None,
+    typer.Option("-s", "--strategy", case_sensitive=False, help="Only this strategy's kernels."),
+]
+ConfigsOption = Annotated[
+    Path | None,
+    typer.Option("-c", "--configs", metavar="CONFIGS", help="Take the kernels from this CSV."),
+]
+TypeOption = Annotated[
+    DataType, typer.Option("-d", "--type", case_sensitive=False, help="Data type.")
+]
+InputsOption = Annotated[
+    Inputs, typer.Option(case_sensitive=False, help="Integers and identity are compared exactly.")
+]
+SeedOption = Annotated[int, typer.Option(metavar="N", help="Seeds the inputs.")]
+ClblastOption = Annotated[
+    bool, typer.Option(help="Compare with CLBlast, and time it, if it is installed.")
+]
+FormatOption = Annotated[
+    Format | None,
+    typer.Option("--format", case_sensitive=False, help="[default: table; csv for --list]"),
+]
+FolderOption = Annotated[
+    Path | None,
+    typer.Option(
+        "-o",
+        "--output",
+        metavar="DIR",
+        help="Journal the launches here, for `stats`. Failures are saved here, or else in the "
+        "current folder.",
+    ),
+]
+DeviceOption = Annotated[
+    str | None,
+    typer.Option("--device", metavar="DEVICE", help="A number from `devices`, or part of a name."),
+]
+
+
+def run(
+    problems: list[Problem],
+    data_type: TypeOption = DataType.F32,
+    kernels: KernelsOption = None,
+    strategy: StrategyOption = None,
+    configs: ConfigsOption = None,
+    inputs: InputsOption = Inputs.INTEGERS,
+    seed: SeedOption = 0,
+    clblast: ClblastOption = True,
+    output: FormatOption = None,
+    folder: FolderOption = None,
+    mode: options.ModeOption = TunerMode.RAPID,
+    iterations: options.IterationsOption = 5,
+    lws: options.LwsOption = None,
+    device: DeviceOption = None,
+    jobs: options.JobsOption = "auto",
+    acl_version: options.AclVersionOption = None,
+    list_only: options.ListOption = False,
+    dry: options.DryRunOption = False,
+    trace: options.TraceOption = None,
+    verbose: options.VerboseOption = False,
+) -> None:
+    if list_only + dry + bool(trace) > 1:
+        raise InputError("--list, --dry-run and --trace exclude each other")
+    timing = options.parse_timing(mode, iterations, lws)
+    choice = options.parse_choice(device=device, jobs=jobs, acl_version=acl_version)
+    settings = Settings(data_type, inputs, seed, timing, clblast, acl_version)
+    cases = plan_cases(problems, settings, kernels or (), configs, strategy)
+
+    from gemm_tuner.profile.display import write_frame
+
+    if list_only:
+        from gemm_tuner.profile.rows import list_cases
+
+        write_frame(list_cases(cases), output or Format.CSV, sys.stdout)
+    elif dry:
+        from gemm_tuner.profile.preview import dry_run
+
+        print(dry_run(cases, choice))
+    else:
+        from gemm_tuner.profile.run import run_cases
+
+        result = run_cases(cases, choice, folder, trace)
+        write_frame(result.frame, output or Format.TABLE, sys.stdout)
+        if result.fault:
+            raise TunerError(result.fault)

@@ -1,0 +1,1 @@
+"""Times and verifies single operations: GEMM, convolution and sparse GEMM."""

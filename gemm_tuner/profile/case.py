@@ -1,0 +1,105 @@
+"""A case is one problem run by one kernel: a row of the output."""
+
+import shlex
+from typing import NamedTuple
+
+from gemm_tuner.problem.acl_version import AclVersion
+from gemm_tuner.problem.experiment import Choice, Config, DataType, Experiment, Variant
+from gemm_tuner.problem.measurement import DRIVER_LWS, Launch, Observation, Request, Timing
+from gemm_tuner.profile.catalogue import SPARSE_GROUP, Candidate
+from gemm_tuner.profile.problems import Gemm, Problem
+
+
+class Inputs(Choice):
+    INTEGERS = "integers"
+    UNIFORM = "uniform"
+    GAUSSIAN = "gaussian"
+    SEQUENTIAL = "sequential"
+    IDENTITY = "identity"
+
+
+class Format(Choice):
+    TABLE = "table"
+    CSV = "csv"
+    JSON = "json"
+
+
+class Settings(NamedTuple):
+    """What all cases of a run share."""
+
+    data_type: DataType = DataType.F32
+    inputs: Inputs = Inputs.INTEGERS
+    seed: int = 0
+    timing: Timing = Timing()
+    clblast: bool = True
+    acl_version: str | None = None  # decides qasymm8's rounding
+
+    @property
+    def floors_multiply(self) -> bool:
+        return AclVersion.parse(self.acl_version).floors_multiply
+
+
+def scales(problem: Problem) -> tuple[float, float] | None:
+    """Alpha and beta, if they change the product."""
+    return (
+        (problem.alpha, problem.beta) if isinstance(problem, Gemm) and problem.is_scaled else None
+    )
+
+
+def lws_text(lws: tuple[int, int, int]) -> str:
+    return "driver" if lws == DRIVER_LWS else "x".join(map(str, lws))
+
+
+class Case(NamedTuple):
+    problem: Problem
+    kernel: Candidate
+    settings: Settings
+
+    @property
+    def experiment(self) -> Experiment:
+        """The GEMM that does the work. A sparse kernel stores its tiles as this native one does."""
+        shape, config = self.problem.shape, self.kernel.config
+        if self.kernel.is_sparse:
+            config = Config(config.strategy, config.m0, n0=4, k0=SPARSE_GROUP)
+        variant = Variant(shared_rhs=self.problem.rhs.batches < shape.b)
+        return Experiment(shape, config, self.settings.data_type, variant)
+
+    @property
+    def request(self) -> Request:
+        return Request(self.experiment, timing=self.settings.timing)
+
+    def command(self, device_number: int, lws: tuple[int, int, int] | None = None) -> str:
+        """Runs this case again, with the same inputs and, if it is known, the same local size."""
+        settings = self.settings
+        sizes = ",".join(map(lws_text, [lws] if lws else settings.timing.local_sizes))
+        options = {
+            "--kernels": self.kernel,
+            "-d": settings.data_type,
+            "--inputs": settings.inputs,
+            "--seed": settings.seed,
+            "-m": settings.timing.mode,
+            "--lws": sizes or None,
+            "--acl-version": settings.acl_version,
+            "--device": device_number,
+        }
+        words = [str(word) for pair in options.items() if pair[1] is not None for word in pair]
+        problem = self.problem.operation, *self.problem.options()
+        return shlex.join(("gemm-tuner", "profile", *problem, *words))
+
+
+class Peak(NamedTuple):
+    """The most that our simplest kernels get out of a device."""
+
+    gflops: float
+    gb_s: float
+
+
+class Outcome(NamedTuple):
+    """What became of a case."""
+
+    observation: Observation  # its launches are the ones that the sweep would time
+    lowering: tuple[Launch, ...] = ()  # im2col, transpositions, or the compression of a sparse LHS
+    error_share: float | None = None  # the worst error as a share of its bound, where there is one
+    agrees_with_clblast: bool | None = None
+    clblast_us: float | None = None
+    details: str = ""  # of a wrong result

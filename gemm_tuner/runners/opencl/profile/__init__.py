@@ -1,0 +1,1 @@
+"""Runs the cases of `profile` on an OpenCL device."""

@@ -1,0 +1,78 @@
+"""CLBlast's GEMM on our own queue and buffers: a second opinion, and a time to compare with."""
+
+import ctypes
+from collections.abc import Sequence
+from ctypes import byref, c_float, c_size_t, c_uint16, c_void_p
+from functools import cache
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pyopencl as cl
+
+from gemm_tuner.problem.experiment import DataType, Shape
+from gemm_tuner.profile.storage import Order, Storage
+
+_ROW_MAJOR = 101  # from clblast_c.h, like the next
+_TRANSPOSE = {Order.ROW: 111, Order.COLUMN: 112}
+
+
+class ClblastFailed(Exception):
+    pass
+
+
+class Matrix(NamedTuple):
+    buffer: cl.Buffer
+    storage: Storage
+    start: int = 0  # in elements
+
+    def arguments(self) -> tuple[c_void_p | c_size_t, ...]:
+        distances = self.start, self.storage.leading, self.storage.batch_stride
+        return c_void_p(self.buffer.int_ptr), *map(c_size_t, distances)
+
+
+@cache
+def library() -> ctypes.CDLL | None:
+    try:
+        return ctypes.CDLL("libclblast.so.1")
+    except OSError:  # not installed
+        return None
+
+
+class Gemm(NamedTuple):
+    """Overwrites C with alpha · A · B + beta · C."""
+
+    library: ctypes.CDLL
+    queue: cl.CommandQueue
+    data_type: DataType
+    shape: Shape
+    scales: tuple[float, float]
+    matrices: Sequence[Matrix]
+
+    def enqueue(self) -> cl.Event:
+        """The event is that of the last of CLBlast's kernels."""
+        is_half = self.data_type is DataType.F16
+        alpha, beta = (
+            c_uint16(int(np.float16(np.float32(scale)).view(np.uint16)))
+            if is_half
+            else c_float(scale)
+            for scale in self.scales
+        )
+        (a, b, c), (m, n, k, batches), event = self.matrices, self.shape, c_void_p()
+        status = self.library[f"CLBlast{'H' if is_half else 'S'}gemmStridedBatched"](
+            *(_ROW_MAJOR, _TRANSPOSE[a.storage.order], _TRANSPOSE[b.storage.order]),
+            *map(c_size_t, (m, n, k)),
+            *(alpha, *a.arguments(), *b.arguments(), beta, *c.arguments(), c_size_t(batches)),
+            *(byref(c_void_p(self.queue.int_ptr)), byref(event)),
+        )
+        if status or not event.value:
+            raise ClblastFailed(f"status {status}")
+        return cl.Event.from_int_ptr(event.value, retain=False)
+
+    def samples_us(self, count: int) -> list[float]:
+        """From the end of one call to the end of the next, so that all of its kernels count."""
+        events = [self.enqueue() for _ in range(count + 1)]
+        self.queue.finish()
+        return [
+            (after.profile.end - before.profile.end) / 1000 for before, after in pairwise(events)
+        ]

@@ -1,0 +1,6 @@
+// Nothing but memory traffic: copies the first half of a buffer to the second.
+
+kernel void KERNEL(global uint4 *buffer)
+{
+    buffer[get_global_size(0) + get_global_id(0)] = buffer[get_global_id(0)];
+}
