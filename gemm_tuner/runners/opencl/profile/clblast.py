@@ -59,6 +59,8 @@ class Gemm(NamedTuple):
             for scale in self.scales
         )
         (a, b, c), (m, n, k, batches), event = self.matrices, self.shape, c_void_p()
+        if batches == 1:  # it refuses a stride of 0 for C even then
+            c = c._replace(storage=c.storage._replace(batch_stride=c.storage.span))
         status = self.library[f"CLBlast{'H' if is_half else 'S'}gemmStridedBatched"](
             *(_ROW_MAJOR, _TRANSPOSE[a.storage.order], _TRANSPOSE[b.storage.order]),
             *map(c_size_t, (m, n, k)),
