@@ -129,6 +129,8 @@ def _check_heuristic(heuristic: Heuristic, data_type: DataType) -> None:
     for config in configs:
         if reason := invalid_reason(config, data_type):
             raise InputError(f"{config}: {reason}")
+        if config != Config.from_fields(config.strategy, *config.fields):
+            raise InputError(expected(str(config), "0 in the strategy's other fields", config[1:]))
 
 
 def _check_layer(shape: Shape, variant: Variant = PLAIN) -> None:

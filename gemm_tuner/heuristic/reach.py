@@ -10,26 +10,40 @@ from numpy.typing import NDArray
 
 from gemm_tuner.acl.features import FEATURES, feature_matrix
 from gemm_tuner.heuristic.boxes import AXES, Box, cut_above, cut_below, workload
+from gemm_tuner.heuristic.grid import nearest_cut
 from gemm_tuner.problem.experiment import Shape
 
 # Factors, in both directions.
-M_REACH, N_REACH, B_REACH = 4, 2, 1.5
-OUTPUTS_REACH = 1.76  # of M·N·B; just over 7/4, a ratio that real shapes often have
+M_REACH, N_REACH = 4, 2  # of the size rounded up to a power of two, as ACL rounds its launches
+B_REACH = 1.5
+OUTPUTS_REACH = 1.75  # of M·N·B
 OVERHEAD_REACH = 1.25  # of 1 + SHORT_K / K
 SHORT_K = 256
 MOST_K_REACH = 8
 
 
 def near_box(shape: Shape) -> Box:
-    m, n, k, b = shape
+    outputs = workload(*shape)
+    ranges = (
+        _octaves(shape.m, M_REACH),
+        _octaves(shape.n, N_REACH),
+        _depths(shape.k),
+        (cut_below(shape.b / B_REACH), cut_above(shape.b * B_REACH)),
+        [nearest_cut("workload", outputs * x) for x in (1 / OUTPUTS_REACH, OUTPUTS_REACH)],
+    )
+    return Box(*zip(*ranges, strict=True))
+
+
+def _octaves(size: int, reach: int) -> tuple[float, float]:
+    rounded = 1 << (size - 1).bit_length()
+    return cut_above(rounded / reach / 2), cut_above(rounded * reach)
+
+
+def _depths(k: int) -> tuple[float, float]:
     overhead = 1 + SHORT_K / k
-    least_k = max(SHORT_K / (overhead * OVERHEAD_REACH - 1), k / MOST_K_REACH)
-    most_k = SHORT_K / max(overhead / OVERHEAD_REACH - 1, SHORT_K / (k * MOST_K_REACH))
-    low = map(cut_below, (m / M_REACH, n / N_REACH, least_k, b / B_REACH))
-    high = map(cut_above, (m * M_REACH, n * N_REACH, most_k, b * B_REACH))
-    factors = np.array([1 / OUTPUTS_REACH, OUTPUTS_REACH])
-    least, most = (workload(*shape) * factors).astype(np.float32).tolist()
-    return Box((*low, least), (*high, most))
+    least = max(SHORT_K / (overhead * OVERHEAD_REACH - 1), k / MOST_K_REACH)
+    most = SHORT_K / max(overhead / OVERHEAD_REACH - 1, SHORT_K / (k * MOST_K_REACH))
+    return min(nearest_cut("k", least), cut_below(k)), max(nearest_cut("k", most), cut_above(k))
 
 
 def is_near(shapes: NDArray[np.int64], measured: NDArray[np.int64]) -> NDArray[np.bool_]:

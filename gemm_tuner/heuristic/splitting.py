@@ -4,20 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemm_tuner.acl.features import FEATURES, feature_matrix
-from gemm_tuner.heuristic.boxes import cut_above
+from gemm_tuner.heuristic.grid import CUTS
 from gemm_tuner.heuristic.model import MAX_TREE_DEPTH
 from gemm_tuner.heuristic.tree import Leaf, Split, Tree
 from gemm_tuner.problem.experiment import Config
 
 TOLERANCE = 0.03  # a config that loses this much counts as a third of a winner
-STEPS_AN_OCTAVE = 4
-_OCTAVES = np.arange(-30, 60)[:, None]
-# Sizes are cut just above 4, 5, 6, 7, 8, 10, 12..., since launches are rounded up to powers of two.
-_STEPS = (2.0**_OCTAVES * (1 + np.arange(STEPS_AN_OCTAVE) / STEPS_AN_OCTAVE)).ravel()
-_SIZE_CUTS = np.unique([cut_above(size) for size in _STEPS[_STEPS >= 1]])
-# Ratios are cut a little off those round values, on which many real shapes lie.
-_RATIO_CUTS = (_STEPS * 1.003).astype(np.float32).astype(float)
-_CUTS = [_SIZE_CUTS] * 4 + [_RATIO_CUTS] * (len(FEATURES) - 4)
 
 Part = tuple[NDArray[np.intp], int]  # the rows that reach a node, and its depth
 
@@ -39,7 +31,7 @@ def fit_tree(
     """
     features = feature_matrix(shapes)
     bins = np.array(
-        [np.searchsorted(cuts, column) for cuts, column in zip(_CUTS, features.T, strict=True)],
+        [np.searchsorted(CUTS[name], features[:, at]) for at, name in enumerate(FEATURES)],
         dtype=np.int16,
     )
     losses = losses - losses.min(axis=1, keepdims=True)
@@ -56,7 +48,7 @@ def fit_tree(
         feature, cut = split
         is_below = bins[feature, rows] <= cut
         below, above = (rows[is_below], depth + 1), (rows[~is_below], depth + 1)
-        return FEATURES[feature], float(_CUTS[feature][cut]), below, above
+        return FEATURES[feature], float(CUTS[FEATURES[feature]][cut]), below, above
 
     return Tree.grow((np.arange(len(shapes)), 0), expand)
 
