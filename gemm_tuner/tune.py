@@ -3,50 +3,38 @@
 import logging
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from math import inf
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
-from gemm_tuner.acl.export import export
 from gemm_tuner.acl.targets import Gpu, parse_target, resolve_target
 from gemm_tuner.acl.tuner_csv import is_tuner_csv
-from gemm_tuner.heuristic.baseline import gains
 from gemm_tuner.heuristic.cover import Cover
-from gemm_tuner.heuristic.model import save_model
-from gemm_tuner.heuristic.train import train
-from gemm_tuner.inputs.layers import Dims, LayerSource, read_layers
+from gemm_tuner.inputs.layers import LayerSource, read_layers
+from gemm_tuner.inputs.models.dims import Dims
 from gemm_tuner.problem.acl_version import AclVersion
-from gemm_tuner.problem.errors import TunerError
 from gemm_tuner.problem.experiment import DataType, Layer
 from gemm_tuner.problem.measurement import Timing
-from gemm_tuner.report.page import MODEL_FILE, report
+from gemm_tuner.runners.base import RunnerLost
 from gemm_tuner.runners.choice import RunnerChoice
 from gemm_tuner.search.bench import Bench
 from gemm_tuner.search.budget import Budget
 from gemm_tuner.search.candidates import ConfigSource, candidates_on, read_candidates
+from gemm_tuner.search.output import Output, Searched
 from gemm_tuner.search.space import Space
 from gemm_tuner.search.stop import Stop
-from gemm_tuner.search.summary import TunedDevice, Tuning
-from gemm_tuner.sweep.progress import progress_bar
+from gemm_tuner.search.summary import Effort, Tuning
 from gemm_tuner.sweep.session import DEFAULT_CHOICE, DEFAULT_TIMING, Session, open_sessions
 
 log = logging.getLogger(__name__)
 
-REPORT_FILE = "report.html"
 # A CPU is slow and noisy, and no Mali uses its files, so by default it gets only this long.
 CPU_LIMIT_S = 60.0
-
-
-class _Searched(NamedTuple):
-    session: Session
-    candidates: int
-    measured: int
-    seconds: float
-    stop: Stop
 
 
 def tune(
@@ -90,67 +78,42 @@ def tune(
         ]
         if limit.seconds:
             limit = Budget(seconds=limit.seconds / len(sessions))
-        searched: list[_Searched] = []
+        searched: list[Searched] = []
         for session, space in zip(sessions, spaces, strict=True):
             session.note_layers(layers)
             searched.append(_search(session, space, limit, seed))
-            if is_interrupted := searched[-1].stop is Stop.INTERRUPTED:
+            if searched[-1].effort.stop is Stop.INTERRUPTED:
                 break
-        devices = [device for each in searched if (device := _learn(each, is_interrupted))]
-    if not devices:
-        raise KeyboardInterrupt
 
-    folders = [each.session.folder for each in searched[: len(devices)]]
-    for device, own_folder in zip(devices, folders, strict=True):
-        save_model(device.model, own_folder / MODEL_FILE)
-    models = [device.model for device in devices]
-    # A file holds one tree for each name, so devices that share a name get a file each.
-    is_shared = len({gpu.target for gpu in gpus}) == len(gpus)
-    groups = [(models, folder)] if is_shared else zip(([m] for m in models), folders, strict=True)
     files = (Path(each) for each in sources if isinstance(each, str | PathLike))
     tuner_csvs = [path for path in files if path.is_file() and is_tuner_csv(path)]
-    target, acl_version = runner.target, runner.acl_version
-    exports = tuple(
-        export(*group, target=target, acl_version=acl_version, cover=cover, tuner_csvs=tuner_csvs)
-        for group in groups
-    )
-    page = None
-    if not is_interrupted:
-        page = report(
-            folders, folder / REPORT_FILE, models=models, target=target, acl_version=acl_version
-        )
-    return Tuning(tuple(devices), exports, tuple(each / MODEL_FILE for each in folders), page)
+    has_one_file = len({gpu.target for gpu in gpus}) == len(gpus)
+    output = Output(folder, runner.target, runner.acl_version, cover, tuner_csvs, has_one_file)
+    if searched[-1].effort.stop is not Stop.INTERRUPTED:
+        with suppress(KeyboardInterrupt):
+            return output.write(searched, is_hurried=False)
+    return output.write(searched, is_hurried=True)
 
 
-def _search(session: Session, space: Space, budget: Budget, seed: int) -> _Searched:
+def _search(session: Session, space: Space, budget: Budget, seed: int) -> Searched:
     started, setup = time.monotonic(), session.setup
     log.info("Tuning %d layers on %s", len(space.layers), setup.device.name)
     limit_s = inf
     if budget == Budget() and not setup.device.is_gpu and setup.runner != "replay":
         limit_s = CPU_LIMIT_S
         log.info("This is no GPU, so the search ends within %d s; --budget sets more", limit_s)
-    with progress_bar("Searching", int((budget.share or 0) * len(space)), "candidates") as progress:
-        bench = Bench(session, space, progress)
-        try:
-            from gemm_tuner.search.run import Search  # imports scikit-learn
+    bench = Bench(session, space)
+    try:
+        from gemm_tuner.search.run import Search  # imports scikit-learn
 
-            # The matrices are small, so the search's own threads do better than BLAS's.
-            with threadpool_limits(1):
-                stop = Search(bench, budget, seed, limit_s).run()
-        except KeyboardInterrupt:
-            stop = Stop.INTERRUPTED
+        # The matrices are small, so the search's own threads do better than BLAS's.
+        with threadpool_limits(1):
+            stop = Search(bench, budget, seed, limit_s).run()
+    except KeyboardInterrupt:
+        stop = Stop.INTERRUPTED
+    except RunnerLost as error:
+        log.warning("%s", error)
+        stop = Stop.LOST
+    bench.catch_up()
     measured = int(bench.ledger.tried.sum())
-    return _Searched(session, len(space), measured, time.monotonic() - started, stop)
-
-
-def _learn(searched: _Searched, is_hurried: bool) -> TunedDevice | None:
-    """None if the search was interrupted before anything ran."""
-    session, *figures = searched
-    results = session.results()
-    if results.frame["time_us"].isna().all():
-        if searched.stop is Stop.INTERRUPTED:
-            return None
-        reasons = results.frame["reason"].mode().tolist() or ["the budget allowed none"]
-        raise TunerError(f"no experiment ran on {session.setup.device.name}: {reasons[0]}")
-    model = train(results, evaluate=False, quick=is_hurried).model
-    return TunedDevice(results, model, gains(results), *figures)
+    return Searched(session, Effort(len(space), measured, time.monotonic() - started, stop))

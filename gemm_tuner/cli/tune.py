@@ -10,6 +10,7 @@ from gemm_tuner.heuristic.cover import Cover
 from gemm_tuner.problem.measurement import TunerMode
 from gemm_tuner.runners.choice import Parallel
 from gemm_tuner.search.budget import Budget
+from gemm_tuner.search.stop import Stop
 
 ConfigsOption = Annotated[
     list[Path] | None,
@@ -89,3 +90,5 @@ def command(
     print(tuning)
     if tuning.interrupted:
         raise KeyboardInterrupt
+    if any(each.effort.stop is Stop.LOST for each in tuning.devices):
+        raise typer.Exit(1)

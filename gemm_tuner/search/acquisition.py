@@ -8,10 +8,17 @@ from scipy.special import ndtr
 from gemm_tuner.search.features import Floats, Indices
 
 DRAWS = 64
+# Kernel times have cliffs, so now and then a prediction is wrong by far more than its spread.
+SURPRISE, SURPRISE_CHANCE = 2.5, 0.1
 
 
 def expected_gain(lead: Floats, spread: Floats) -> Floats:
     """`lead` is how far the predicted log time lies below the best one known."""
+    usual, surprising = (_normal_gain(lead, spread * each) for each in (1, SURPRISE))
+    return usual + SURPRISE_CHANCE * (surprising - usual)
+
+
+def _normal_gain(lead: Floats, spread: Floats) -> Floats:
     score = lead / spread
     return np.asarray(lead * ndtr(score) + spread * np.exp(-(score**2) / 2) / np.sqrt(2 * np.pi))
 
@@ -27,6 +34,7 @@ class Shortlist(NamedTuple):
         """What measuring them all would gain."""
         variances, axes = np.linalg.eigh(self.covariance)
         noise = rng.standard_normal((DRAWS, len(self.lead))) * np.sqrt(np.abs(variances))
+        noise[: int(SURPRISE_CHANCE * DRAWS)] *= SURPRISE
         return float((self.lead + noise @ axes.T).max(axis=1, initial=0).mean())
 
     def in_turn(self, worth: Floats, count: int) -> tuple[Indices, Floats]:
@@ -35,7 +43,8 @@ class Shortlist(NamedTuple):
         Without that, a round would spend itself on near copies of one guess.
         """
         lead, covariance = self.lead.copy(), self.covariance.copy()
-        places, values = [], []
+        places: list[int] = []
+        values = []
         for _ in range(min(count, len(lead))):
             gain = expected_gain(lead, np.sqrt(np.maximum(covariance.diagonal(), 1e-8)))
             value = gain * worth

@@ -4,15 +4,14 @@ import logging
 import time
 from collections.abc import Hashable, Iterable, Sequence
 from math import inf
-from typing import NoReturn
 
 import numpy as np
-from tqdm import tqdm
 
-from gemm_tuner.problem.measurement import Build, Observation, Purpose, Request, Timing
-from gemm_tuner.search.features import Floats
+from gemm_tuner.problem.measurement import Build, Purpose, Request, Timing
+from gemm_tuner.search.features import Flags, Floats, Indices
 from gemm_tuner.search.ledger import Ledger
 from gemm_tuner.search.space import Space
+from gemm_tuner.sweep.coordinator import drive
 from gemm_tuner.sweep.cost import request_work, shape_work
 from gemm_tuner.sweep.session import Session
 
@@ -24,15 +23,13 @@ ASSUMED_BUILD_S = 0.3
 
 
 class Bench:
-    def __init__(self, session: Session, space: Space, progress: "tqdm[NoReturn]") -> None:
+    def __init__(self, session: Session, space: Space) -> None:
         self.session, self.space, self.ledger = session, space, Ledger(space)
         self.is_replay = session.setup.runner == "replay"
-        self._progress = progress
         self._builds = self._answers = 0
         self._build_s = self._overhead_s = 0.0
-        for observation in session.past:
-            self.ledger.record(observation)
-        progress.update(int(self.ledger.tried.sum()))
+        self._recorded = 0
+        self.catch_up()
 
     @property
     def has_measured(self) -> bool:
@@ -49,6 +46,21 @@ class Bench:
         """For one request, beside its builds and launches."""
         return max(self._overhead_s / max(self._answers, 1), 1e-5)
 
+    def catch_up(self) -> None:
+        past = self.session.past[self._recorded :]
+        self._recorded += len(past)
+        for observation in past:
+            self.ledger.record(observation)
+
+    def families(self) -> tuple[Indices, Flags]:
+        """Numbers that are equal for candidates that share a build, and which are built already."""
+        examples, places = self.space.kernels()
+        keys = [self.session.build_key(self.full(example)) for example in examples.tolist()]
+        numbers: dict[Hashable, int] = {}
+        owners = (place if key is None else (key,) for place, key in enumerate(keys))
+        families = np.array([numbers.setdefault(owner, len(numbers)) for owner in owners])
+        return families[places], np.array([isinstance(owner, int) for owner in numbers])
+
     def full(self, candidate: int) -> Request:
         experiment = self.space.experiment(candidate)
         return Request(experiment, Purpose.FULL, self.session.timing, Build.GENERIC)
@@ -56,7 +68,11 @@ class Bench:
     def first_look(self, candidate: int, log_time: float) -> Request:
         """One launch, unless the candidate is expected to be so quick that this saves nothing."""
         full = self.full(candidate)
-        if self.is_replay or _launch_s(full, log_time) < CHEAP_FULL_S:
+        # ACL's programs always search the local size, and a table has only full times.
+        if (
+            self.session.setup.runner in ("acl", "replay")
+            or _launch_s(full, log_time) < CHEAP_FULL_S
+        ):
             return full
         pins = self.ledger.guide(int(self.space.layer_of[candidate]))
         timing = Timing(self.session.timing.mode, iterations=1)
@@ -82,9 +98,9 @@ class Bench:
         builds = int(self.new_builds(requests).sum())
         requests = sorted(requests, key=lambda r: (r.experiment.shape, r.experiment.data_type))
         limit = None if deadline == inf else deadline
-        answers = self.session.measure(requests, self._note, limit)
-        for answer in answers:
-            self.ledger.record(answer)
+        drive([work := self.session.round(requests, deadline=limit)], show_progress=True)
+        answers = work.observations
+        self.catch_up()
         wall_s, build_s = time.monotonic() - started, self.session.build_seconds - built_s
         device_s = sum(answer.device_us for answer in answers) / 1e6
         if builds:
@@ -96,10 +112,6 @@ class Bench:
             "%d requests in %.2f s: %d builds %.2f s, kernels %.2f s",
             *(len(answers), wall_s, builds, build_s, device_s),
         )
-
-    def _note(self, observation: Observation) -> None:
-        candidate = self.space.find(observation.experiment)
-        self._progress.update(int(candidate is not None and not self.ledger.tried[candidate]))
 
 
 def _launch_s(request: Request, log_time: float) -> float:

@@ -30,8 +30,10 @@ def read_candidates(
     found: dict[DataType, list[Config]] = {data_type: [] for data_type in data_types}
     for data_type, configs in found.items():
         for source in listed:
-            is_file = not isinstance(source, Config)
-            configs += read_any_configs(Path(source), data_type) if is_file else [source]
+            if isinstance(source, Config):
+                configs.append(source)
+            else:
+                configs += read_any_configs(Path(source), data_type)
         if invalid := [c for c in configs if invalid_reason(c, data_type)]:
             log.warning(
                 "ACL refuses %d of the configs for %s, such as %s: %s",
@@ -49,7 +51,7 @@ def candidates_on(
         if reason := _refusal(layer, session, gpu):
             left_out[layer] = reason
     usable = [layer for layer in distinct if layer not in left_out]
-    if isinstance(runner := session._runner, ReplayRunner):
+    if isinstance(runner := session.runner, ReplayRunner):
         space = Space.of_table(usable, runner.experiments, wanted)
         lack = "the table has no row for them that ACL would obey"
     else:

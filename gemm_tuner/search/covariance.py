@@ -58,7 +58,8 @@ class Covariance(Kernel):  # type: ignore[misc]
         return np.exp(np.clip(points @ self.logs[-2, :-1].astype(points.dtype), -2, 2))
 
     def _noise(self, points: Points) -> Floats:
-        return np.clip(np.exp(points @ self.logs[-1, :-1] + self.logs[-1, -1]), *NOISE_RANGE)
+        noise: Floats = np.exp(points @ self.logs[-1, :-1] + self.logs[-1, -1])
+        return noise.clip(*NOISE_RANGE)
 
     def __call__(self, a: Points, b: Points | None = None, eval_gradient: bool = False) -> Points:
         if b is None:

@@ -15,7 +15,6 @@ from gemm_tuner.search.model import TimeModel
 PROMISING, REVISITED = 40, 40
 PREDICTIONS_A_ROUND = 6000  # a small job can afford to revisit more
 SHORTLIST = 16
-POOLING = 0.0
 THREADS = 6  # more only wait for the interpreter
 
 
@@ -58,19 +57,17 @@ class Explorer:
 
     def scatter(self, is_open: Flags, counts: Indices, most_families: int) -> Indices:
         """`counts[layer]` candidates for each layer, spread evenly over a few random families."""
-        rank = self._rng.permutation(self._families.max() + 1)
-        uses = np.zeros(len(rank))
+        sizes = np.bincount(self._families)
+        # Large families come first, since their builds serve the most candidates.
+        rank = np.argsort(np.argsort(self._rng.exponential(1 / sizes**2.0)))
+        turns = np.where(rank < most_families, 0, counts.sum()) + rank / len(rank)
         is_new = self._distinct(is_open)
         picks = []
         for turn in range(counts.max(initial=0)):
             for layer in self._rng.permutation(np.flatnonzero(counts > turn)):
-                if len(options := self._of_layer(layer, is_new)):
-                    families = self._families[options]
-                    is_full = np.count_nonzero(uses) >= most_families
-                    load = np.where(is_full & (uses[families] == 0), len(uses), uses[families])
-                    order = load * len(rank) + rank[families] + self._rng.random(len(options))
-                    picks.append(pick := options[order.argmin()])
-                    uses[self._families[pick]] += 1
+                if len(options := self._rng.permutation(self._of_layer(layer, is_new))):
+                    picks.append(pick := options[turns[self._families[options]].argmin()])
+                    turns[self._families[pick]] += rank[self._families[pick]] < most_families
                     is_new[pick] = False
         return np.array(picks, dtype=np.intp)
 
@@ -80,7 +77,6 @@ class Explorer:
         """`log_times` is NaN where unknown, and `best` is infinite for a layer with no time."""
         known = np.flatnonzero(~np.isnan(log_times))
         self._round += 1
-        self._tried = ~is_open
         is_open = is_open & np.isfinite(best)[self._layer_of]
         is_new = self._distinct(is_open)
         if not is_new.any():
@@ -130,13 +126,10 @@ class Explorer:
 
     def _worth(self, best: Floats, prices: Prices | None) -> Floats:
         """What turns each candidate's expected gain into its priority."""
-        worth = self._weights[self._layer_of]
-        gain = worth * self._gain + 1e-12
+        worth: Floats = self._weights[self._layer_of]
         if prices is None:
-            if POOLING:
-                pooled = np.bincount(self._cfg, gain) / (1 + np.bincount(self._cfg, self._tried))
-                return worth * (1 + POOLING * np.minimum(pooled[self._cfg] / gain.max(), 10))
             return worth
+        gain = worth * self._gain + 1e-12
         usual = np.nan_to_num(best, posinf=0)[self._layer_of]
         guess = np.where(np.isnan(self._predicted), usual, self._predicted)
         run = prices.request_s + np.exp(guess) / 1e6

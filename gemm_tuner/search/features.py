@@ -53,8 +53,9 @@ def describe(
     tiles = np.ceil(m / m0) * np.ceil(n / n0)
     # The kernels that read the plain LHS finish K one element at a time.
     steps = np.where(is_reshaped, np.ceil(k / k0), k // k0 + k % k0)
+    load = np.where(table[config_ids, Config._fields.index("transpose_rhs")], k0, n0)
 
-    sizes = (m0, n0, k0, np.maximum(v0, 1), np.maximum(h0, 1), m0 * n0, k0 * (m0 + n0))
+    sizes = (load, m0, n0, k0, np.maximum(v0, 1), np.maximum(h0, 1), m0 * n0, k0 * (m0 + n0))
     columns = {
         Kind.LAYER: (column[layer_ids] for column in np.array([*map(_layer_row, layers)]).T),
         Kind.CONFIG: (is_native, is_reshaped, *flags, *map(np.log2, sizes)),

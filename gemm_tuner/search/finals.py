@@ -69,7 +69,7 @@ class Finals:
         entrants = [candidate for race in self._races for candidate in race]
         new = self._bench.new_builds([self._request(c, Build.EXACT) for c in entrants])
         spent_s = dict(zip(entrants, new.cumsum() * self._bench.build_s, strict=True))
-        builds = {}
+        builds: dict[int, Build] = {}
         for race in self._races:
             earlier = {each.build for candidate in race for each in self._ledger.finals[candidate]}
             is_exact = Build.EXACT in earlier or (not earlier and spent_s[race[-1]] <= allowance_s)

@@ -62,10 +62,10 @@ class Ledger:
 
     def least(self, times: Floats) -> Floats:
         """For each layer; infinite where it has no time."""
-        return np.fmin(np.fmin.reduceat(times, self._space.starts[:-1]), np.inf)
+        return np.asarray(np.fmin(np.fmin.reduceat(times, self._space.starts[:-1]), np.inf))
 
     def count(self, flags: Flags) -> Indices:
-        return np.add.reduceat(flags, self._space.starts[:-1], dtype=np.intp)
+        return np.asarray(np.add.reduceat(flags, self._space.starts[:-1], dtype=np.intp))
 
     def times(self) -> Floats:
         """Full times, else screening times less what the local-size search usually gains."""
@@ -109,4 +109,4 @@ class Ledger:
             np.quantile([*gaps[is_known & (self._guided == kind)], *ASSUMED_GAPS], quantile)
             for kind in (False, True)
         )
-        return np.where(self._guided, guided, blind)
+        return np.asarray(np.where(self._guided, guided, blind))

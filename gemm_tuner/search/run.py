@@ -6,44 +6,45 @@ from math import inf
 
 import numpy as np
 
-from gemm_tuner.problem.experiment import DataType
 from gemm_tuner.problem.measurement import Request
 from gemm_tuner.search.bench import Bench
 from gemm_tuner.search.budget import Budget
 from gemm_tuner.search.explorer import Explorer, Prices
 from gemm_tuner.search.features import Flags, Floats, Indices
 from gemm_tuner.search.finals import Finals, finalists
+from gemm_tuner.search.single import GUESSES, best_singles, guess_singles
 from gemm_tuner.search.stop import Stop
 
 log = logging.getLogger(__name__)
 
 OPENING_FAMILIES = 8  # built before we know what a build costs
-FIRST_LOOKS, LEAST_FIRST_LOOKS = 2, 16  # random candidates for each layer, and in all
+FIRST_LOOKS, LEAST_FIRST_LOOKS = 1, 16  # random candidates for each layer, and in all
 GROWTH, MOST_GROWTH = 0.1, 0.4  # a round's size, as a share of what has been measured
 SETTLED_GAIN, SETTLED_ROUNDS = 0.005, 2  # half the promised 1%, as the estimate is itself unsure
 CLEAR_LEAD = 0.1  # mid-search, only such a lead earns a full measurement
-BASELINE_NEEDS = 20  # a share budget with fewer experiments a layer spends none on the baseline
+BASELINE_NEEDS = 30  # a share budget with fewer experiments a layer spends none on the baseline
 CLOSING_LAUNCHES, CLOSING_REQUESTS = 60, 12  # for each layer, roughly, after the exploring
 CLOSING_SHARE = 0.4  # the most of a time budget that is kept for them
 BUILDING_SHARE, LEAST_BUILDING_S = 0.3, 5.0  # for builds that no prediction asks for
+TELLING_S = 10.0
 
 
 class Search:
     def __init__(self, bench: Bench, budget: Budget, seed: int, limit_s: float = inf) -> None:
         """`limit_s` ends a search that the budget would let run on."""
         self._bench, self._ledger, self._space = bench, bench.ledger, (space := bench.space)
-        self._families = space.families()
-        self._examples = np.unique(self._families, return_index=True)[1]
+        self._families, self._was_built = bench.families()
         self._explorer = Explorer(
             space.features(), space.layer_of, self._families, space.weights, seed
         )
         self._budget, self._started = budget, time.monotonic()
+        self._told = self._started
         self._limit_s = budget.seconds or limit_s
         self._deadline = self._started + self._limit_s
         allowed = len(space) if budget.share is None else int(budget.share * len(space) + 1e-9)
         self._has_baseline = budget.share is None or allowed >= BASELINE_NEEDS * len(space.layers)
         is_reserved = self._has_baseline and allowed < len(space)
-        self._allowed = max(allowed - is_reserved * len(space.layers), 1)
+        self._allowed = max(allowed - is_reserved * GUESSES * len(space.layers), 1)
         self._allowed_in_all = max(allowed, 1)
 
     def run(self) -> Stop:
@@ -56,12 +57,12 @@ class Search:
     def _spread(self) -> None:
         """First one look at every layer, so that a file can be written whenever we stop."""
         layers = len(self._space.layers)
-        self._scatter(1, OPENING_FAMILIES)
+        self._scatter(1, len(self._was_built) if self._was_built.all() else OPENING_FAMILIES)
         for _ in range(3):  # more for layers on which nothing has run yet
             self._scatter(4 * np.isinf(self._best()) + self._ledger.count(self._ledger.tried), 64)
         spare_s = min(BUILDING_SHARE * self._limit_s, LEAST_BUILDING_S + 0.1 * layers)
         affordable = OPENING_FAMILIES + int(spare_s / self._bench.build_s)
-        families = len(self._examples) if self._bench.is_replay else affordable
+        families = len(self._was_built) if self._was_built.all() else affordable
         self._scatter(max(FIRST_LOOKS, LEAST_FIRST_LOOKS // layers), families)
 
     def _scatter(self, wanted: Indices | int, families: int) -> None:
@@ -88,10 +89,7 @@ class Search:
                 ledger.lessons(), best, self._is_open(), most, self._prices()
             )
             thinking_s = time.monotonic() - started
-            log.debug(
-                "%d measured; %.2f%% is left to gain, by %.2f s of modelling",
-                *(ledger.tried.sum(), 100 * gain_left, thinking_s),
-            )
+            self._tell(gain_left, thinking_s)
             settled_rounds = settled_rounds + 1 if gain_left < SETTLED_GAIN else 0
             if not len(picks):
                 return Stop.EXHAUSTED
@@ -101,6 +99,14 @@ class Search:
                 continue  # an earlier run may have finished: look again before measuring more
             self._measure_round(picks, least, thinking_s)
 
+    def _tell(self, gain_left: float, thinking_s: float) -> None:
+        text = f"{self._ledger.tried.sum():,} measured; about {gain_left:.1%} is left to gain"
+        if log.isEnabledFor(logging.DEBUG):
+            log.debug("%s, by %.2f s of modelling", text, thinking_s)
+        elif time.monotonic() > self._told + TELLING_S:
+            self._told = time.monotonic()
+            log.info("%s", text)
+
     def _measure_round(self, picks: Indices, least: int, thinking_s: float) -> None:
         """Where measuring is quicker than thinking, rounds grow; near the deadline, they shrink."""
         bench, ends = self._bench, self._exploring_ends()
@@ -108,41 +114,35 @@ class Search:
         requests = self._first_looks(picks, guesses)
         if not bench.is_replay:
             spent_s = bench.seconds(requests, guesses).cumsum()
-            size = max(least, spent_s.searchsorted(3 * thinking_s))
-            in_time = spent_s.searchsorted((ends - time.monotonic()) / 2) + 1
+            size = max(least, int(spent_s.searchsorted(3 * thinking_s)))
+            in_time = int(spent_s.searchsorted((ends - time.monotonic()) / 2)) + 1
             requests = requests[: min(size, in_time)]
         bench.measure([*map(bench.full, self._ledger.ahead(CLEAR_LEAD).tolist()), *requests], ends)
 
     def _close(self) -> None:
-        baseline = self._best_single() if self._has_baseline else []
+        baseline = self._baseline()
         self._confirm([*self._ledger.contenders(1).tolist(), *baseline], self._deadline)
         for most in (2, 4):
-            halfway = (time.monotonic() + self._deadline) / 2
-            self._confirm(self._ledger.contenders(most).tolist(), halfway)
+            self._confirm(self._ledger.contenders(most).tolist(), self._halfway())
         if self._bench.is_replay:  # a table has one time for each row
             return
         entrants = finalists(self._bench)
         self._confirm(self._within_budget(entrants), self._deadline)
         now = time.monotonic()
         spare_s = max(BUILDING_SHARE * (now - self._started), LEAST_BUILDING_S)
-        entrants += [*self._space.defaults(), *baseline]
+        entrants += baseline
         Finals(self._bench, entrants, min(spare_s, (self._deadline - now) / 3)).run(self._deadline)
 
-    def _best_single(self) -> list[int]:
-        """For each data type, the candidates of the one config that seems best for all layers."""
-        space, times = self._space, self._ledger.lessons()
-        times = np.where(np.isnan(times), self._explorer.predicted, times)
-        worst = np.fmax.reduceat(times, space.starts[:-1])[space.layer_of]
-        seconds = np.nan_to_num(np.exp(np.where(np.isnan(times), worst, times)))
-        seconds *= space.weights[space.layer_of]
-        chosen = []
-        for data_type in DataType:
-            rows = space.by_given[[layer.data_type is data_type for layer in space.layers]]
-            is_offered = rows >= 0
-            totals = (seconds[rows] * is_offered).sum(axis=0)
-            column = rows[:, np.lexsort((totals, -is_offered.sum(axis=0)))[0]]
-            chosen += column[column >= 0].tolist()
-        return [] if space.defaults() else self._within_budget(chosen)
+    def _baseline(self) -> list[int]:
+        """What the gain is stated against, which must be timed as well as the winners are."""
+        ledger, defaults = self._ledger, self._space.defaults()
+        if not ledger.failed[defaults].all() or not self._has_baseline:
+            return defaults
+        times = np.where(ledger.tried, ledger.lessons(), self._explorer.predicted)
+        guesses = guess_singles(self._space, times, ledger.fastest(ledger.times(), 1))
+        new = np.array([c for c in self._within_budget(guesses) if not ledger.tried[c]], np.intp)
+        self._bench.measure(self._first_looks(new, times[new]), self._halfway())
+        return self._within_budget(best_singles(self._space, ledger.lessons()))
 
     def _confirm(self, candidates: list[int], deadline: float) -> None:
         ledger = self._ledger
@@ -157,10 +157,8 @@ class Search:
         bench = self._bench
         if bench.is_replay or self._budget.share:
             return None
-        is_built = np.bincount(self._families, self._ledger.tried) > 0
-        keys = (bench.session.build_key(bench.full(each)) for each in self._examples.tolist())
-        is_built |= [key is None for key in keys]
-        return Prices(bench.overhead_s, bench.build_s * ~is_built)
+        is_built = self._was_built | (np.bincount(self._families, self._ledger.tried) > 0)
+        return Prices(bench.overhead_s, np.where(is_built, 0.0, bench.build_s))
 
     def _exploring_ends(self) -> float:
         if self._bench.is_replay:
@@ -171,6 +169,10 @@ class Search:
         builds_s = len(best) * self._bench.build_s
         closing_s = float(launches_s + requests_s + builds_s)
         return self._deadline - min(closing_s, CLOSING_SHARE * self._limit_s)
+
+    def _halfway(self) -> float:
+        """To the deadline, so that later steps have time too."""
+        return (time.monotonic() + self._deadline) / 2
 
     def _round_size(self, growth: float) -> int:
         size = max(len(self._space.layers) // 2, 4, int(growth * self._ledger.tried.sum()))

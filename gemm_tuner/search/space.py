@@ -93,7 +93,7 @@ class Space:
         """A recorded table's rows as they are, or those of them that have one of `configs`."""
         offers: dict[LayerKey, Offer] = {layer_key(layer): {} for layer in layers}
         is_obeyed = cache(obeys)
-        wanted = configs and {data_type: set(each) for data_type, each in configs.items()}
+        wanted = {data_type: set(each) for data_type, each in (configs or {}).items()}
         for row in rows:
             offer = offers.get(layer_key(row))
             if offer is None or (wanted and row.config not in wanted[row.data_type]):
@@ -106,10 +106,10 @@ class Space:
         return len(self.layer_of)
 
     def config(self, candidate: int) -> Config:
-        return self._configs[self._config_of[candidate]]
+        return self._configs[int(self._config_of[candidate])]
 
     def experiment(self, candidate: int) -> Experiment:
-        return self.layers[self.layer_of[candidate]].run_with(self.config(candidate))
+        return self.layers[int(self.layer_of[candidate])].run_with(self.config(candidate))
 
     def find(self, experiment: Experiment) -> int | None:
         layer = self._layer_ids.get(layer_key(experiment))
@@ -125,13 +125,12 @@ class Space:
         found = (self.find(x.run_with(x.default_config)) for x in self.layers if x.default_config)
         return [candidate for candidate in found if candidate is not None]
 
-    def families(self) -> Indices:
-        """Numbers that are equal for candidates whose kernels differ only in h0 and v0."""
-        ids: dict[Config, int] = {}
-        blocks = [ids.setdefault(c._replace(v0=0, h0=0), len(ids)) for c in self._configs]
+    def kernels(self) -> tuple[Indices, Indices]:
+        """An example of each config in each data type, and each candidate's place among them."""
         types = np.array([list(DataType).index(layer.data_type) for layer in self.layers])
-        keys = np.array(blocks)[self._config_of] * len(DataType) + types[self.layer_of]
-        return np.unique(keys, return_inverse=True)[1]
+        pairs = self._config_of * len(DataType) + types[self.layer_of]
+        _, examples, places = np.unique(pairs, return_index=True, return_inverse=True)
+        return examples, places
 
     def features(self) -> Features:
         return describe(self.layers, self._configs, self.layer_of, self._config_of)

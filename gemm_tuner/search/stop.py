@@ -9,3 +9,4 @@ class Stop(StrEnum):
     TIME = "the time is up"
     EXHAUSTED = "every candidate is measured"
     INTERRUPTED = "it was interrupted"
+    LOST = "the board was lost"

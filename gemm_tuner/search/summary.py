@@ -14,28 +14,38 @@ from gemm_tuner.search.stop import Stop
 
 
 @dataclass(frozen=True)
-class TunedDevice:
-    """One kind of GPU and driver."""
-
-    results: Results
-    model: Model
-    gains: Gains  # `gains.layers` has each layer's best config
+class Effort:
     candidates: int
     measured: int  # of those, earlier runs included
     seconds: float
     stop: Stop
 
     def __str__(self) -> str:
+        return (
+            f"Measured {self.measured:,} of {self.candidates:,} candidates "
+            f"({self.measured / self.candidates:.1%}); "
+            f"stopped after {self.seconds:.1f} s, as {self.stop}"
+        )
+
+
+@dataclass(frozen=True)
+class TunedDevice:
+    """One kind of GPU and driver."""
+
+    results: Results
+    model: Model
+    gains: Gains  # `gains.layers` has each layer's best config
+    effort: Effort
+
+    def __str__(self) -> str:
         setup = self.results.setup
         verb = "Replayed" if setup.runner == "replay" else "Timed on"
         driver = f", driver {setup.device.driver}" if setup.device.driver else ""
-        share = self.measured / max(self.candidates, 1)
         lines = [
             _layer_table(self.gains.layers),
             "",
             f"{verb} {setup.device.name}{driver}",
-            f"Measured {self.measured:,} of {self.candidates:,} candidates ({share:.1%}); "
-            f"stopped after {self.seconds:.1f} s, as {self.stop}",
+            str(self.effort),
             _headline(self.gains),
         ]
         return "\n".join([*lines, *(f"Note: {note}" for note in self.results.notes)])

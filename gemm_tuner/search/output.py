@@ -1,0 +1,77 @@
+"""From finished searches to the model, ACL's files and the report."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from gemm_tuner.acl.export import ExportSummary, export
+from gemm_tuner.heuristic.baseline import gains
+from gemm_tuner.heuristic.cover import Cover
+from gemm_tuner.heuristic.model import Model, save_model
+from gemm_tuner.heuristic.train import train
+from gemm_tuner.problem.errors import TunerError
+from gemm_tuner.report.page import MODEL_FILE, report
+from gemm_tuner.search.summary import Effort, TunedDevice, Tuning
+from gemm_tuner.sweep.session import Session
+
+log = logging.getLogger(__name__)
+
+REPORT_FILE = "report.html"
+
+
+class Searched(NamedTuple):
+    session: Session
+    effort: Effort
+
+
+class Output(NamedTuple):
+    folder: Path
+    target: str | None
+    acl_version: str | None
+    cover: Cover
+    tuner_csvs: Sequence[Path]
+    has_one_file: bool  # a file holds one tree for each name, so devices with one name get one each
+
+    def write(self, searches: Sequence[Searched], is_hurried: bool) -> Tuning:
+        """In a hurry, the trees for unmeasured shapes are simpler, and there is no report."""
+        devices: dict[Path, TunedDevice] = {}
+        faults = []
+        for session, effort in searches:
+            results = session.results()
+            if results.frame["time_us"].notna().any():
+                model = train(results, evaluate=False, quick=is_hurried).model
+                save_model(model, session.folder / MODEL_FILE)
+                devices[session.folder] = TunedDevice(results, model, gains(results), effort)
+            else:
+                reason, *_ = *results.frame["reason"].mode(), effort.stop
+                faults.append(f"no experiment ran on {session.setup.device.name}: {reason}")
+        if not devices:
+            raise KeyboardInterrupt if is_hurried else TunerError("; ".join(faults))
+        for fault in faults:
+            log.warning("Left out, as %s", fault)
+
+        models = [device.model for device in devices.values()]
+        if self.has_one_file:
+            exports = [self._export(models, self.folder)]
+        else:
+            exports = [self._export([each.model], own) for own, each in devices.items()]
+        page = None if is_hurried else self._report(list(devices), models)
+        paths = tuple(own / MODEL_FILE for own in devices)
+        return Tuning(tuple(devices.values()), tuple(exports), paths, page)
+
+    def _export(self, models: list[Model], folder: Path) -> ExportSummary:
+        return export(
+            models,
+            folder,
+            target=self.target,
+            acl_version=self.acl_version,
+            cover=self.cover,
+            tuner_csvs=self.tuner_csvs,
+        )
+
+    def _report(self, sources: list[Path], models: list[Model]) -> Path:
+        path = self.folder / REPORT_FILE
+        return report(
+            sources, path, models=models, target=self.target, acl_version=self.acl_version
+        )
