@@ -16,6 +16,7 @@ def tools(tmp_path, monkeypatch):
     """A folder at the front of PATH. Its clinfo finds nothing, whatever this machine has."""
     write(tmp_path / "tools/clinfo", "#!/bin/sh\n", 0o755)
     monkeypatch.setenv("PATH", f"{tmp_path / 'tools'}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("TMPDIR", str(tmp_path))  # so that tests share no device lock
     return tmp_path / "tools"
 
 

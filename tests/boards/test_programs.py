@@ -37,6 +37,20 @@ def test_results_stream_back_and_a_hung_program_is_killed_on_the_board(programs,
     assert [answer.status for answer in board.measure(requests[2:])] == [Status.OK]
 
 
+def test_no_kill_leaves_a_program_or_a_folder_behind(programs, open_board, tmp_path):
+    board = open_board()
+    programs.set(faults="=13, hang")
+    with ThreadPoolExecutor() as threads:
+        for _ in range(20):
+            programs.set(runs="")
+            board.ready()
+            threads.submit(list, board.measure([request(m=13)]))
+            pid = programs.pid_of("13,32,16")
+            board.kill()
+            wait_for(lambda pid=pid: has_ended(pid), limit_s=15)
+    wait_for(lambda: not list(tmp_path.glob("gemm-tuner-*/")))
+
+
 def test_each_way_to_fail_has_its_own_answer(programs, open_board):
     board = open_board()
     programs.set(faults="=21, launch\n=22, cleanup\n=23, segfault")

@@ -33,14 +33,21 @@ experiment() {
   return $status
 }
 
+# The end of the input and a signal often come together. The second must not cut this short.
+finish() {
+  trap '' HUP INT TERM PIPE
+  discard "$scratch"
+  kill "$guard"
+  exit
+}
+
 serve() {
   token=$1 scratch=$2/gemm-tuner-$1
   test -z "$4" || discard "$2/gemm-tuner-$4"
   mkdir -m 700 "$scratch" && true >"$scratch/open" && true >"$scratch/heard" || exit
   watchdog "$3" </dev/null >/dev/null 2>&1 &
   guard=$!
-  trap 'kill $guard; discard "$scratch"' EXIT
-  trap exit HUP INT TERM PIPE
+  trap finish HUP INT TERM PIPE
   echo "$token 0"
   while IFS= read -r line && test -e "$scratch/open" && true >"$scratch/heard"; do
     if test -z "$line"; then
@@ -49,7 +56,7 @@ serve() {
       ( (eval "$line") </dev/null 2>&1; echo "$token $?" ) &
     fi
   done
-  exit
+  finish
 }
 """
 PULSE = b"\x06"  # the answer to an empty line
