@@ -19,6 +19,7 @@ from gemm_tuner.report.comparison import (
 from gemm_tuner.results.table import LAYER_COLUMNS, Results
 
 MIN_RANKED = 3  # two configs always correlate by +1 or -1
+CPU_NOISE = 0.1  # a CPU has other work, so its runs differ far more than one run's samples do
 
 
 def compare_sources(a: Results, b: Results, tolerance: float) -> Comparison:
@@ -35,8 +36,8 @@ def compare_sources(a: Results, b: Results, tolerance: float) -> Comparison:
 
     # A single launch at the untuned local size does not compare with a full measurement.
     alike = pairs[pairs["screening_a"] == pairs["screening_b"]]
-    changed = with_changes(alike, tolerance)
-    changed = changed[~changed["change"].isin([Change.SAME, Change.UNKNOWN])]
+    alike = with_changes(alike, tolerance)
+    changed = alike[~alike["change"].isin([Change.SAME, Change.UNKNOWN])]
 
     timed = pairs.dropna(subset=["time_us_a", "time_us_b"])
     lost = {
@@ -49,7 +50,10 @@ def compare_sources(a: Results, b: Results, tolerance: float) -> Comparison:
     shapes["rank_correlation"] = shapes["layer_a"].map(correlations).round(4)
     shapes["lost"] = (shapes["layer_b"].map(lost.get(ACROSS, {})) - 1).round(4)
     shapes["common"] = shapes["layer_a"].map(timed["layer_a"].value_counts()).fillna(0).astype(int)
-    columns = ["config_a", "config_b", *TIME_COLUMNS, "common", "rank_correlation", "lost"]
+    log_speedups = pd.Series(np.log(alike["speedup"])).groupby(alike["layer_a"]).mean()
+    shapes["common_speedup"] = np.exp(shapes["layer_a"].map(log_speedups)).round(4)
+    agreement = ["common", "common_speedup", "rank_correlation", "lost"]
+    columns = ["config_a", "config_b", *TIME_COLUMNS, *agreement]
     return Comparison(
         shapes[[*LAYER_COLUMNS, *columns]],
         tolerance,
@@ -68,13 +72,14 @@ def _rows(results: Results, side: str) -> pd.DataFrame:
     rows["layer"] = rows.groupby(LAYER_COLUMNS).ngroup()
     # The error of a few samples is itself noisy, so no row counts as quieter than its peers.
     peers = rows.groupby(["layer", "screening"])["noise"].transform("median")
+    noise = (
+        rows["noise"].clip(lower=peers).clip(lower=0 if results.setup.device.is_gpu else CPU_NOISE)
+    )
     # A layer on which nothing that ACL obeys ran, as in a native sweep, is judged by the rest.
     has_obeyed = rows.groupby("layer")["obeyed"].transform("any")
     contends = rows["obeyed"] | ~has_obeyed
     best = rows["time_us"][contends].fillna(np.inf).groupby(rows["layer"]).idxmin()
-    return rows.assign(
-        noise=np.maximum(rows["noise"], peers), contends=contends, best=rows.index.isin(best)
-    )
+    return rows.assign(noise=noise, contends=contends, best=rows.index.isin(best))
 
 
 def _evidence_rows(evidence: Evidence) -> pd.DataFrame:

@@ -74,11 +74,12 @@ class Comparison:
 
     def __str__(self) -> str:
         counts = {change: _count(self.shapes, change) for change in Change}
-        same_choice = (self.shapes["config_a"] == self.shapes["config_b"]).mean()
+        known = self.shapes[self.shapes["change"] != Change.UNKNOWN]
+        same_choice = (known["config_a"] == known["config_b"]).sum()
         lines = {
             "Shapes": ", ".join(f"{count} {change}" for change, count in counts.items() if count),
             "Speed-up of B": f"{self.speedup:.3f}× (geometric mean)",
-            "Same config": f"{same_choice:.0%} of the shapes",
+            "Same config": f"{same_choice} of {len(known)} shapes",
         }
         if not np.isnan(self.rank_correlation):
             lines["Rank correlation"] = f"{self.rank_correlation:.3f} (median over shapes)"

@@ -1,22 +1,12 @@
-import shutil
-
 import pytest
-from selenium import webdriver
-from selenium.webdriver.chrome.service import Service
 
 from gemm_tuner.report.page import report
-from tests.capabilities import need
+from tests.report.chromium import open_chromium
 
 
 @pytest.fixture(scope="session")
 def browser():
-    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    need(chromium and driver, "Chromium and ChromeDriver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = chromium
-    for flag in ("headless=new", "no-sandbox", "disable-dev-shm-usage", "window-size=1280,900"):
-        options.add_argument(f"--{flag}")
-    with webdriver.Chrome(options, Service(driver)) as browser:
+    with open_chromium() as browser:
         yield browser
 
 

@@ -3,10 +3,13 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+from msgspec.structs import replace
 from scipy.stats import spearmanr
 
 from gemm_tuner.problem.errors import InputError
+from gemm_tuner.problem.experiment import Layer, Shape
 from gemm_tuner.report.compare import compare
+from tests.report.journals import write_journal
 from tests.report.tables import (
     LARGE,
     MEDIUM,
@@ -20,6 +23,7 @@ from tests.report.tables import (
     write_mlgo,
     write_table,
 )
+from tests.sweep.simulated import DEVICE, SimulatedRunner
 
 
 @pytest.fixture
@@ -94,6 +98,23 @@ def test_a_shape_that_no_longer_runs_fails_and_one_not_tried_is_unknown(compared
     comparison = compared(TIMES, b)
     assert comparison.shapes["change"].tolist() == ["same", "failed", "unknown"]
     assert comparison.failures() == ["shapes that fail only in B: 1"]
+
+
+def test_a_smaller_sweep_is_set_against_the_configs_in_common(compared):
+    shapes = compared(TIMES, {8: {MEDIUM: 15, LARGE: 5}}).shapes.head(1)
+    columns = ["speedup", "common", "common_speedup", "lost"]
+    assert shapes[columns].to_numpy().tolist() == [[2, 2, 2, 2]]
+
+
+@pytest.mark.parametrize(("is_gpu", "change"), [(True, "slower"), (False, "same")])
+def test_a_cpu_must_slow_down_more_than_a_gpu_before_it_counts(tmp_path, is_gpu, change):
+    device = replace(DEVICE, is_gpu=is_gpu)
+    runners = {
+        name: SimulatedRunner(slowness=x, device=device) for name, x in [("a", 1), ("b", 1.2)]
+    }
+    layers = [Layer(Shape(64, 64, 32))]
+    a, b = (write_journal(tmp_path / name, layers, [SMALL], each) for name, each in runners.items())
+    assert compare(a, b).shapes["change"].tolist() == [change]
 
 
 def test_sweeps_of_different_strategies_compare_by_their_best(compared):
