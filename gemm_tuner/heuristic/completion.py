@@ -8,7 +8,7 @@ from gemm_tuner.search.features import describe
 
 TREES = 24
 MAX_EXAMPLES = 20_000
-CAUTION = 0.5  # in standard deviations of the estimate; the search measured what looked best
+CAUTION = 1.0  # in standard deviations of the estimate; the search measured what looked best
 
 
 def complete(losses: Losses, caution: float = CAUTION) -> Floats:

@@ -7,7 +7,8 @@ from gemm_tuner.heuristic.losses import Floats
 
 TREES = 100
 FOCUS = 3.0  # shapes are alike if their fast configs agree; how slow the slow ones are is no matter
-SLANT = 0.5
+SLANT = 0.5  # a tree cuts along one feature, so slanted ones let it follow oblique borders
+NEARNESS = (0.3, 0.5, 1, 0.3, 2, 1, 0.5, 0.5, 0.5, 0.5)  # each feature's weight in a distance
 
 
 def ask_forest(
@@ -39,7 +40,7 @@ def ask_neighbours(
     measured: NDArray[np.int64], losses: Floats, shapes: NDArray[np.int64]
 ) -> NDArray[np.float32]:
     """A mean weighted by nearness, for when there is no time even to import scikit-learn."""
-    known, asked = (_describe(each).astype(np.float32) for each in (measured, shapes))
+    known, asked = ((_describe(each) * NEARNESS).astype(np.float32) for each in (measured, shapes))
     squares = (asked**2).sum(axis=1)[:, None] - 2 * asked @ known.T + (known**2).sum(axis=1)
     weights = (squares + 1) ** -3
     return np.asarray(weights @ losses.astype(np.float32) / weights.sum(axis=1, keepdims=True))

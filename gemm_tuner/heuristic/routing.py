@@ -2,11 +2,12 @@
 measured shape carved out for its own winner."""
 
 import logging
+from math import sqrt
 from statistics import median_low
 from typing import NamedTuple
 
 from gemm_tuner.acl.features import FEATURES, feature_matrix
-from gemm_tuner.heuristic.boxes import AXES, Box, cut_above
+from gemm_tuner.heuristic.boxes import AXES, Box, cut_above, cut_below
 from gemm_tuner.heuristic.cover import Cover
 from gemm_tuner.heuristic.model import Heuristic, Model
 from gemm_tuner.heuristic.reach import near_box
@@ -133,8 +134,12 @@ def _carve(cell: _Cell) -> Leaf | Split[_Cell]:
     varied = [name for name, values in sizes.items() if len(values) > 1]
     if not varied:
         return Leaf(first.config)
-    name = min(varied, key=lambda name: len(sizes[name]))
-    return _cut(cell, name, cut_above(median_low(sizes[name][:-1])))
+    if first.box.holds_one_shape:  # cut at a pin's own face, on the axis with the fewest
+        name = min(varied, key=lambda name: len(sizes[name]))
+        return _cut(cell, name, cut_above(median_low(sizes[name][:-1])))
+    name = max(varied, key=lambda name: sizes[name][-1] / sizes[name][0])
+    below, above = sizes[name][len(sizes[name]) // 2 - 1 :][:2]
+    return _cut(cell, name, min(cut_above(sqrt(below * above)), cut_below(above)))
 
 
 def _cut(cell: _Cell, feature: str, threshold: float) -> Split[_Cell]:
