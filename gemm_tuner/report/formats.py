@@ -6,8 +6,8 @@ from collections.abc import Sequence
 def duration(time_us: float) -> str:
     for unit, size_us in (("h", 3.6e9), ("min", 6e7), ("s", 1e6), ("ms", 1e3)):
         if time_us >= size_us:
-            return f"{time_us / size_us:.4g} {unit}"
-    return f"{time_us:.4g} µs"
+            return f"{time_us / size_us:.4g}\N{NO-BREAK SPACE}{unit}"
+    return f"{time_us:.4g}\N{NO-BREAK SPACE}µs"
 
 
 def counted(count: int, noun: str) -> str:

@@ -53,7 +53,7 @@ def _heat_map(data_type: str, frame: pd.DataFrame) -> HeatMap:
     cells[places] = by_cell.fillna(FAILED).to_numpy()
 
     wins = (cells == FASTEST).sum(axis=0)
-    typical = by_cell.groupby(level=1).mean().to_numpy()
+    typical = np.where(cells < FASTEST, SLOWEST, cells).mean(axis=0)
     kept = configs.assign(wins=-wins, typical=typical).sort_values(["wins", "typical"])
     kept = kept.head(MAX_COLUMNS).sort_values(["strategy", "typical"], kind="stable")
     work = shapes[SHAPE_COLUMNS].astype(float).prod(axis=1)

@@ -6,8 +6,9 @@ from heapq import heappop, heappush
 
 from gemm_tuner.heuristic.model import Heuristic, Model
 from gemm_tuner.heuristic.tree import Branch
+from gemm_tuner.problem.experiment import Config
 
-OPEN_BRANCHES = 9  # about a screenful
+OPEN_BRANCHES = 7  # about a screenful
 
 
 @dataclass(frozen=True)
@@ -25,18 +26,23 @@ def tree_views(model: Model) -> list[TreeView]:
 
 def _view(data_type: str, heuristic: Heuristic) -> TreeView:
     tree = heuristic.tree
-    shapes = Counter(tree.leaves_of([shape for shape, _ in heuristic.leaves]).tolist())
+    ends = Counter(tree.leaves_of([shape for shape, _ in heuristic.leaves]).tolist())
+    answers: dict[int, Counter[Config | None]] = {}  # to the measured shapes that pass each node
     nodes: list[dict[str, object]] = []
     for at, node in reversed(list(enumerate(tree.nodes))):
+        sides = None
         if isinstance(node, Branch):
-            shapes[at] = shapes[node.below] + shapes[node.above]
+            answers[at] = answers[node.below] + answers[node.above]
             sides = [
                 (f"{node.feature} {sign} {_threshold(node.threshold)}", child)
                 for sign, child in (("≤", node.below), (">", node.above))
             ]
-            nodes.append({"shapes": shapes[at], "sides": sides})
         else:
-            nodes.append({"shapes": shapes[at], "config": node.config and str(node.config)})
+            answers[at] = Counter({node.config: ends[at]})
+        usual = max(answers[at], key=answers[at].__getitem__, default=None)
+        nodes.append(
+            {"shapes": answers[at].total(), "config": usual and str(usual), "sides": sides}
+        )
     opened: list[int] = []
     frontier = [(0, 0)]
     while frontier and len(opened) < OPEN_BRANCHES:
@@ -44,7 +50,7 @@ def _view(data_type: str, heuristic: Heuristic) -> TreeView:
         if isinstance(node := tree.nodes[at], Branch):
             opened.append(at)
             for child in (node.below, node.above):
-                heappush(frontier, (-shapes[child], child))
+                heappush(frontier, (-answers[child].total(), child))
     return TreeView(data_type, (len(nodes) + 1) // 2, tree.depth, nodes[::-1], opened)
 
 

@@ -12,6 +12,7 @@ from gemm_tuner.heuristic.tree import Branch, Leaf, Tree
 from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.experiment import DataType, Layer, Shape
 from gemm_tuner.report.page import MODEL_FILE, report
+from gemm_tuner.report.tree_view import OPEN_BRANCHES
 from tests.report.journals import write_journal
 from tests.report.tables import (
     LARGE,
@@ -60,7 +61,8 @@ def test_the_baseline_is_the_best_single_config_unless_an_old_file_is_given(
 ):
     page = open_report(table)
     assert page.text(".headline") == "1.13× faster"
-    assert "best single config: the GEMMs take 150 µs instead of 170 µs" in page.text(".against")
+    assert page.text(".against") == "than the best single config"
+    assert "take 150 µs instead of 170 µs" in page.text(".verdict")
     page = open_report(table, baseline=write_mlgo(tmp_path / "old.mlgo", SMALL, MEDIUM))
     assert page.text(".headline") == "1.73× faster"
     assert "the old tuning file" in page.text(".against")
@@ -116,7 +118,9 @@ def test_the_heat_map_tells_times_failures_and_gaps_apart(open_report, tmp_path)
 def test_a_folders_own_tree_unfolds_to_its_deepest_leaf(open_report, tmp_path):
     folder = write_journal(tmp_path / "run", LAYERS[:1], [SMALL])
     model = train(folder, evaluate=False, quick=True).model
-    steps = [(Branch("m", i + 0.5, 2 * i + 1, 2 * i + 2), Leaf(None)) for i in range(10)]
+    steps = [
+        (Branch("m", i + 0.5, 2 * i + 1, 2 * i + 2), Leaf(None)) for i in range(OPEN_BRANCHES + 1)
+    ]
     tree = Tree((*(node for step in steps for node in step), Leaf(PACKED)))
     heuristic = replace(model.heuristics[DataType.F32], tree=tree)
     save_model(replace(model, heuristics={DataType.F32: heuristic}), folder / MODEL_FILE)
@@ -124,7 +128,7 @@ def test_a_folders_own_tree_unfolds_to_its_deepest_leaf(open_report, tmp_path):
     assert str(PACKED) not in page.texts(".tree .leaf")
     page.element(".tree details:not([open]) summary").click()
     WebDriverWait(page.browser, 30).until(lambda _: str(PACKED) in page.texts(".tree .leaf"))
-    assert f"m > 9.5 → {PACKED}(1)" in page.texts(".tree div")
+    assert f"m > {OPEN_BRANCHES}.5 → {PACKED}(1)" in page.texts(".tree div")
 
 
 def test_failures_are_grouped_by_reason(open_report, tmp_path):

@@ -86,7 +86,8 @@ function tree(box) {
       return line;
     }
     const branch = element("details", "");
-    branch.appendChild(element("summary", condition)).append(layers(node.shapes));
+    const often = element("span", node.config ? ` → often ${node.config}` : "", "often");
+    branch.appendChild(element("summary", condition)).append(often, layers(node.shapes));
     const grow = () => branch.append(...node.sides.map((child) => side(...child)));
     if (open.includes(id)) {
       grow();
