@@ -10,7 +10,7 @@ from gemm_tuner.runners.base import Condition
 
 log = logging.getLogger(__name__)
 
-# Rockchip's kernels, for one, start to throttle at 85 °C.
+# A little below 85 °C, a common point for boards to start throttling.
 HOT_C = 80.0
 COOL_C = 70.0
 THROTTLING_STATUS = 2  # Android's THERMAL_STATUS_MODERATE

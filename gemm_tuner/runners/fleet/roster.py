@@ -37,8 +37,8 @@ class Roster:
         # Paths mean the same on a worker whatever folder it was started in.
         binaries = choice.binaries and choice.binaries.absolute()
         self._choice = replace(choice, scheduler=None, binaries=binaries)
-        self._address = choice.scheduler
-        self._client = connect(str(choice.scheduler))
+        self._address = str(choice.scheduler)
+        self._client = connect(self._address)
         self._lock = threading.Lock()
         self._lines: dict[str, Line] = {}
         self._enrolling: set[Line] = set()
@@ -93,11 +93,17 @@ class Roster:
             self._call_roll()
 
     def _keep_roll(self) -> None:
+        is_lost = False
         while not self._closed.wait(ROLL_CALL_S):
             try:
+                if self._client.status == "closed":  # Dask has given up on the scheduler
+                    self._client = connect(self._address)
                 self._call_roll()
+                is_lost = False
             except TunerError as error:
-                log.debug("%s", error)
+                if not (is_lost or self._closed.is_set()):
+                    log.warning("%s", error)
+                is_lost = True
 
     def _call_roll(self) -> None:
         try:
