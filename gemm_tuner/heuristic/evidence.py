@@ -1,7 +1,7 @@
 """One data type's results, indexed by layer and config."""
 
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -31,7 +31,7 @@ class Evidence:
         self.configs = configs_of(frame.iloc[np.unique(self.config_of, return_index=True)[1]])
         self._starts = np.flatnonzero(np.diff(self.layer_of, prepend=-1, append=-1))
         self.layers = _layers_of(frame.iloc[self._starts[:-1]], self.data_type, known_layers)
-        self._rows_by_config = cache(self._index_layer)
+        self._indexes: dict[int, dict[Config, int]] = {}
 
         times = frame["time_us"].to_numpy(dtype=float)
         self.failed = (frame["status"] != Status.OK).to_numpy()
@@ -75,10 +75,12 @@ class Evidence:
             costs = np.where(is_final, costs, np.maximum(costs, OUTRANKED * costs[is_final].min()))
         return rows, costs
 
-    def _index_layer(self, layer: int) -> dict[Config, int]:
-        rows = self.rows(layer)
-        configs = map(self.configs.__getitem__, self.config_of[rows].tolist())
-        return dict(zip(configs, rows.tolist(), strict=True))
+    def _rows_by_config(self, layer: int) -> dict[Config, int]:
+        if layer not in self._indexes:
+            rows = self.rows(layer)
+            configs = map(self.configs.__getitem__, self.config_of[rows].tolist())
+            self._indexes[layer] = dict(zip(configs, rows.tolist(), strict=True))
+        return self._indexes[layer]
 
     def _obeyed(self) -> NDArray[np.bool_]:
         numbers: dict[Variant, int] = {}
@@ -110,10 +112,15 @@ def evidence_of(results: Results) -> list[Evidence]:
 
 def config_run(leaf: Config, layer: Layer) -> Config | None:
     """The config, before clamping, that a leaf makes this layer run. None if ACL chooses."""
-    runs_native = layer.data_type.is_float and not layer.variant.constant_rhs
+    return _config_run(leaf, layer.data_type, layer.variant)
+
+
+@lru_cache(1 << 14)
+def _config_run(leaf: Config, data_type: DataType, variant: Variant) -> Config | None:
+    runs_native = data_type.is_float and not variant.constant_rhs
     if runs_native and leaf.strategy is Strategy.RESHAPED_RHS_ONLY and not leaf.export_image:
         leaf = Config(Strategy.NATIVE, leaf.m0, leaf.n0, leaf.k0)
-    return leaf if obeys(leaf, layer.data_type, layer.variant) else None
+    return leaf if obeys(leaf, data_type, variant) else None
 
 
 def _layers_of(rows: pd.DataFrame, data_type: DataType, known: Sequence[Layer]) -> list[Layer]:

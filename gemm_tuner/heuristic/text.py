@@ -55,7 +55,7 @@ def outline(heuristic: Heuristic, depth: int = SHOWN_DEPTH) -> list[str]:
         assert isinstance(node, Branch)
         is_below = features[rows, FEATURES.index(node.feature)] <= node.threshold
         for sign, child, part in (("<=", node.below, is_below), ("> ", node.above, ~is_below)):
-            condition = f"{'|  ' * level}{node.feature} {sign} {_number(node)}"
+            condition = f"{'|  ' * level}{node.feature} {sign} {threshold_text(node)}"
             if isinstance(tree.nodes[child], Branch) and level + 1 < depth:
                 yield condition
                 yield from lines(child, rows[part], level + 1)
@@ -66,7 +66,7 @@ def outline(heuristic: Heuristic, depth: int = SHOWN_DEPTH) -> list[str]:
     return list(lines(0, rows, 0)) if len(tree.nodes) > 1 else [summary(0, rows)]
 
 
-def _number(branch: Branch) -> str:
+def threshold_text(branch: Branch) -> str:
     """Sizes are whole, so 64.5 reads as 64."""
     if branch.feature in FEATURES[:4]:
         return str(int(branch.threshold))
