@@ -69,7 +69,8 @@ class Ledger:
 
     def times(self) -> Floats:
         """Full times, else screening times less what the local-size search usually gains."""
-        return np.where(np.isnan(self.full), self._screened - self._gaps(0.5), self.full)
+        estimates = self._screened - self._gaps(0.5)
+        return np.asarray(np.where(np.isnan(self.full), estimates, self.full))
 
     def lessons(self) -> Floats:
         """`times`, with a failure as its layer's worst, so that the model avoids the like."""

@@ -9,12 +9,11 @@ import numpy as np
 from sklearn.gaussian_process import GaussianProcessRegressor
 
 from gemm_tuner.search.covariance import CovarianceLearner
-from gemm_tuner.search.features import Features, Floats, Floats32, Indices, Kind
+from gemm_tuner.search.features import Features, Floats, Floats32, Indices
 
 NEIGHBOURS = 400  # measurements in one fit
 GROUP_LAYERS = 14  # layers that share a fit, unless their own measurements would half fill it
 LEARNING_BLOCK = 200
-VARIETY, LEARNING_VARIETY = 2.0, 0.0
 FIRST_STEPS, STEPS_A_ROUND = 40, 10
 
 
@@ -35,7 +34,7 @@ class LocalModel(NamedTuple):
 class TimeModel:
     def __init__(self, features: Features, layer_of: Indices, rng: np.random.Generator) -> None:
         self._points, self._layer_of, self._rng = features.values, layer_of, rng
-        self._log_work, self._is_config = features.log_work, features.kinds == Kind.CONFIG
+        self._log_work = features.log_work
         self._firsts = np.unique(layer_of, return_index=True)[1]
         self._learner = CovarianceLearner(features.kinds)
 
@@ -44,8 +43,6 @@ class TimeModel:
         order = np.argsort(log_times)  # where a fit cannot take them all, the fast ones matter
         self._known, log_times = candidates[order], log_times[order]
         self._known_layers = self._layer_of[self._known]
-        configs = self._points[self._known][:, self._is_config]
-        self._known_configs = np.unique(configs, axis=0, return_inverse=True)[1].ravel()
         work = self._log_work - self._log_work[self._known_layers].mean()
         known_work = work[self._known_layers]
         slope = known_work @ log_times / (known_work @ known_work + 1)
@@ -53,9 +50,7 @@ class TimeModel:
         self._targets = log_times - self._trend[self._known_layers]
         self._positions = self._learner.layer_positions(self._points[self._firsts])
         for _ in range(STEPS_A_ROUND if self._learner.steps else FIRST_STEPS):
-            block = self._nearest(
-                self._rng.choice(self._known_layers, 1), LEARNING_BLOCK, LEARNING_VARIETY
-            )
+            block = self._nearest(self._rng.choice(self._known_layers, 1), LEARNING_BLOCK)
             points = self._points[self._known[block]]
             self._learner.step(points, self._targets[block], len(block) / len(order))
 
@@ -74,19 +69,14 @@ class TimeModel:
         return split(layers)
 
     def around(self, layers: Indices) -> LocalModel:
-        block = self._nearest(layers, NEIGHBOURS, VARIETY)
+        block = self._nearest(layers, NEIGHBOURS)
         process = GaussianProcessRegressor(self._learner.covariance, optimizer=None)
         process.fit(self._points[self._known[block]], self._targets[block])
+        process.L_ = process.L_.astype(np.float32)  # enough for predicting, and twice as fast
         return LocalModel(process, self._points, self._trend, self._layer_of)
 
-    def _nearest(self, layers: Indices, count: int, variety: float) -> Indices:
+    def _nearest(self, layers: Indices, count: int) -> Indices:
         offsets = self._positions[:, None] - self._positions[layers]
         distance = np.einsum("ijk,ijk->ij", offsets, offsets).min(axis=1)
-        distance[layers] = 0
-        distance = distance[self._known_layers]
-        # A config has quirks that no feature explains, so one far measurement of it tells more than
-        # the tenth near one of another.
-        order = np.lexsort((distance, self._known_configs))
-        configs = self._known_configs[order]
-        distance[order] *= (1 + np.arange(len(order)) - configs.searchsorted(configs)) ** variety
-        return np.argsort(distance, kind="stable")[:count]
+        distance[layers] = -1
+        return np.argsort(distance[self._known_layers], kind="stable")[:count]

@@ -1,0 +1,100 @@
+"""Which devices and layers `tune` takes on, and how it ends."""
+
+import pytest
+from msgspec.structs import replace
+
+from gemm_tuner.acl.query import chosen_configs
+from gemm_tuner.problem.device import Device
+from gemm_tuner.problem.errors import InputError
+from gemm_tuner.problem.experiment import DataType, Layer, Shape
+from gemm_tuner.problem.measurement import Purpose
+from gemm_tuner.runners.base import RunnerLost
+from gemm_tuner.runners.choice import RunnerChoice
+from gemm_tuner.search import output
+from gemm_tuner.search.stop import Stop
+from gemm_tuner.tune import tune
+from tests.search.landscape import CONFIGS, LAYERS, time_us
+from tests.sweep.simulated import DEVICE, SimulatedRunner
+
+FEW, SOME_CONFIGS = LAYERS[:2], CONFIGS[1::16]
+
+
+def named(name, **details):
+    return SimulatedRunner(device=replace(DEVICE, name=name, **details), time_us=time_us)
+
+
+def answers(folder, target="g610", layers=FEW):
+    return chosen_configs(folder / "heuristics.mlgo", target, layers)
+
+
+def test_a_mali_whose_name_cannot_be_written_stops_before_measuring(plug_in, tmp_path):
+    runner = plug_in(named("Mali-LODX r0p0"))
+    with pytest.raises(InputError, match=r"(?s)5th Gen.*--acl-version"):
+        tune(FEW, tmp_path, configs=SOME_CONFIGS)
+    assert not runner.asked
+    tune(FEW, tmp_path, configs=SOME_CONFIGS, runner=RunnerChoice(acl_version="v23.11"))
+    assert all(answers(tmp_path, "valhall"))
+
+
+def test_several_gpus_and_data_types_go_into_one_file(plug_in, tmp_path):
+    plug_in(named("Mali-G610"), named("Mali-G52"))
+    layers = [replace(FEW[0], data_type=data_type) for data_type in DataType]
+    tuning = tune(layers, tmp_path, configs=SOME_CONFIGS)
+    assert all(answers(tmp_path, "g610", layers) + answers(tmp_path, "g52", layers))
+    assert len({path.parent for path in tuning.model_paths if path.exists()}) == 2
+    assert "Timed on Mali-G610" in str(tuning) and "Timed on Mali-G52" in str(tuning)
+
+
+def test_two_drivers_of_one_gpu_get_a_file_each(plug_in, tmp_path):
+    plug_in(named("Mali-G610", driver="old"), named("Mali-G610", driver="new"))
+    first, second = tune(FEW, tmp_path, configs=SOME_CONFIGS).exports
+    assert first.folder != second.folder
+    assert all(answers(first.folder) + answers(second.folder))
+
+
+def test_layers_that_acl_gives_to_mmul_are_not_measured(plug_in, tmp_path, caplog):
+    runner = plug_in(named("Mali-G715"))
+    large = Layer(Shape(200, 64, 64))
+    tune([FEW[0], large], tmp_path, configs=SOME_CONFIGS, runner=RunnerChoice(acl_version="v24.08"))
+    assert "Not tuning 200,64,64,1 f32: on g715 ACL runs its MMUL kernel" in caplog.text
+    assert large.shape not in {request.experiment.shape for request in runner.asked}
+
+
+def test_acls_programs_are_not_asked_for_qasymm8(plug_in, tmp_path):
+    runner = plug_in()
+    runner.setup = replace(runner.setup, runner="acl", device=Device("Mali-G610"))
+    with pytest.raises(InputError, match="do not time qasymm8"):
+        tune(FEW, tmp_path, data_type="qasymm8")
+    assert not runner.asked
+
+
+def test_a_time_budget_ends_a_search_that_would_take_an_hour(plug_in, tmp_path):
+    plug_in(SimulatedRunner(time_us=time_us, seconds=0.01))
+    layers = [Layer(Shape(8 + size, 64, 64)) for size in range(3)]
+    effort = tune(layers, tmp_path, budget="2s").devices[0].effort
+    assert effort.stop is Stop.TIME
+    assert effort.measured < 400
+
+
+def test_a_lost_board_leaves_files_for_what_is_known(plug_in, tmp_path):
+    class Runner(SimulatedRunner):
+        def ready(self):
+            if sum(request.purpose is not Purpose.DRIFT for request in self.asked) > 10:
+                raise RunnerLost("unplugged")
+            return super().ready()
+
+    plug_in(Runner(time_us=time_us))
+    assert tune(FEW, tmp_path, configs=CONFIGS).devices[0].effort.stop is Stop.LOST
+    assert all(answers(tmp_path))
+
+
+def test_ctrl_c_after_the_search_still_leaves_the_files(plug_in, tmp_path, monkeypatch):
+    def train(results, evaluate, quick, real=output.train):
+        if not quick:
+            raise KeyboardInterrupt
+        return real(results, evaluate=evaluate, quick=quick)
+
+    plug_in()
+    monkeypatch.setattr(output, "train", train)
+    assert tune(FEW, tmp_path, configs=SOME_CONFIGS).interrupted
+    assert all(answers(tmp_path))

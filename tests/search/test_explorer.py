@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+from msgspec.structs import replace
+from scipy.stats import multivariate_normal
+
+from gemm_tuner.problem.device import Device
+from gemm_tuner.problem.experiment import DataType, Layer, Shape
+from gemm_tuner.search.acquisition import Shortlist
+from gemm_tuner.search.covariance import Covariance
+from gemm_tuner.search.explorer import Explorer, Prices
+from gemm_tuner.search.space import Space
+from tests.search.landscape import CONFIGS, LAYERS, time_us
+
+
+class Trial:
+    def __init__(self, layers):
+        self.space = space = Space.of_device(layers, {DataType.F32: CONFIGS}, Device("gpu"))
+        self.families = space.kernels()[1]
+        self.explorer = Explorer(space.features(), space.layer_of, self.families, space.weights, 0)
+        self.truth = np.log([time_us(space.experiment(each)) for each in range(len(space))])
+        self.known = np.full(len(space), np.nan)
+
+    def least(self, times):
+        return np.fmin.reduceat(times, self.space.starts[:-1])
+
+    def scatter(self, count, families=1000):
+        counts = np.full(len(self.space.layers), count)
+        return self.measure(self.explorer.scatter(np.isnan(self.known), counts, families))
+
+    def step(self, count, prices=None):
+        best, is_open = self.least(self.known), np.isnan(self.known)
+        picks, self.gain_left = self.explorer.propose(self.known, best, is_open, count, prices)
+        return self.measure(picks)
+
+    def measure(self, picks):
+        assert np.isnan(self.known[picks]).all()
+        self.known[picks] = self.truth[picks]
+        return picks
+
+    def lost(self):
+        return (self.least(self.known) - self.least(self.truth)).mean()
+
+
+def test_the_model_finds_what_the_same_number_of_random_picks_misses():
+    guided, random = Trial(LAYERS), Trial(LAYERS)
+    guided.scatter(2)
+    guided.step(12)
+    early_gain = guided.gain_left
+    for _ in range(7):
+        guided.step(12)
+    random.scatter(10)
+    assert guided.lost() < 0.015 < 0.08 < random.lost()
+    assert guided.gain_left < early_gain / 4
+
+
+def test_a_layer_that_runs_often_gets_more_measurements():
+    trial = Trial([*LAYERS[:-1], replace(LAYERS[-1], count=100)])
+    trial.scatter(2)
+    counts = np.bincount(trial.space.layer_of[trial.step(12)])
+    assert counts[-1] == counts.max() > 1
+
+
+def test_dear_builds_keep_the_search_among_kernels_that_are_built():
+    def new_builds(build_s):
+        trial = Trial(LAYERS)
+        built = trial.families[trial.scatter(2, families=8)]
+        assert len(set(built)) == 8
+        is_built = np.isin(np.arange(len(CONFIGS)), built)
+        picks = trial.step(12, Prices(1e-3, np.where(is_built, 0, build_s)))
+        return len(set(trial.families[picks]) - set(built))
+
+    assert new_builds(1000.0) < new_builds(0.0) / 2
+
+
+def test_configs_that_launch_the_same_kernel_are_known_as_copies():
+    trial = Trial([Layer(Shape(1, 64, 64))])
+    originals = np.flatnonzero(~trial.explorer.is_copy)
+    assert [trial.space.config(each) for each in originals] == [c for c in CONFIGS if c.m0 == 1]
+
+
+def test_a_round_does_not_pick_two_candidates_that_would_tell_the_same():
+    covariance = np.array([[1, 1, 0], [1, 1, 0], [0, 0, 1]]) / 100
+    shortlist = Shortlist(np.arange(3), np.array([0, -0.001, -0.02]), covariance)
+    assert shortlist.in_turn(np.ones(3), 2)[0].tolist() == [0, 2]
+
+
+def test_the_gradient_is_that_of_the_likelihood():
+    rng = np.random.default_rng(0)
+    points, targets = rng.normal(size=(20, 3)), rng.normal(size=20)
+    logs = rng.normal(size=(5, 4)) / 5
+    logs[-1, -1] = -5
+
+    def likelihood(change):
+        return multivariate_normal(cov=Covariance(logs + change)(points)).logpdf(targets)
+
+    steps = 1e-5 * np.eye(logs.size).reshape(-1, *logs.shape)
+    slopes = [(likelihood(step) - likelihood(-step)) / 2e-5 for step in steps]
+    gradient = Covariance(logs).likelihood_gradient(points, targets)
+    assert gradient.ravel() == pytest.approx(slopes, abs=1e-4)

@@ -1,0 +1,137 @@
+"""What `tune` asks of a device, here a simulated one."""
+
+from collections import Counter
+
+import pytest
+from msgspec.structs import replace
+
+from gemm_tuner.acl.query import chosen_configs
+from gemm_tuner.heuristic.baseline import Baseline
+from gemm_tuner.problem.errors import TunerError
+from gemm_tuner.problem.experiment import Variant
+from gemm_tuner.problem.geometry import Role
+from gemm_tuner.problem.measurement import Build, Observation, Purpose, Status
+from gemm_tuner.tune import tune
+from tests.search.landscape import CONFIGS, LAYERS, lost, time_us
+from tests.sweep.simulated import SimulatedRunner
+
+FEW = LAYERS[3::3]
+LAYER = LAYERS[-1]
+
+
+def asked(runner, purpose):
+    return [request for request in runner.asked if request.purpose is purpose]
+
+
+def with_times(times_us, **options):
+    """The first configs take these times on any shape."""
+    by_config = dict(zip(CONFIGS, times_us, strict=False))
+    return SimulatedRunner(time_us=lambda e: by_config.get(e.config, 1000), **options)
+
+
+def exported(folder, layers):
+    return chosen_configs(folder / "heuristics.mlgo", "g610", layers)
+
+
+def test_slow_candidates_get_one_launch_and_contenders_the_full_search(plug_in, tmp_path):
+    runner = plug_in()
+    tuning = tune(FEW, tmp_path, configs=CONFIGS)
+    screened, full = asked(runner, Purpose.SCREENING), asked(runner, Purpose.FULL)
+    assert {request.timing.iterations for request in screened} == {1}
+    assert dict(screened[-1].pinned)[Role.GEMM] == (2, 2, 1)  # the size that has been winning
+    assert len(full) < len(screened) / 2
+    assert max(Counter(request.experiment for request in full).values()) == 1
+    assert lost(tmp_path, FEW) < 0.01
+    best_single = min(sum(time_us(x.run_with(config)) for x in FEW) for config in CONFIGS)
+    gains = tuning.devices[0].gains
+    assert (gains.baseline, gains.compared) == (Baseline.BEST_SINGLE, len(FEW))
+    assert gains.baseline_us == pytest.approx(best_single, rel=0.03)
+
+
+def test_running_a_finished_search_again_times_nothing(plug_in, tmp_path):
+    plug_in(with_times([1000, 1020, 2000], noise=0.02))
+    tune(LAYER, tmp_path, configs=CONFIGS[:3])
+    runner = plug_in(with_times([1000, 1020, 2000], noise=0.02))
+    tune(LAYER, tmp_path, configs=CONFIGS[:3])
+    assert {request.purpose for request in runner.asked} <= {Purpose.DRIFT}
+
+
+def test_finalists_alternate_in_exact_builds_and_stop_once_separated(plug_in, tmp_path):
+    runner = plug_in(with_times([1040, 1000, 2000]))
+    tune(LAYER, tmp_path, configs=CONFIGS[:3])
+    finals = asked(runner, Purpose.FINAL)
+    assert [CONFIGS.index(request.experiment.config) for request in finals] == [1, 0, 0, 1]
+    assert {request.build for request in finals} == {Build.EXACT}
+
+
+def test_noisy_finalists_are_timed_more_but_not_for_ever(plug_in, tmp_path):
+    runner = plug_in(with_times([1000, 1000], noise=0.02, seed=1))
+    tune(LAYER, tmp_path, configs=CONFIGS[:2])
+    assert 4 < len(asked(runner, Purpose.FINAL)) <= 16
+
+
+def test_the_finals_overturn_a_lead_that_acls_own_build_does_not_have(plug_in, tmp_path):
+    class Runner(SimulatedRunner):
+        def answer(self, request):
+            is_hurt = request.build is Build.EXACT and request.experiment.config == CONFIGS[0]
+            self.slowness = 1.1 if is_hurt else 1
+            return super().answer(request)
+
+    plug_in(Runner(time_us=with_times([1000, 1030]).time_us))
+    tune(LAYER, tmp_path, configs=CONFIGS[:2])
+    assert exported(tmp_path, [LAYER]) == [CONFIGS[1]]
+
+
+@pytest.mark.parametrize(
+    ("default_us", "winner", "headline"),
+    [(1002, 2, "ACL's defaults: none beyond noise"), (1500, 0, "ACL's defaults: 1.50×")],
+)
+def test_acls_default_is_replaced_only_for_a_gain_beyond_noise(
+    plug_in, tmp_path, default_us, winner, headline
+):
+    plug_in(with_times([1000, 1200, default_us]))
+    layer = replace(LAYER, default_config=CONFIGS[2])
+    tuning = tune(layer, tmp_path, configs=CONFIGS[:2])
+    assert exported(tmp_path, [layer]) == [CONFIGS[winner]]
+    assert f"Gain over {headline}" in str(tuning)
+
+
+def test_layers_that_share_a_leaf_are_both_timed_with_it(plug_in, tmp_path):
+    layers = [LAYER, replace(LAYER, variant=Variant(bias=True))]
+    plug_in(SimulatedRunner())  # whose times differ at random between the two
+    tuning = tune(layers, tmp_path, configs=CONFIGS, budget="25%")
+    assert tuning.exports[0].exported[0].obeyed_layers == 2
+
+
+def test_wrong_results_never_win_and_a_hopeless_layer_is_soon_given_up(plug_in, tmp_path):
+    class Runner(SimulatedRunner):
+        def answer(self, request):
+            shape, config = request.experiment.shape, request.experiment.config
+            if shape == FEW[0].shape:
+                return Observation.failed(request, Status.UNSUPPORTED, "too large")
+            if config.m0 == 8 and request.purpose is Purpose.FULL:
+                return Observation.failed(request, Status.WRONG_RESULT, "a wrong edge")
+            return super().answer(request)
+
+    runner = plug_in(Runner(time_us=time_us))
+    tuning = tune([FEW[0], LAYER], tmp_path, configs=CONFIGS)
+    frame = tuning.devices[0].results.frame
+    assert (frame["status"] == "wrong_result").any()
+    assert sum(request.experiment.shape == FEW[0].shape for request in runner.asked) < 30
+    winners = tuning.devices[0].gains.layers["config"].tolist()
+    assert exported(tmp_path, [FEW[0], LAYER]) == [None, *winners]
+    assert winners[0].m0 != 8
+
+
+def test_a_run_in_which_everything_fails_says_why_and_keeps_the_old_file(plug_in, tmp_path):
+    class Runner(SimulatedRunner):
+        def answer(self, request):
+            if request.purpose is Purpose.DRIFT:
+                return super().answer(request)
+            return Observation.failed(request, Status.BUILD_FAILED, "no compiler")
+
+    plug_in(Runner())
+    (tmp_path / "heuristics.mlgo").write_text("old")
+    with pytest.raises(TunerError, match=r"no experiment ran on Mali-G610 r0p0: no compiler"):
+        tune(FEW, tmp_path, configs=CONFIGS)
+    assert (tmp_path / "heuristics.mlgo").read_text() == "old"
