@@ -1,13 +1,14 @@
 """What a journal says, once void observations are taken out."""
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import force_setattr
 
 from gemm_tuner.journal.file import read_records
 from gemm_tuner.journal.records import (
@@ -24,7 +25,7 @@ from gemm_tuner.journal.records import (
     Started,
 )
 from gemm_tuner.problem.experiment import Experiment, Layer
-from gemm_tuner.problem.measurement import Purpose, Status
+from gemm_tuner.problem.measurement import Observation, Purpose, Status
 
 
 class Unfinished(NamedTuple):
@@ -57,6 +58,8 @@ def gc_paused() -> Iterator[None]:
         yield
     finally:
         if was_enabled:
+            gc.freeze()  # these two age the new objects, so that no collection visits them soon
+            gc.unfreeze()
             gc.enable()
 
 
@@ -131,9 +134,23 @@ class _Reader:
         return history
 
 
+def _share_parts(observation: Observation, one_of: Callable[[Any, Any], Any]) -> None:
+    """Makes equal parts one object, which nearly halves a large journal's memory."""
+    experiment = observation.experiment
+    force_setattr(experiment, "shape", one_of(experiment.shape, experiment.shape))
+    force_setattr(experiment, "config", one_of(experiment.config, experiment.config))
+    force_setattr(experiment, "variant", one_of(experiment.variant, experiment.variant))
+    for launch in observation.launches:
+        force_setattr(launch, "name", one_of(launch.name, launch.name))
+        force_setattr(launch, "gws", one_of(launch.gws, launch.gws))
+        force_setattr(launch, "lws", one_of(launch.lws, launch.lws))
+        force_setattr(launch, "resources", one_of(launch.resources, launch.resources))
+
+
 def read_history(path: Path) -> History:
     reader = _Reader()
     runs, keep = reader.history.runs, reader.history.observed.append
+    parts: dict[object, object] = {}
     with gc_paused():
         for block in read_records(path):
             if isinstance(block, int):
@@ -143,5 +160,6 @@ def read_history(path: Path) -> History:
                 if type(record) is not Observed:
                     reader.take(record)
                 elif record.run in runs:  # else nobody knows what measured it
+                    _share_parts(record.observation, parts.setdefault)
                     keep(record)
         return reader.finish()

@@ -40,9 +40,9 @@ def _journal_notes(path: Path, history: History, runs: set[int]) -> Iterable[str
         yield f"{path}: left out torn or damaged lines: {named}."
     drifts = [each for each in history.drifts if each.run in runs]
     if dropped := sum(each.count for each in drifts if each.dropped):
-        yield f"{path}: {dropped:,} measurements were dropped because the device changed speed."
+        yield f"{path}: measurements dropped because the device changed speed: {dropped:,}."
     if kept := sum(each.count for each in drifts if not each.dropped):
-        yield f"{path}: {kept:,} measurements date from a time when the device's speed wandered."
+        yield f"{path}: measurements kept although the device's speed wandered: {kept:,}."
 
 
 @dataclass

@@ -1,8 +1,8 @@
 """From observations to the table, a column at a time."""
 
-from collections import Counter
+import itertools
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from itertools import chain
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -16,18 +16,19 @@ from gemm_tuner.problem.measurement import Launch, Observation
 from gemm_tuner.results.evidence import LONGEST_US, MEDIAN_ERROR, NO_TIME, verdicts
 from gemm_tuner.results.table import COLUMNS, CONFIG_COLUMNS, SHAPE_COLUMNS
 
+# Far below what a timer resolves; it keeps 0.1 + 0.2 from printing with seventeen digits.
+_DIGITS = {"noise": 6} | dict.fromkeys(("time_us", "untuned_us", *(f"{r}_us" for r in Role)), 7)
 Floats = NDArray[np.float64]
 Key = TypeVar("Key", bound=Hashable)
 
 
 def _coded(values: Iterable[Key]) -> tuple[NDArray[np.intp], list[Key]]:
     """Each value's place among the distinct ones, which are few."""
-    places: dict[Key, int] = {}
-    codes = [places.setdefault(value, len(places)) for value in values]
-    return np.array(codes, np.intp), list(places)
+    places: dict[Key, int] = defaultdict(itertools.count().__next__)
+    return np.fromiter(map(places.__getitem__, values), np.intp), list(places)
 
 
-def _texts(values: Iterable[Key], spell: Callable[[Key], str] = str) -> NDArray[Any]:
+def _texts(values: Iterable[Key], spell: Callable[[Key], str]) -> NDArray[Any]:
     codes, distinct = _coded(values)
     return np.array([spell(value) for value in distinct], object)[codes]
 
@@ -36,7 +37,7 @@ def _statistics(launches: Sequence[Launch], tick_us: float) -> tuple[NDArray[Any
     """Each launch's number of samples, their median, and its standard error."""
     samples = [launch.samples_us for launch in launches]
     counts = np.fromiter(map(len, samples), np.int64, len(samples))
-    flat = np.fromiter(chain.from_iterable(samples), np.float64, counts.sum())
+    flat = np.fromiter(itertools.chain.from_iterable(samples), np.float64, counts.sum())
     flat[~((flat > 0) & (flat < LONGEST_US))] = np.nan
     starts = np.cumsum(counts) - counts
     medians, errors = np.full((2, len(samples)), np.nan)
@@ -46,7 +47,7 @@ def _statistics(launches: Sequence[Launch], tick_us: float) -> tuple[NDArray[Any
         medians[rows] = middle = np.median(block, axis=1)
         if count > 1:
             # The mean absolute deviation: one outlier sways it less than a standard deviation.
-            spread = np.abs(block - middle[:, None]).sum(axis=1) / (count - 1) * MEDIAN_ERROR
+            spread = np.abs(block - middle[:, None]).mean(axis=1) * np.sqrt(np.pi / 2)
             error = MEDIAN_ERROR * spread / np.sqrt(count)
             errors[rows] = np.where(spread == 0, tick_us / np.sqrt(12), error)  # a coarse timer
     return counts, medians, errors
@@ -57,7 +58,7 @@ def _timing_columns(
 ) -> dict[str, Any]:
     size = len(chosen)
     groups = [each.launches for each in chosen]
-    launches = list(chain.from_iterable(groups))
+    launches = list(itertools.chain.from_iterable(groups))
     rows = np.repeat(np.arange(size), np.fromiter(map(len, groups), np.intp, size))
     counts, medians, errors = _statistics(launches, tick_us)
     untuned = np.array([launch.untuned_us for launch in launches], np.float64)
@@ -129,4 +130,6 @@ def reduce(
     columns["status"][timeless], columns["reason"][timeless] = "run_failed", NO_TIME
     rows = [row for row, noise in repeat_noise.items() if noise]
     columns["noise"][rows] = np.fmax(columns["noise"][rows], [repeat_noise[row] for row in rows])
+    for name, digits in _DIGITS.items():
+        columns[name] = columns[name].round(digits)
     return pd.DataFrame({name: columns[name] for name in COLUMNS}, copy=False)

@@ -16,7 +16,7 @@ from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.measurement import Observation, Setup, Timing
 from gemm_tuner.results.gathering import Gathering
 from gemm_tuner.results.kind import Kind
-from gemm_tuner.results.table import Results
+from gemm_tuner.results.table import SHAPE_COLUMNS, Results
 
 Sources = str | Path | Iterable[str | Path]
 _Content = History | list[ResultGroup] | list[Results]
@@ -76,6 +76,11 @@ def _tables(contents: dict[Path, _Content]) -> list[Results]:
         tables = [g.results() for g in gatherings.values() if g.observations or g.tables]
     except OverflowError:
         raise InputError(expected(named, "sizes that fit in 64 bits", "a larger one")) from None
+    for frame in (table.frame for table in tables):
+        blocks = frame.loc[frame["status"] == "ok", ["m0", "n0", "k0"]]
+        least = min(part.to_numpy().min(initial=1) for part in (frame[SHAPE_COLUMNS], blocks))
+        if least < 1:
+            raise InputError(expected(named, "positive sizes", least))
     if not tables:
         raise InputError(expected(named, "measurements", "none"))
     return tables

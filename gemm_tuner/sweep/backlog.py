@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from itertools import groupby
 from typing import NamedTuple
 
@@ -32,8 +32,7 @@ class Backlog:
         self._first: dict[Shape, deque[Job]] = {}
         self._last: dict[Shape, deque[Job]] = {}
         self._boards: Collection[str] = ()
-        for (struck, shape), jobs in groupby(map(Job._make, enumerate(requests)), self._slot):
-            (self._last if struck else self._first).setdefault(shape, deque()).extend(jobs)
+        self.put_back(map(Job._make, enumerate(requests)))
 
     def _slot(self, job: Job) -> tuple[bool, Shape]:
         return self._suspects.is_struck(job.request.experiment), _shape(job)
@@ -49,11 +48,16 @@ class Backlog:
                 self._first = dict(sorted(self._first.items(), key=lambda item: -costs[item[0]]))
             self._boards = boards
 
-    def put_back(self, jobs: Sequence[Job]) -> None:
+    def put_back(self, jobs: Iterable[Job]) -> None:
+        """Ahead of the rest, so that the caller's order holds."""
+        first: dict[Shape, deque[Job]] = {}
         with self._lock:
-            for job in sorted(jobs, reverse=True):
-                struck, shape = self._slot(job)
-                (self._last if struck else self._first).setdefault(shape, deque()).appendleft(job)
+            for (struck, shape), group in groupby(jobs, self._slot):
+                (self._last if struck else first).setdefault(shape, deque()).extend(group)
+            if first:
+                for shape in first.keys() & self._first.keys():
+                    first[shape].extend(self._first[shape])
+                self._first = first | self._first | first
 
     def __bool__(self) -> bool:
         return bool(self._first or self._last)

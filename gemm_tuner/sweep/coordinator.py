@@ -55,7 +55,7 @@ class Round:
 
     @property
     def building(self) -> tuple[int, int]:
-        counts = [worker.building for worker in self._started]
+        counts = [worker.guard.building for worker in self._started]
         return sum(built for built, _ in counts), sum(total for _, total in counts)
 
     def tick(self, wake: threading.Event) -> bool:
@@ -117,8 +117,6 @@ class Round:
         ahead = self.requests if len(workers) == 1 and not self._started else ()
         for worker in idle:
             worker.is_working = True
-            if worker not in self._started:
-                worker.building = 0, 0
         self._started.update(idle)
         calls = [delayed(self._work)(worker, ahead, wake) for worker in idle]
         parallel = Parallel(len(idle), backend="threading", batch_size=1)

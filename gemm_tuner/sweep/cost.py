@@ -82,10 +82,14 @@ class Speed:
         self._wall_s_per_work = max(measured, self._wall_s_per_work / 16)
         self._has_run_batches = True
 
+    @property
+    def _starts_programs(self) -> bool:
+        """Whether each request seems to start a process and build its kernels, as ACL's do."""
+        return _PROGRAM_START_S < self._least_overhead_s < math.inf
+
     def batch_size(self, seconds_left: float) -> BatchSize:
         seconds, count = min(self._patience.batch_s, seconds_left), _MAX_BATCH
-        if _PROGRAM_START_S < self._least_overhead_s < math.inf:
-            # Each request starts a program, and so does a drift check: keep those to a twentieth.
+        if self._starts_programs:  # so does a drift check: keep those to a twentieth of the time
             seconds = min(20 * self._least_overhead_s, 60.0, seconds_left)
             count = math.ceil(seconds / self._least_overhead_s)
         return BatchSize(seconds / self._wall_s_per_work, count)
@@ -94,5 +98,6 @@ class Speed:
         """The longest wait for the next answer, with these requests sharing the device."""
         patience, timed = self._patience, self._reference_s_per_work
         work_s = sum(map(request_work, in_flight)) * (timed or _UNKNOWN_SECONDS_PER_WORK)
-        base_s = patience.answer_s + 20 * self._overhead_s if timed else patience.first_answer_s
+        answer_s = patience.answer_s * (6 if self._starts_programs else 1)  # a build can be long
+        base_s = answer_s + 20 * self._overhead_s if timed else patience.first_answer_s
         return base_s + patience.slowdown * work_s

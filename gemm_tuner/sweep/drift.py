@@ -132,7 +132,7 @@ class Pace:
         if not guard.is_open:
             guard.ready()
         try:
-            guard.prepare([REFERENCE], lambda *_: None)
+            guard.prepare([REFERENCE])
             started = time.monotonic()
             (check,) = guard.measure([REFERENCE])
         except RunnerCrashed as error:

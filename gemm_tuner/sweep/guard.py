@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -12,6 +12,7 @@ from gemm_tuner.results.evidence import NO_TIME, has_times, is_time
 from gemm_tuner.runners.base import Condition, Runner, RunnerCrashed, RunnerLost
 from gemm_tuner.sweep.cost import Speed
 from gemm_tuner.sweep.device_lock import Stopped
+from gemm_tuner.sweep.trace import Trace
 
 # A runner may work on this many requests before it answers the first of them.
 _IN_FLIGHT = 4
@@ -45,14 +46,15 @@ def with_usable_times(observation: Observation, request: Request) -> Observation
 class Guard:
     """The worker's thread measures through it. The coordinator's calls `watch` and `drop`."""
 
-    def __init__(self, runner: Runner, speed: Speed) -> None:
-        self.runner, self.speed = runner, speed
+    def __init__(self, runner: Runner, speed: Speed, trace: Trace | None) -> None:
+        self.runner, self.speed, self._trace = runner, speed, trace
         self.stop = threading.Event()
         self.is_open = False
         self.is_fresh = False  # nothing but the reference kernel has run on this context
         self.is_proven = False  # the reference kernel has run on it
         self.has_everything = False  # it is prepared for all of the present task's requests
         self.build_seconds = 0.0
+        self.building = 0, 0  # kernels built, and to build
         self._lock = threading.Lock()
         self._waiting: tuple[float, Sequence[Request], int] | None = None
         self._expired_after_s: float | None = None
@@ -74,22 +76,31 @@ class Guard:
                 self.is_open = True
                 return condition
 
-    def prepare(self, requests: Sequence[Request], progress: Callable[[int, int], None]) -> None:
+    def prepare(self, requests: Sequence[Request]) -> None:
         self.check_stop()
         started = time.monotonic()
         try:
-            self.runner.prepare(requests, progress)
+            self.runner.prepare(requests, self._built)
         except RunnerCrashed:
             self.check_stop()
             self.drop()
             raise
         finally:
             self.build_seconds += time.monotonic() - started
+            self.building = 0, 0
+
+    def _built(self, built: int, total: int) -> None:
+        self.building = built, total
+        if self._trace:
+            self._trace.built(self.runner.setup.board, built, total)
 
     def measure(self, requests: Sequence[Request]) -> Generator[Observation, None, None]:
         """Drops the context unless every request is answered and the runner ends cleanly."""
         self.check_stop()
         self._expired_after_s, is_clean = None, False
+        if self._trace:
+            requests = [replace(request, traced=True) for request in requests]
+            self._trace.resumed(self.runner.setup.board)
         answers: Iterator[Observation] = iter(())
         try:
             self._waiting = time.monotonic(), requests, 0
@@ -98,6 +109,9 @@ class Guard:
                 if (observation := next(answers, None)) is None:
                     raise RunnerCrashed("the runner stopped answering")
                 self._waiting = None  # a slow disk is not the kernel's fault
+                if self._trace:
+                    self._trace.answered(self.runner.setup.board, observation)
+                    observation = replace(observation, timeline=())
                 yield with_usable_times(observation, request)
                 self._waiting = time.monotonic(), requests, place + 1
             with suppress(RunnerCrashed):  # some drivers crash on clean-up; the answers stand

@@ -36,10 +36,6 @@ class Plan:
     def __len__(self) -> int:
         return sum(len(part.configs) for part in self.parts)
 
-    def numbered(self) -> Iterator[tuple[int, Experiment]]:
-        for first_id, layer, configs in self.parts:
-            yield from enumerate(map(layer.run_with, configs), first_id)
-
     def experiments(self) -> list[Experiment]:
         """In order, and each once."""
         runs = (map(layer.run_with, configs) for _, layer, configs in self.parts)
@@ -50,7 +46,7 @@ class Plan:
         sizes = f"{len(self):,} of {total:,} experiments"
         sizes += f" ({len(self.layers):,} shapes × {len(self.configs):,} configs)"
         if not self.parts:
-            return sizes
+            return f"{sizes}: this range or shard has none of the ids 0 to {total - 1}"
         first, last = self.parts[0], self.parts[-1]
         last_id = last.first_id + len(last.configs) - 1
         return (
@@ -80,7 +76,7 @@ def _shard_shapes(parts: Sequence[Part], number: int, count: int) -> set[Shape]:
 
 def _parts(layers: Sequence[Layer], configs: Sequence[Config], ids: range) -> Iterator[Part]:
     width = len(configs)
-    for index in range(ids.start // width, (ids.stop - 1) // width + 1):
+    for index in range(ids.start // width, (ids.stop - 1) // width + 1) if ids else ():
         start, stop = max(ids.start - index * width, 0), min(ids.stop - index * width, width)
         some = configs if (start, stop) == (0, width) else configs[start:stop]
         yield Part(index * width + start, layers[index], some)
@@ -117,8 +113,8 @@ def plan_sweep(
     if not (listed := _configs(configs, strategy, types[0])):
         raise InputError(expected("a sweep", "configs", "none"))
     total = len(layers) * len(listed)
-    if not 0 <= first < total:
-        raise InputError(expected("-i", f"an id from 0 to {total - 1}", first))
+    if first < 0:
+        raise InputError(expected("-i", "an id from 0 on", first))
     if count is not None and count < 1:
         raise InputError(expected("-n", "all or a positive number", count))
     parts = list(_parts(layers, listed, range(first, min(first + (count or total), total))))

@@ -11,7 +11,7 @@ from gemm_tuner.sweep.session import Session
 
 
 def check_extension(extension: str) -> None:
-    if not re.fullmatch(r"\w[\w.+-]{0,39}", extension, re.ASCII):
+    if not re.fullmatch(r"[\w.+-]{1,40}", extension, re.ASCII):
         allowed = "none, or an extension of up to 40 letters, digits and . _ + -"
         raise InputError(expected("-t", allowed, repr(extension)))
 
@@ -26,9 +26,14 @@ class ResultView:
             session.folder, observation, session.setup, session.timing, self._extension
         )
 
-    def restore(self, observations: Iterable[Observation]) -> None:
-        """Writes the files that a kill, or the user, has left out."""
-        present = set(os.listdir(self._session.folder))  # noqa: PTH208 (far quicker than Paths)
-        for observation in observations:
+    def restore(self, observations: Iterable[Observation], journal_count: int) -> None:
+        """Writes the files that a kill, or the user, has left out.
+
+        Where there is one for each of the journal's experiments, no name needs working out.
+        """
+        names = os.listdir(self._session.folder)  # noqa: PTH208 (far quicker than Paths)
+        suffix = f".{self._extension}"
+        present = {name for name in names if name.endswith(suffix)}
+        for observation in observations if len(present) != journal_count else ():
             if result_file_name(observation.experiment, self._extension) not in present:
                 self.write(observation)

@@ -70,13 +70,14 @@ class _Share:
         self, session: Session, experiments: Sequence[Experiment], extension: str | None
     ) -> None:
         self._session = session
-        found = list(map(finished(session.past).get, experiments))
+        done = finished(session.past)
+        found = list(map(done.get, experiments))
         self._earlier = [each for each in found if each is not None]
         pairs = zip(experiments, found, strict=True)
         self.requests = [Request(e, timing=session.timing) for e, each in pairs if each is None]
         view = ResultView(session, extension) if extension else None
         if view:
-            view.restore(self._earlier)
+            view.restore(self._earlier, len(done))
         self.round = session.round(self.requests, view.write if view else None)
         earlier = f"; {len(self._earlier):,} are there already" if self._earlier else ""
         log.info(

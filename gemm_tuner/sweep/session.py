@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from gemm_tuner.files import require_writable
 from gemm_tuner.journal.file import JOURNAL_NAME, JournalWriter
@@ -11,7 +11,6 @@ from gemm_tuner.journal.history import gc_paused, read_history
 from gemm_tuner.journal.records import Layers, Planned, Retry
 from gemm_tuner.problem.experiment import Config, Layer
 from gemm_tuner.problem.measurement import Observation, Request, Setup, Status, Timing
-from gemm_tuner.results.table import Results
 from gemm_tuner.runners.base import Pool, RunnerCrashed, RunnerLost
 from gemm_tuner.runners.choice import RunnerChoice, open_pools
 from gemm_tuner.sweep.coordinator import Round, drive
@@ -21,6 +20,9 @@ from gemm_tuner.sweep.folders import own_history, own_runs, session_folders
 from gemm_tuner.sweep.suspects import Suspects
 from gemm_tuner.sweep.trace import Trace
 from gemm_tuner.sweep.worker import Shared
+
+if TYPE_CHECKING:
+    from gemm_tuner.results.table import Results
 
 DEFAULT_CHOICE, DEFAULT_TIMING, _DEFAULT_PATIENCE = RunnerChoice(), Timing(), Patience()
 
@@ -110,7 +112,7 @@ class Session:
         """What `measure` does, for `drive` to run beside the rounds of other sessions."""
         return Round(self._crew, requests, on_observation, deadline)
 
-    def results(self) -> Results:
+    def results(self) -> "Results":
         """All that the journal holds, from other processes too."""
         from gemm_tuner.results.gathering import Gathering  # pandas is slow to import
 

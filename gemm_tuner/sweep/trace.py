@@ -1,77 +1,102 @@
 """A timeline of builds and launches, in the Trace Event format that Perfetto opens."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 import msgspec
 
 from gemm_tuner.files import replace_file, require_writable
 from gemm_tuner.problem.errors import InputError, expected
-from gemm_tuner.problem.measurement import Observation
+from gemm_tuner.problem.measurement import Observation, Span
 
 _TRACKS = ("builds", "experiments", "launches")
 
 
+@dataclass
+class _Stretch:
+    """Launches that share a context, and so a device clock."""
+
+    spans: list[Span] = field(default_factory=list)
+    # From that clock to ours. Each answer bounds it, since a launch ends before we hear of it.
+    offset_ns: float = math.inf
+
+
+@dataclass
+class _Board:
+    mark_ns: int  # when its next build or experiment begins
+    built: int = 0
+    events: list[dict[str, object]] = field(default_factory=list)
+    stretches: list[_Stretch] = field(default_factory=lambda: [_Stretch()])
+
+
+def _event(
+    track: str, name: str, start_ns: float, end_ns: float, **details: object
+) -> dict[str, object]:
+    place = {"ph": "X", "cat": track, "tid": _TRACKS.index(track) + 1}
+    times = {"ts": start_ns / 1000, "dur": (end_ns - start_ns) / 1000}
+    return {"name": name, **place, **times, "args": details}
+
+
 class Trace:
-    """Each board is a process with three tracks, and is told of by one thread."""
+    """Each board is a process with three tracks. One thread at a time may speak for a board."""
 
     def __init__(self) -> None:
-        self._origin = time.monotonic()
-        self._events: list[dict[str, object]] = []
-        self._boards: dict[str, int] = {}
-        self._marks_us: dict[str, float] = {}  # when each board's next span begins
-        self._built: dict[str, int] = {}
+        self._origin_ns = time.monotonic_ns()
+        self._boards: dict[str, _Board] = {}
 
     def resumed(self, board: str) -> None:
-        """The board starts on something now, after a pause that belongs to no span."""
-        self._advance(board)
+        """The board starts on a batch, after a pause that belongs to no span."""
+        self._advance(board)[0].stretches.append(_Stretch())
 
     def built(self, board: str, built: int, total: int) -> None:
         """Takes a runner's build progress."""
-        start_us, end_us = self._advance(board)
-        if (count := built - self._built.get(board, 0)) > 0:
-            name = f"build {count} of {total} kernels"
-            self._span(board, "builds", name, start_us, end_us - start_us)
-        self._built[board] = built
+        own, start_ns = self._advance(board)
+        if built > own.built:
+            name = f"build {own.built + 1} to {built} of {total}"
+            own.events.append(_event("builds", name, start_ns, own.mark_ns))
+        own.built = built
 
     def answered(self, board: str, observation: Observation, name: str = "") -> None:
-        """The launches' lengths are the device's own. They are drawn back to back."""
-        start_us, end_us = self._advance(board)
+        own, start_ns = self._advance(board)
+        name, stretch = name or str(observation.experiment), own.stretches[-1]
         details = {"status": observation.status, "purpose": observation.purpose}
-        name = name or str(observation.experiment)
-        self._span(board, "experiments", name, start_us, end_us - start_us, **details)
+        own.events.append(_event("experiments", name, start_ns, own.mark_ns, **details))
+        if observation.timeline:
+            stretch.spans += observation.timeline
+            last_end_ns = max(span.end_ns for span in observation.timeline)
+            stretch.offset_ns = min(stretch.offset_ns, own.mark_ns - last_end_ns)
+        else:  # a runner that gives only lengths, such as ACL's programs
+            own.events[-1]["args"] = details | {
+                f"{launch.name} (µs)": launch.samples_us for launch in observation.launches
+            }
 
     def write(self, path: Path) -> None:
-        names: list[dict[str, object]] = []
-        for board, pid in self._boards.items():
-            names.append({"ph": "M", "name": "process_name", "pid": pid, "args": {"name": board}})
-            names += [
-                {"ph": "M", "name": "thread_name", "pid": pid, "tid": tid, "args": {"name": track}}
+        events: list[dict[str, object]] = []
+        for pid, (board, own) in enumerate(list(self._boards.items()), 1):
+            names = [
+                {"ph": "M", "name": "thread_name", "tid": tid, "args": {"name": track}}
                 for tid, track in enumerate(_TRACKS, 1)
             ]
-        replace_file(path, msgspec.json.encode({"traceEvents": names + self._events}))
+            names.append({"ph": "M", "name": "process_name", "args": {"name": board or "device"}})
+            launches = (
+                _event("launches", name, start + each.offset_ns, end + each.offset_ns, lws=lws)
+                for each in own.stretches
+                for name, lws, start, end in each.spans
+            )
+            events += ({**event, "pid": pid} for event in chain(names, own.events, launches))
+        replace_file(path, msgspec.json.encode({"traceEvents": events, "displayTimeUnit": "ns"}))
 
-    def _advance(self, board: str) -> tuple[float, float]:
-        now_us = round((time.monotonic() - self._origin) * 1e6)
-        start_us, self._marks_us[board] = self._marks_us.get(board, now_us), now_us
-        return start_us, now_us
-
-    def _span(
-        self,
-        board: str,
-        track: str,
-        name: str,
-        start_us: float,
-        length_us: float,
-        **details: object,
-    ) -> None:
-        pid = self._boards.setdefault(board or "device", len(self._boards) + 1)
-        where = {"ph": "X", "cat": track, "pid": pid, "tid": _TRACKS.index(track) + 1}
-        self._events.append(
-            {**where, "name": name, "ts": start_us, "dur": length_us, "args": details}
-        )
+    def _advance(self, board: str) -> tuple[_Board, int]:
+        """Moves the board's mark to the present, and gives the old one."""
+        now_ns = time.monotonic_ns() - self._origin_ns
+        own = self._boards.setdefault(board, _Board(now_ns))
+        start_ns, own.mark_ns = own.mark_ns, now_ns
+        return own, start_ns
 
 
 @contextmanager

@@ -57,10 +57,9 @@ class Worker:
 
     def __init__(self, runner: Runner, shared: Shared) -> None:
         self.board = runner.setup.board
-        self.guard = Guard(runner, Speed(shared.patience))
+        self.guard = Guard(runner, Speed(shared.patience), shared.trace)
         self.is_working = False
         self.lost: Exception | None = None
-        self.building = (0, 0)  # kernels built, and to build
         self.answers: Answers = []  # of the batch under way, which no drift check has passed yet
         self._shared = shared
         self._pace = Pace(self.guard, shared.patience, shared.levels_us.get(self.board))
@@ -98,25 +97,15 @@ class Worker:
         with nullcontext() if is_gpu else self._lock.held(self.guard.stop):
             self.guard.ready()
             with suppress(RunnerCrashed, RunnerLost):  # the batches will find the cause
-                self._build(requests)
+                self.guard.prepare(requests)
                 self.guard.has_everything = True
-
-    def _build(self, requests: Sequence[Request]) -> None:
-        def progress(built: int, total: int) -> None:
-            self.building = built, total
-            if self._shared.trace:
-                self._shared.trace.built(self.board, built, total)
-
-        self.guard.prepare(requests, progress)
 
     def _prepare(self, requests: Sequence[Request]) -> None:
         self._pace.prove_context()
         if not self.guard.is_open:
             self.guard.ready()
         if not self.guard.has_everything:
-            self._build(requests)
-        if self._shared.trace:
-            self._shared.trace.resumed(self.board)
+            self.guard.prepare(requests)
 
     def _take_turn(self, task: Task, batch: list[Job]) -> None:
         logbook = self._logbook
@@ -176,8 +165,6 @@ class Worker:
 
     def _answered(self, job: Job, observation: Observation) -> None:
         self.answers.append((job, observation))
-        if self._shared.trace:
-            self._shared.trace.answered(self.board, observation)
 
     def _new_run(self) -> Logbook:
         shared, setup = self._shared, self.guard.runner.setup
