@@ -10,6 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 MAX_TICKS = 6
+MAX_POINTS = 500  # along a line: about one for each pixel
+
+
+def thinned(count: int) -> NDArray[np.intp]:
+    """At most MAX_POINTS positions, spread evenly, with the first and the last."""
+    return np.linspace(0, count - 1, min(count, MAX_POINTS)).round().astype(np.intp)
 
 
 @dataclass(frozen=True)
@@ -47,7 +53,7 @@ class Axis:
     def place(self, values: ArrayLike) -> NDArray[np.float64]:
         points = np.array([self.low, self.high, *np.ravel(values)], float)
         scaled = np.log(points) if self.log else points
-        return np.round(np.interp(scaled[2:], scaled[:2], [0, 100]), 2)
+        return np.asarray(np.interp(scaled[2:], scaled[:2], [0, 100])).round(2)
 
     @property
     def ticks(self) -> list[Tick]:

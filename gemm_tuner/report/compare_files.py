@@ -5,10 +5,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gemm_tuner.acl.query import chosen_configs
-from gemm_tuner.acl.targets import resolve_target
-from gemm_tuner.heuristic.baseline import file_rows
+from gemm_tuner.acl.operators import Decider
+from gemm_tuner.acl.query import chosen_configs, query
+from gemm_tuner.acl.targets import is_mali, resolve_target
 from gemm_tuner.heuristic.evidence import Evidence, evidence_of
+from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.measurement import Status
 from gemm_tuner.report.comparison import (
@@ -24,13 +25,18 @@ from gemm_tuner.results.table import LAYER_COLUMNS, Results
 def compare_files(
     a: Path, b: Path, results: Results, tolerance: float, target: str | None, version: str | None
 ) -> Comparison:
+    device, evidences = results.setup.device, evidence_of(results)
+    if is_mali(device):  # on another device, each file's one GPU stands in for it
+        target = resolve_target(device, target, version)
     sides = [
-        pd.concat([_choices(each, results, path, target, version) for each in evidence_of(results)])
+        pd.concat([_choices(each, device, path, target, version) for each in evidences])
         for path in (a, b)
     ]
     shapes = with_changes(
         sides[0].merge(sides[1], on=LAYER_COLUMNS, suffixes=("_a", "_b")), tolerance
     )
+    # Without A's time too, a file that newly breaks a layer has made it worse.
+    shapes.loc[shapes["failed_b"] & ~shapes["failed_a"], "change"] = str(Change.FAILED)
     if (shapes["change"] == Change.UNKNOWN).all():
         allowed = "a shape for which the source has timed both files' choices"
         raise InputError(expected(f"{a} and {b}", allowed, "none (is --target right?)"))
@@ -42,17 +48,14 @@ def compare_files(
 
 
 def _choices(
-    evidence: Evidence, results: Results, path: Path, target: str | None, version: str | None
+    evidence: Evidence, device: Device, path: Path, target: str | None, version: str | None
 ) -> pd.DataFrame:
     """One row for each layer. What a file leaves to ACL has a time if ACL's default was timed."""
-    device = results.setup.device
-    name = resolve_target(device, target, version)
-    configs = chosen_configs(path, name, evidence.layers, device, acl_version=version)
-    rows = np.where(
-        [config is None for config in configs],
-        evidence.find_each(layer.default_config for layer in evidence.layers),
-        file_rows(evidence, results, path, target, version),
-    )
+    layers = evidence.layers
+    configs = chosen_configs(path, target, layers, device, raw=True, acl_version=version)
+    throws = query(path, layers, target, acl_version=version)["decided_by"] == Decider.ERROR
+    runs = (config or layer.default_config for config, layer in zip(configs, layers, strict=True))
+    rows = np.where(throws, -1, evidence.find_each(runs))
     frame = evidence.frame.assign(time_us=np.where(evidence.eligible, evidence.time_us, np.nan))
     rivals = frame["time_us"].groupby(evidence.layer_of)
     chosen = frame.assign(
@@ -61,6 +64,13 @@ def _choices(
         rank=rivals.rank(method="min").astype("Int64"),
         slowdown=frame["time_us"] / rivals.transform("min"),
     )[["time_us", "noise", "failed", "rank", "slowdown"]].reindex(rows)
-    layers = frame[LAYER_COLUMNS].drop_duplicates(ignore_index=True)
-    names = [str(config or "left to ACL") for config in configs]
-    return layers.assign(config=names).join(chosen.reset_index(drop=True))
+    chosen = chosen.reset_index(drop=True)
+    names = pd.Series([str(config or "left to ACL") for config in configs])
+    return (
+        frame[LAYER_COLUMNS]
+        .drop_duplicates(ignore_index=True)
+        .join(chosen)
+        .assign(
+            config=names.mask(throws, "makes ACL fail"), failed=chosen["failed"].eq(True) | throws
+        )
+    )

@@ -12,6 +12,7 @@ from gemm_tuner.report.formats import shape_name
 from gemm_tuner.results.table import CONFIG_COLUMNS, SHAPE_COLUMNS, configs_of
 
 MAX_COLUMNS = 400  # under three pixels each on a wide screen
+MAX_ROWS = 3000
 UNTRIED, FAILED, FASTEST, SLOWEST = 0, 1, 2, 255
 STEPS_PER_DOUBLING = 64  # a step is 1.1%, and SLOWEST is 15 times the best
 LEVELS = {
@@ -30,7 +31,8 @@ class HeatMap:
     strategies: list[tuple[str, int]]  # with the number of columns that each takes
     cells: str  # base64, row after row
     merged: bool  # a column holds the best of the configs that differ only in v0 and h0
-    left_out: int  # columns
+    rows_left_out: int
+    columns_left_out: int
     measured_share: float
 
 
@@ -57,7 +59,7 @@ def _heat_map(data_type: str, frame: pd.DataFrame) -> HeatMap:
     kept = configs.assign(wins=-wins, typical=typical).sort_values(["wins", "typical"])
     kept = kept.head(MAX_COLUMNS).sort_values(["strategy", "typical"], kind="stable")
     work = shapes[SHAPE_COLUMNS].astype(float).prod(axis=1)
-    shapes = shapes.loc[work.sort_values(ascending=False, kind="stable").index]
+    shapes = shapes.loc[work.sort_values(ascending=False, kind="stable").index[:MAX_ROWS]]
     shown = cells[shapes.index][:, kept.index]
     return HeatMap(
         data_type,
@@ -66,6 +68,7 @@ def _heat_map(data_type: str, frame: pd.DataFrame) -> HeatMap:
         [(str(name), len(rows)) for name, rows in kept.groupby("strategy")],
         b64encode(shown.tobytes()).decode(),
         merged,
+        len(cells) - len(shapes),
         len(configs) - len(kept),
         float((shown != UNTRIED).mean()),
     )

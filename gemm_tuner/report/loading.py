@@ -22,37 +22,41 @@ class Loading:
     folder: Path | None  # where the files are, if they have been exported
     export_commands: str
     snippets: list[tuple[str, str]]  # a heading and its code
-    targets: list[str]
+    target: str  # empty if no GPU answers to the trees
     warning: str
 
 
 def loading(
-    paths: Sequence[Path], model: Model, target: str | None, acl_version: str | None
+    sources: Sequence[Path],
+    folders: Sequence[Path],
+    model: Model,
+    target: str | None,
+    acl_version: str | None,
 ) -> Loading:
-    folder = next((path for path in paths if (path / MLGO_FILE).is_file()), None)
+    """`folders` are the places where this model's files may have been exported."""
+    folder = next((each for each in folders if (each / MLGO_FILE).is_file()), None)
+    device = model.setup.device
     try:
-        if folder and not target:
-            targets = sorted({key.target for key in read_mlgo(folder / MLGO_FILE)})
-        else:
-            targets = [resolve_target(model.setup.device, target, acl_version)]
-        warning = _warning(targets, model, AclVersion.parse(acl_version))
+        exported = {key.target for key in read_mlgo(folder / MLGO_FILE)} if folder else set()
+        name = exported.pop() if len(exported) == 1 else resolve_target(device, target, acl_version)
+        warning = _warning(Gpu(name, AclVersion.parse(acl_version), device), model)
     except InputError as error:  # the times are worth showing all the same
-        targets, warning = [], str(error)
-    sources = shlex.join(map(str, paths)) or "SOURCE"
-    commands = f"gemm-tuner train {sources} -o model.json\ngemm-tuner export model.json -o ."
-    targets = [name for name in targets if name != UNASSIGNED]
-    return Loading(folder, commands, _snippets(), targets, warning)
+        name, warning = UNASSIGNED, str(error)
+    named = shlex.join(map(str, sources)) or "SOURCE"
+    options = {"--target": target, "--acl-version": acl_version}
+    given = "".join(f" {option} {value}" for option, value in options.items() if value)
+    commands = f"gemm-tuner train {named} -o model.json\ngemm-tuner export model.json{given} -o ."
+    return Loading(folder, commands, _snippets(), "" if name == UNASSIGNED else name, warning)
 
 
-def _warning(targets: list[str], model: Model, version: AclVersion) -> str:
-    if targets == [UNASSIGNED]:
+def _warning(gpu: Gpu, model: Model) -> str:
+    if gpu.target == UNASSIGNED:
         return (
             f"No Mali is named, so the trees are filed under “{UNASSIGNED}”, which ACL never asks "
-            "for. Tune on the board, or name its GPU with --target."
+            "for. Tune on the board, or export with --target."
         )
-    gpus = [Gpu(name, version, model.setup.device) for name in targets]
     on_matrix_unit = sum(
-        any(runs_mmul(Layer(winner.shape, data_type, winner.variant), gpu) for gpu in gpus)
+        runs_mmul(Layer(winner.shape, data_type, winner.variant), gpu)
         for data_type, heuristic in model.heuristics.items()
         for winner in heuristic.winners
     )

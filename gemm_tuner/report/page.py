@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -24,6 +25,11 @@ from gemm_tuner.results.sources import Recorded, Sources, load_runs
 from gemm_tuner.results.table import Results
 
 MODEL_FILE = "model.json"
+
+
+class _Saved(NamedTuple):
+    model: Model
+    folders: tuple[Path, Path]  # its own, and the source: either may hold what was exported
 
 
 def report(
@@ -54,24 +60,36 @@ def report(
         runs = load_runs(paths)
     require_writable(path.parent)
 
-    known += _saved_models(paths)
+    if {_kind(each) for each in known} - {_kind(results) for results, _ in runs}:
+        allowed = "one trained on the sources' device, driver and settings"
+        raise InputError(expected("--model", allowed, "another"))
+    saved = list(_saved_models(paths))
     sections = []
     for results, recorded in runs:
-        kind, timeline = Kind.of(results.setup, results.timing), Timeline(recorded)
+        own = [each for each in saved if _kind(each.model) == _kind(results)]
+        candidates = [*known, *(each.model for each in own)]
+        given = next((each for each in candidates if _kind(each) == _kind(results)), None)
         gain = gains(results, baseline, target=target, acl_version=acl_version)
-        given = next((each for each in known if Kind.of(each.setup, each.timing) == kind), None)
         model = given or _quick_model(results, gain)
-        how_to_load = loading(paths, model, target, acl_version)
+        # Among several devices' folders, only a model tells whose tuning file is whose.
+        folders = paths if len(runs) == 1 else [folder for each in own for folder in each.folders]
+        how_to_load = loading(paths, folders, model, target, acl_version)
+        timeline = Timeline(recorded)
         sections.append(section(results, gain, model, timeline, how_to_load, quick=not given))
-    replace_file(path, _render(sections))
+    replace_file(path, _render(sections).encode(errors="replace"))
     return path
 
 
-def _saved_models(paths: list[Path]) -> Iterator[Model]:
+def _kind(measured: Model | Results) -> Kind:
+    return Kind.of(measured.setup, measured.timing)
+
+
+def _saved_models(paths: list[Path]) -> Iterator[_Saved]:
     """What `tune` left in its folders. The journal is the truth, so the page can do without."""
     for path in paths:
-        with suppress(InputError):
-            yield load_model(path / MODEL_FILE)
+        for file in (path / MODEL_FILE, *sorted(path.glob(f"*/{MODEL_FILE}"))):
+            with suppress(InputError):
+                yield _Saved(load_model(file), (file.parent, path))
 
 
 def _quick_model(results: Results, gain: Gains) -> Model:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from gemm_tuner.problem.experiment import DataType
-from gemm_tuner.report.chart import Axis, Chart, Series
+from gemm_tuner.report.chart import Axis, Chart, Series, thinned
 from gemm_tuner.report.formats import shape_name
 from gemm_tuner.results.table import SHAPE_COLUMNS
 
@@ -14,6 +14,7 @@ def gain_profile(layers: pd.DataFrame) -> Chart | None:
     speedups = np.sort(layers["speedup"].dropna().to_numpy())[::-1]
     if len(speedups) < 2 or (speedups == 1).all():
         return None
+    speedups = speedups[thinned(len(speedups))]
     steps = np.repeat(np.linspace(0, 100, len(speedups) + 1), 2)[1:-1]
     y = Axis("Speed-up of each shape", min(1, speedups[-1]), max(1.05, speedups[0]), unit="×")
     return Chart(

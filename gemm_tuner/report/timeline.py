@@ -11,13 +11,12 @@ from numpy.typing import NDArray
 
 from gemm_tuner.acl.operators import obeys
 from gemm_tuner.problem.measurement import Purpose
-from gemm_tuner.report.chart import Axis, Chart, Series
+from gemm_tuner.report.chart import MAX_POINTS, Axis, Chart, Series, thinned
 from gemm_tuner.report.formats import counted, duration
 from gemm_tuner.results.evidence import has_times
 from gemm_tuner.results.sources import Recorded
 from gemm_tuner.results.table import LAYER_COLUMNS, experiments_of
 
-MAX_POINTS = 500
 MOST_OF_THE_GAIN = 0.9
 
 
@@ -69,9 +68,7 @@ class Timeline:
         seconds, ratios = np.array(points).T
         percents, x = (ratios - 1) * 100, self._axis()
         # Too many dots would slow the page. The extremes stay among those drawn.
-        shown = np.argsort(percents)[
-            np.unique(np.linspace(0, len(points) - 1, MAX_POINTS, dtype=int))
-        ]
+        shown = np.argsort(percents)[thinned(len(points))]
         return Chart(
             x,
             Axis.around("Reference kernel, against its median", [-5, 5, *percents], unit="%"),

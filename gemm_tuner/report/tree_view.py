@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from heapq import heappop, heappush
 
 from gemm_tuner.heuristic.model import Heuristic, Model
+from gemm_tuner.heuristic.text import threshold_text
 from gemm_tuner.heuristic.tree import Branch
 from gemm_tuner.problem.experiment import Config
 
@@ -34,7 +35,7 @@ def _view(data_type: str, heuristic: Heuristic) -> TreeView:
         if isinstance(node, Branch):
             answers[at] = answers[node.below] + answers[node.above]
             sides = [
-                (f"{node.feature} {sign} {_threshold(node.threshold)}", child)
+                (f"{node.feature} {sign} {threshold_text(node)}", child)
                 for sign, child in (("≤", node.below), (">", node.above))
             ]
         else:
@@ -52,7 +53,3 @@ def _view(data_type: str, heuristic: Heuristic) -> TreeView:
             for child in (node.below, node.above):
                 heappush(frontier, (-answers[child].total(), child))
     return TreeView(data_type, (len(nodes) + 1) // 2, tree.depth, nodes[::-1], opened)
-
-
-def _threshold(value: float) -> str:
-    return f"{value:.4g}" if value < 100 else f"{value:.1f}"

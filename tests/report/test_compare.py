@@ -150,12 +150,19 @@ def test_a_file_that_chooses_a_failing_config_fails_and_one_that_declines_is_unk
     assert shapes["config_b"][0] == "left to ACL"
 
 
-def test_files_for_another_gpu_need_its_name(tmp_path):
+def test_a_leaf_that_makes_acl_throw_fails_though_nothing_timed_it(tmp_path):
+    old = write_mlgo(tmp_path / "old.mlgo", None, LARGE)
+    new = write_mlgo(tmp_path / "new.mlgo", SMALL._replace(m0=0), LARGE)
+    comparison = compare(old, new, on=write_table(tmp_path / "t.csv", TIMES))
+    assert comparison.failures() == ["shapes that fail only in B: 1"]
+
+
+def test_files_need_a_source_and_trees_for_the_named_gpu(tmp_path):
     file = write_mlgo(tmp_path / "a.mlgo", SMALL, LARGE, target="g610")
     table = write_table(tmp_path / "t.csv", TIMES)
     with pytest.raises(InputError, match="--target"):
         compare(file, file, on=table, target="g710")
-    assert compare(file, file, on=table, target="g610").speedup == 1
+    assert compare(file, file, on=table).speedup == 1
     with pytest.raises(InputError, match="--on"):
         compare(file, file)
 

@@ -128,7 +128,7 @@ def test_a_folders_own_tree_unfolds_to_its_deepest_leaf(open_report, tmp_path):
     assert str(PACKED) not in page.texts(".tree .leaf")
     page.element(".tree details:not([open]) summary").click()
     WebDriverWait(page.browser, 30).until(lambda _: str(PACKED) in page.texts(".tree .leaf"))
-    assert f"m > {OPEN_BRANCHES}.5 → {PACKED}(1)" in page.texts(".tree div")
+    assert f"m > {OPEN_BRANCHES} → {PACKED}(1)" in page.texts(".tree div")
 
 
 def test_failures_are_grouped_by_reason(open_report, tmp_path):
@@ -176,6 +176,19 @@ def test_the_page_names_the_gpu_that_the_exported_file_names(open_report, tmp_pa
     page = open_report(folder)
     assert page.text(".target code") == "g710"
     assert "gemm-tuner export" not in page.text(".loading")
+
+
+def test_each_device_is_sent_to_its_own_files(open_report, tmp_path):
+    folders = [tmp_path / "Mali-G610", tmp_path / "Mali-G52"]
+    for folder in folders:
+        runner = SimulatedRunner(device=replace(DEVICE, name=folder.name))
+        write_journal(folder, LAYERS[:1], [SMALL], runner)
+        save_model(train(folder, evaluate=False, quick=True).model, folder / MODEL_FILE)
+        export(folder / MODEL_FILE, folder)
+    expected = [str(folders[0]), "g610", str(folders[1]), "g52"]
+    assert open_report(folders).texts(".loading code") == expected
+    with pytest.raises(InputError, match="--model"):
+        report(folders[0], tmp_path / "other.html", models=[folders[1] / MODEL_FILE])
 
 
 @pytest.mark.parametrize(("width", "scheme"), [(360, "dark"), (1280, "light")])
