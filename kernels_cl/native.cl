@@ -35,5 +35,5 @@ kernel void KERNEL(MATRIX(lhs), MATRIX(rhs), SIZES, OUTPUT_ARGUMENTS)
         lhs_offset += sizeof(T);
         rhs_offset += rhs_row_stride;
     }
-    FINISH(tile, PLACE(SHIFTED_ROW(y), x * N0, batch, y == 0));
+    FINISH(tile, PLACE(SHIFTED_ROW(y), TILE_COLUMN, batch, y == 0));
 }

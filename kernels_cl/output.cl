@@ -5,12 +5,15 @@
 #define ADD_MATRIX 2
 
 // M_LEFTOVER is M % M0 and N_LEFTOVER is N % N0. The counts matter only in a tile that is cut.
-typedef struct { INDEX row, column, batch; bool is_short, is_narrow; int rows, columns; } place_t;
+typedef struct { INDEX row; size_t column; INDEX batch; bool is_short, is_narrow; int rows, columns; } place_t;
 typedef LANES(OUT, N0) outputs_t;
 
 #define PLACE(row, column, batch, in_short_row) ((place_t){ \
     row, column, batch, M_LEFTOVER != 0 && (in_short_row), \
-    N_LEFTOVER != 0 && (column) + N0 >= N, M_LEFTOVER, N_LEFTOVER})
+    N_LEFTOVER != 0 && (INDEX)(column) + N0 >= N, M_LEFTOVER, N_LEFTOVER})
+
+// x * N0. Derived from the 64-bit id, as ACL's comes out, it leaves the same registers to the loop.
+#define TILE_COLUMN ((get_global_id(0) * N0) & (INDEX)-1)
 
 // Kernels that read the plain LHS cut the first row of tiles, which then overlaps the second.
 #define SHIFTED_ROW(y) (uint)max(0, (int)((y) * M0) - (int)((M0 - M_LEFTOVER) % M0))

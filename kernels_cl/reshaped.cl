@@ -27,5 +27,5 @@ kernel void KERNEL(MATRIX(lhs), RHS_SOURCE rhs, LAYOUT(rhs), SIZES, OUTPUT_ARGUM
         block += LHS_BLOCK_STEP;
         RHS_ADVANCE(position, RHS_BLOCK_STEP);
     }
-    FINISH(tile, PLACE(y * M0, x * N0, batch, (y + 1) * M0 >= M));
+    FINISH(tile, PLACE(y * M0, TILE_COLUMN, batch, (y + 1) * M0 >= M));
 }

@@ -59,5 +59,5 @@ kernel void KERNEL(MATRIX(lhs), RHS_SOURCE rhs, LAYOUT(rhs), SIZES, OUTPUT_ARGUM
     }
 #endif
     // Where the first two rows of tiles overlap, the quantised kernel stores from both.
-    FINISH(tile, PLACE(SHIFTED_ROW(y), x * N0, batch, !QUANTISED && y == 0));
+    FINISH(tile, PLACE(SHIFTED_ROW(y), TILE_COLUMN, batch, !QUANTISED && y == 0));
 }

@@ -23,7 +23,9 @@ from gemm_tuner.runners.opencl.steps import Step, Steps
 from gemm_tuner.runners.opencl.timer import MAX_QUEUED, Timer, Waiting
 from gemm_tuner.runners.opencl.workspace import Workspace
 
-IN_FLIGHT = 4  # experiments: enough that the device has work while we read and prepare
+# Experiments in flight: enough that the device has work while we read and prepare. Short ones take
+# about as long as Python does for them, so their queue is deeper.
+IN_FLIGHT, SHORT_IN_FLIGHT, SHORT_US = 3, 12, 5000
 IDLE_SECONDS, WARM_UP_SECONDS = 2.0, 0.1  # a resting GPU lowers its clock
 
 
@@ -110,8 +112,9 @@ class Bench:
         waiting: deque[tuple[int, Waiting[Observation], cl.Event | None]] = deque()
         finished: dict[int, Observation] = {}
         started = answered = 0
+        depth = IN_FLIGHT
         while answered < len(requests):
-            if started < len(requests) and started - answered < IN_FLIGHT:
+            if started < len(requests) and started - answered < depth:
                 waiting.appendleft((started, self._experiment(requests[started]), None))
                 started += 1
             index, experiment, event = waiting.popleft()
@@ -122,6 +125,7 @@ class Bench:
                 self.queue.flush()
             except StopIteration as done:
                 finished[index] = done.value
+                depth = SHORT_IN_FLIGHT if 0 < done.value.device_us < SHORT_US else IN_FLIGHT
             except (cl.Error, BuildFailed) as error:
                 status = Status.RUN_FAILED if isinstance(error, cl.Error) else Status.BUILD_FAILED
                 finished[index] = Observation.failed(requests[index], status, str(error))

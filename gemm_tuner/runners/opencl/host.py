@@ -1,6 +1,7 @@
 """The child process: holds the driver, and answers its parent's calls."""
 
 import fcntl
+import gc
 import os
 import signal
 import sys
@@ -34,6 +35,7 @@ def open_device(host: Host, number: int, device: Device, floors_multiply: bool) 
     if number >= len(targets) or describe(targets[number]).name != device.name:
         raise TunerError(f"{device.name} is no longer among the OpenCL devices")
     host.bench = Bench(targets[number], floors_multiply)
+    gc.freeze()  # a full collection would leave the device idle for some milliseconds
     yield None
 
 
