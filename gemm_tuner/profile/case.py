@@ -33,6 +33,7 @@ class Settings(NamedTuple):
     timing: Timing = Timing()
     clblast: bool = True
     acl_version: str | None = None  # decides qasymm8's rounding
+    traced: bool = False
 
     @property
     def floors_multiply(self) -> bool:
@@ -66,7 +67,7 @@ class Case(NamedTuple):
 
     @property
     def request(self) -> Request:
-        return Request(self.experiment, timing=self.settings.timing)
+        return Request(self.experiment, timing=self.settings.timing, traced=self.settings.traced)
 
     def command(self, device_number: int, lws: tuple[int, int, int] | None = None) -> str:
         """Runs this case again, with the same inputs and, if it is known, the same local size."""

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gemm_tuner.problem.experiment import DataType
 from gemm_tuner.problem.quantisation import OutputStage, fixed_point, requantise, wrap_int32
 from gemm_tuner.profile.case import Inputs, Settings, scales
 from gemm_tuner.profile.operands import LHS_ZERO, RHS_ZERO, Array, Operands
-from gemm_tuner.profile.problems import Conv, Problem
+from gemm_tuner.profile.problems import Conv, Gemm, Problem
 
 _MARGIN = 4  # over the typical size of the rounding errors: about ten standard deviations
 
@@ -46,13 +47,20 @@ def _multiply(problem: Problem, lhs: Array, rhs: Array, pad_value: float = 0) ->
     return np.broadcast_to(lhs @ rhs, problem.dst[:3])
 
 
+def _sums_are_exact(problem: Problem, settings: Settings) -> bool:
+    """Sequential inputs cancel along a plain GEMM's K. Elsewhere their sums can outgrow f16."""
+    if settings.inputs is Inputs.SEQUENTIAL:
+        return settings.data_type is DataType.F32 or isinstance(problem, Gemm)
+    return settings.inputs in (Inputs.INTEGERS, Inputs.IDENTITY)
+
+
 def _float(problem: Problem, operands: Operands, settings: Settings) -> Expected:
     element = operands.lhs.dtype
     limits = np.finfo(element)
     unit, tiny = float(limits.eps) / 2, float(limits.tiny)  # devices may flush what is below tiny
     lhs, rhs = operands.lhs.astype(np.float64), operands.rhs.astype(np.float64)
     sums, bound = _multiply(problem, lhs, rhs), None
-    if settings.inputs not in (Inputs.INTEGERS, Inputs.IDENTITY):
+    if not _sums_are_exact(problem, settings):
         # Each of K additions errs by up to `unit` times a partial sum, and the errors add up like
         # a random walk. The worst case, K · unit · |A||B|, would let any f16 result pass.
         partial_sums = np.sqrt(_multiply(problem, lhs**2, rhs**2)) + np.abs(sums)

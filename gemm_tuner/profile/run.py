@@ -115,6 +115,8 @@ def run_cases(
             require_writable(Path(folder))
         trace = stack.enter_context(tracing(trace_file))
         driver = stack.enter_context(open_driver(choice, cases[0]))
+        if trace:
+            cases = [case._replace(settings=case.settings._replace(traced=True)) for case in cases]
         journal = None
         if folder is not None:
             journal = stack.enter_context(closing(JournalWriter(Path(folder) / JOURNAL_NAME)))
@@ -127,7 +129,8 @@ def run_cases(
                 recorded = outcome.lowering if observation.launches else recorded
                 names = problem.operation, str(problem), str(kernel)
                 if journal:
-                    journal.append(Profiled(round(time.time(), 3), setup, *names, observation))
+                    kept = replace(observation, timeline=())
+                    journal.append(Profiled(round(time.time(), 3), setup, *names, kept))
                 if trace:
                     trace.answered(setup.board, observation, " ".join(names))
         except KeyboardInterrupt:

@@ -19,8 +19,9 @@ from gemm_tuner.runners.opencl.bench import IDLE_SECONDS, Bench
 from gemm_tuner.runners.opencl.host import Host
 from gemm_tuner.runners.opencl.profile.clblast import ClblastFailed
 from gemm_tuner.runners.opencl.profile.peak import measure_peak, warm_up
+from gemm_tuner.runners.opencl.profile.sparse import Unsupported
 from gemm_tuner.runners.opencl.profile.specs import case_specs
-from gemm_tuner.runners.opencl.profile.testbed import Run, Testbed, Unsupported
+from gemm_tuner.runners.opencl.profile.testbed import Run, Testbed
 from gemm_tuner.runners.opencl.source import program_source
 
 
@@ -72,7 +73,9 @@ def run(host: Host, case: Case, device_number: int, failures: Path | None) -> It
     theirs, their_us = loaded.clblast or (None, None)
     agrees = None if theirs is None else checker.agree(finding.output, theirs)
     if not finding.reason:
-        observation = Observation(case.experiment, Status.OK, launches=result.launches)
+        observation = Observation(
+            case.experiment, Status.OK, launches=result.launches, timeline=result.timeline
+        )
         yield Outcome(observation, result.lowering, finding.error_share, agrees, their_us)
         return
     lws = next(launch.lws for launch in result.launches if launch.role is Role.GEMM)

@@ -10,8 +10,8 @@ from gemm_tuner.problem.measurement import DRIVER_LWS
 from gemm_tuner.problem.memory import budget_bytes
 from gemm_tuner.profile.case import Peak
 from gemm_tuner.runners.opencl.bench import Bench
-from gemm_tuner.runners.opencl.profile.launches import finish
 from gemm_tuner.runners.opencl.profile.specs import COPY_SPEC, arithmetic_specs
+from gemm_tuner.runners.opencl.profile.stopwatch import finish
 from gemm_tuner.runners.opencl.source import KernelSpec
 from gemm_tuner.runners.opencl.steps import Step
 
@@ -55,8 +55,9 @@ def _gb_s(bench: Bench) -> float:
 
     def step_for(size_bytes: int) -> Step:
         buffer = cl.Buffer(bench.context, cl.mem_flags.READ_WRITE, size_bytes)
-        cl.enqueue_fill_buffer(bench.queue, buffer, bytes(range(1, 17)), 0, size_bytes)
-        return Step(Role.GEMM, kernel, (size_bytes // 32, 1, 1), (buffer,))
+        filling = Step(Role.GEMM, kernel, (size_bytes // 32, 1, 1), (buffer, 1))
+        finish(bench.timer.run_ns(filling, [DRIVER_LWS]))
+        return filling._replace(arguments=(buffer, 0))
 
     most = min(_MAX_COPY_BYTES, device.max_allocation_bytes, budget_bytes(device) // 4)
     return _best_rate(bench, step_for, 1 << 15, most)

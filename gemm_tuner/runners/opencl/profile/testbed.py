@@ -5,18 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 import pyopencl as cl
-from msgspec.structs import replace
 
-from gemm_tuner.problem.geometry import Role, Size3
-from gemm_tuner.problem.layout import output_bytes
-from gemm_tuner.problem.measurement import Launch, Request
+from gemm_tuner.problem.geometry import Role
+from gemm_tuner.problem.layout import Layout, output_bytes
+from gemm_tuner.problem.measurement import Launch, Span
 from gemm_tuner.problem.reference import Reference
 from gemm_tuner.profile.buffers import (
-    SPARSE_HEIGHTS,
-    SPARSE_SPAN,
     case_buffers,
     lowered,
-    sparse_storage,
 )
 from gemm_tuner.profile.case import Case, scales
 from gemm_tuner.profile.operands import Array, elements, laid_out, make_operands
@@ -25,10 +21,11 @@ from gemm_tuner.profile.reference import expected_output
 from gemm_tuner.profile.verify import Checker
 from gemm_tuner.runners.opencl.bench import Bench
 from gemm_tuner.runners.opencl.profile import clblast
-from gemm_tuner.runners.opencl.profile.launches import sample, search
 from gemm_tuner.runners.opencl.profile.lowering import compress_step, lowering_steps
+from gemm_tuner.runners.opencl.profile.sparse import search_sparse, sparse_step
 from gemm_tuner.runners.opencl.profile.specs import timed_specs
-from gemm_tuner.runners.opencl.steps import NO_ADDEND, Step, Steps
+from gemm_tuner.runners.opencl.profile.stopwatch import Searched, Stopwatch
+from gemm_tuner.runners.opencl.steps import Steps
 from gemm_tuner.runners.opencl.workspace import Workspace
 
 _UNWRITTEN = 0xFF  # NaN in either float type: a kernel that reads a gap spoils its own result
@@ -36,14 +33,25 @@ _SCRATCH = ("packed_lhs", "packed_rhs", "row_sums", "raw", "values", "masks", "d
 _CLBLAST_SAMPLES = 16  # all are queued at once, each with its temporary buffers
 
 
-class Unsupported(Exception):
-    """The built kernel asks for more than the device has."""
+class _HostWritten(Workspace):
+    """Never has the driver fill a buffer, after which Oclgrind takes it for uninitialised."""
+
+    def write(self, name: str, values: Array) -> None:
+        self.buffers[name] = cl.Buffer(self.queue.context, cl.mem_flags.READ_WRITE, values.nbytes)
+        cl.enqueue_copy(self.queue, self.buffers[name], np.ascontiguousarray(values))
+
+    def allocate(self, name: str, size_bytes: int) -> None:
+        self.write(name, np.full(size_bytes, _UNWRITTEN, np.uint8))
+
+    def clear(self, name: str, size_bytes: int) -> None:
+        cl.enqueue_copy(self.queue, self.buffers[name], np.zeros(size_bytes, np.uint8))
 
 
 class Run(NamedTuple):
     launches: tuple[Launch, ...]
-    lowering: tuple[Launch, ...]
+    timeline: tuple[Span, ...]
     memory: Array  # the output with its guard zones
+    lowering: tuple[Launch, ...] = ()  # this kernel's own
 
 
 class Testbed:
@@ -53,7 +61,8 @@ class Testbed:
         """Any case of the problem will do."""
         self._bench, self._first = bench, case
         self._problem, self._data_type = case.problem, case.settings.data_type
-        self._workspace = Workspace(bench.queue, bench.programs, bench.device)
+        self._workspace = _HostWritten(bench.queue, bench.programs, bench.device)
+        self._stopwatch = Stopwatch(bench)
         self._storage = {"lhs": case.problem.lhs, "rhs": case.problem.rhs} | lowered(case.problem)
         self.operands = make_operands(case.problem, case.settings)
         self._expected = expected_output(case.problem, self.operands, case.settings)
@@ -75,19 +84,23 @@ class Testbed:
         rearranged, sizes = lowered(problem), case_buffers(self._first, self._bench.device)
         for name, values, storage in (("lhs", lhs, problem.lhs), ("rhs", rhs, problem.rhs)):
             given = f"given_{name}" if name in rearranged else name
-            self._write(given, laid_out(values, storage, _UNWRITTEN))
+            workspace.write(given, laid_out(values, storage, _UNWRITTEN))
         for name in rearranged:
-            self._allocate(name, sizes[name])
-        self._allocate("bias", sizes["bias"])
+            workspace.allocate(name, sizes[name])
+        workspace.allocate("bias", sizes["bias"])
         if addend is not None and self._data_type.is_float:
             margin_bytes = self.checker(self._first).start_bytes
-            self._write("addend", laid_out(addend, problem.dst, _UNWRITTEN, margin_bytes))
+            workspace.write("addend", laid_out(addend, problem.dst, _UNWRITTEN, margin_bytes))
         elif addend is not None:
-            self._write("bias", addend)
-            self._write("column_sums", rhs.sum(1, np.uint32))
-        workspace.reference = Reference(lhs, rhs, lhs, lhs, stage=self._expected.stage)
+            workspace.write("bias", addend)
+            workspace.write("column_sums", rhs.sum(1, np.uint32))
+        expected = self._expected
+        workspace.reference = Reference(
+            lhs, rhs, np.empty(0), expected.values, stage=expected.stage
+        )
         steps = lowering_steps(problem, self._data_type, workspace)
-        return tuple(self._time(self._first.request, step, name) for name, step in steps.items())
+        request = self._first.request
+        return tuple(self._stopwatch.time(request, step, name) for name, step in steps.items())
 
     def run(self, case: Case) -> Run:
         buffers, checker = self._workspace.buffers, self.checker(case)
@@ -95,11 +108,9 @@ class Testbed:
         for name in _SCRATCH:
             buffers.pop(name, None)
         for name in sizes.keys() & _SCRATCH:
-            self._allocate(name, sizes[name])
-        launches, lowering = (self._sparse if case.kernel.is_sparse else self._dense)(case)
-        memory = np.empty_like(checker.poisoned)
-        cl.enqueue_copy(self._bench.queue, memory, buffers["dst"])
-        return Run(launches, lowering, memory)
+            self._workspace.allocate(name, sizes[name])
+        dst = self._problem.dst.layout(checker.expected.itemsize, checker.start_bytes)
+        return self._sparse(case, dst) if case.kernel.is_sparse else self._dense(case, dst)
 
     def run_clblast(self) -> tuple[Array, float] | None:
         """Its output and its time. It multiplies a convolution's lowered input."""
@@ -109,7 +120,7 @@ class Testbed:
         buffers, queue, addend = self._workspace.buffers, self._bench.queue, self.operands.addend
         start = np.zeros(problem.dst[:3], self.operands.lhs.dtype) if addend is None else addend
         memory = laid_out(start, problem.dst, 0)
-        self._write("dst", memory)
+        self._workspace.write("dst", memory)
         lhs, rhs = (
             clblast.Matrix(buffers.get(f"given_{name}", buffers[name]), storage)
             for name, storage in (("lhs", problem.lhs), ("rhs", problem.rhs))
@@ -123,68 +134,33 @@ class Testbed:
         count = min(max(self._first.settings.timing.iterations - 1, 1), _CLBLAST_SAMPLES)
         return elements(memory, problem.dst), median(gemm.samples_us(count))
 
-    def _dense(self, case: Case) -> tuple[tuple[Launch, ...], tuple[Launch, ...]]:
-        bench, request, element_bytes = self._bench, case.request, self._data_type.size_bytes
+    def _dense(self, case: Case, dst: Layout) -> Run:
+        element_bytes, stopwatch = self._data_type.size_bytes, self._stopwatch
         layouts = {name: each.layout(element_bytes) for name, each in self._storage.items()}
-        checker = self.checker(case)
-        layouts["dst"] = self._problem.dst.layout(checker.expected.itemsize, checker.start_bytes)
         self._workspace.packed_rhs_holds = None
-        binding = Steps(request.experiment, self._workspace, layouts, scales(self._problem))
-        steps = binding.timed(timed_specs(case, bench.chooser))
-        binding.reset_inputs()
-        picks = [search(bench, request, step) for step in steps]
-        binding.reset_inputs()
-        self._poison(case)
-        return tuple(sample(bench, request, *each) for each in zip(steps, picks, strict=True)), ()
-
-    def _sparse(self, case: Case) -> tuple[tuple[Launch, ...], tuple[Launch, ...]]:
-        bench, config, request = self._bench, case.kernel.config, case.request
-        storage, rhs = sparse_storage(self._problem, config), self.operands.rhs
-        padded = storage["packed_rhs"]
-        gws = padded.columns // config.n0, storage["masks"].rows, padded.batches
-        dst = self._problem.dst.layout(rhs.itemsize, self.checker(case).start_bytes)
-        buffers = self._workspace.buffers
-        output = buffers["dst"], *dst.arguments, *NO_ADDEND
-        operands = (buffers[name] for name in ("values", "masks", "packed_rhs"))
-        arguments = *operands, *self._problem.shape[:3], *output
-        kernel = bench.programs.kernel(timed_specs(case, bench.chooser)[Role.GEMM])
-        step = Step(Role.GEMM, kernel, gws, arguments)
-        required = (SPARSE_SPAN, config.v0, 1) if config.v0 else None
-        if required:
-            self._require(step, required)
-        gaps = [(0, whole - given) for whole, given in zip(padded[:3], rhs.shape, strict=True)]
-        cl.enqueue_copy(bench.queue, buffers["packed_rhs"], np.pad(rhs, gaps))
-        compression = self._time(request, compress_step(case, self._workspace), "compress_2_4")
-        if not request.timing.local_sizes:  # ACL's candidates would split a warp between rows
-            whole_spans = tuple((SPARSE_SPAN, height, 1) for height in SPARSE_HEIGHTS)
-            request = replace(request, timing=replace(request.timing, local_sizes=whole_spans))
-        pick = search(bench, request, step, required)
-        self._poison(case)
-        return (sample(bench, request, step, pick, str(case.kernel)),), (compression,)
-
-    def _require(self, step: Step, lws: Size3) -> None:
-        needed, most = (
-            step.kernel.resources.local_bytes or 0,
-            self._bench.queue.device.local_mem_size,
+        binding = Steps(
+            case.experiment, self._workspace, layouts | {"dst": dst}, scales(case.problem)
         )
-        if needed > most:
-            raise Unsupported(f"needs {needed:,} bytes of local memory; the device has {most:,}")
-        if not step.kernel.limits.allow(lws, step.gws):
-            raise Unsupported(f"needs work-groups of {lws[0]}x{lws[1]}, which the device refuses")
+        steps = binding.timed(timed_specs(case, self._bench.chooser))
+        binding.reset_inputs()
+        searches = [stopwatch.search(case.request, step) for step in steps]
+        binding.reset_inputs()
+        return self._checked_samples(case, searches)
 
-    def _time(self, request: Request, step: Step, name: str) -> Launch:
-        return sample(self._bench, request, step, search(self._bench, request, step), name)
+    def _sparse(self, case: Case, dst: Layout) -> Run:
+        bench, workspace, stopwatch = self._bench, self._workspace, self._stopwatch
+        kernel = bench.programs.kernel(timed_specs(case, bench.chooser)[Role.GEMM])
+        step = sparse_step(case, kernel, workspace, self.operands.rhs, dst)
+        compression = stopwatch.time(case.request, compress_step(case, workspace), "compress_2_4")
+        searched = search_sparse(case, step, stopwatch, bench.queue.device)
+        run = self._checked_samples(case, [searched], str(case.kernel))
+        return run._replace(lowering=(compression,))
 
-    def _poison(self, case: Case) -> None:
-        poisoned = self.checker(case).poisoned
-        cl.enqueue_copy(self._bench.queue, self._workspace.buffers["dst"], poisoned)
-
-    def _allocate(self, name: str, size_bytes: int) -> None:
-        buffer = cl.Buffer(self._bench.context, cl.mem_flags.READ_WRITE, size_bytes)
-        self._workspace.buffers[name] = buffer
-        cl.enqueue_fill_buffer(self._bench.queue, buffer, bytes([_UNWRITTEN]), 0, size_bytes)
-
-    def _write(self, name: str, values: Array) -> None:
-        buffer = cl.Buffer(self._bench.context, cl.mem_flags.READ_WRITE, values.nbytes)
-        self._workspace.buffers[name] = buffer
-        cl.enqueue_copy(self._bench.queue, buffer, np.ascontiguousarray(values))
+    def _checked_samples(self, case: Case, searches: list[Searched], name: str = "") -> Run:
+        """Only what the timed launches write counts, so the output is poisoned after the search."""
+        queue, dst = self._bench.queue, self._workspace.buffers["dst"]
+        memory = self.checker(case).poisoned.copy()
+        cl.enqueue_copy(queue, dst, memory)
+        launches = tuple(self._stopwatch.sample(each, name) for each in searches)
+        cl.enqueue_copy(queue, memory, dst)
+        return Run(launches, self._stopwatch.take_timeline(), memory)

@@ -1,0 +1,10 @@
+"""Runs in the driver's child process, and hands back the arrays that `profile` keeps there."""
+
+from gemm_tuner.runners.opencl.profile import testbed
+
+
+def run(host, case):
+    bed = testbed.Testbed(host.bench, case)
+    bed.load()
+    finding = bed.checker(case).check(bed.run(case).memory)
+    yield bed.operands, finding
