@@ -6,13 +6,12 @@
 #endif
 
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
 
 #define JOIN_(a, b) a##b
 #define JOIN(a, b) JOIN_(a, b)
 
 // Writes the statement out `count` times, with i a constant. A compiler weighs a loop before it
-// has tidied the unrolled ones inside, so UNROLLED would change how it unrolls the loop along K.
+// has tidied the loops inside, so `#pragma unroll` would change how it unrolls the loop along K.
 #define EACH(i, count, statement) do { JOIN(EACH_, count)(i, statement) } while (0)
 #define AT(i, value, statement) { enum { i = value }; statement; }
 #define EACH_1(i, s) AT(i, 0, s)
