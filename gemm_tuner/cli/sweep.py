@@ -9,7 +9,7 @@ import typer
 from gemm_tuner.cli import options
 from gemm_tuner.problem.errors import InputError, TunerError, expected
 from gemm_tuner.problem.experiment import DataType, Strategy
-from gemm_tuner.problem.measurement import TunerMode
+from gemm_tuner.problem.measurement import Build, TunerMode
 from gemm_tuner.runners.choice import Parallel
 
 log = logging.getLogger(__name__)
@@ -40,6 +40,14 @@ ExtensionOption = Annotated[
     str,
     typer.Option(
         "-t", "--extension", metavar="EXT", help="Of the Arm-style result files; none writes none."
+    ),
+]
+BuildOption = Annotated[
+    Build,
+    typer.Option(
+        "--build",
+        case_sensitive=False,
+        help="exact compiles what ACL compiles, edge remainders too, and needs more builds.",
     ),
 ]
 HelpOption = Annotated[
@@ -78,6 +86,7 @@ def command(
     mode: options.ModeOption = TunerMode.RAPID,
     iterations: options.IterationsOption = 5,
     lws: options.LwsOption = None,
+    build: BuildOption = Build.GENERIC,
     dim: options.DimOption = None,
     retry_failed: options.RetryFailedOption = False,
     device: options.DeviceOption = None,
@@ -137,6 +146,7 @@ def command(
         first=first,
         count=how_many,
         shard=share,
+        build=build,
     )
     if list_only:
         from gemm_tuner.inputs.csv_output import write_csv

@@ -10,17 +10,19 @@ from gemm_tuner.problem.experiment import Experiment
 from gemm_tuner.problem.geometry import Role, Size3
 from gemm_tuner.problem.measurement import Build, Launch, Observation, Purpose, Status
 
-_PURPOSES = (Purpose.DRIFT, Purpose.SCREENING, Purpose.FULL, Purpose.FINAL)  # weakest first
-_BUILDS = (Build.GENERIC, Build.EXACT)
 # The standard error of a median, over that of a mean, for normal noise.
 MEDIAN_ERROR = 1.2533
 LONGEST_US = 1e12  # eleven days: a counter that wrapped
 NO_TIME = "the timer gave no usable time"
 
 
-def _strength(observation: Observation) -> tuple[bool, int, int]:
-    purpose, build = _PURPOSES.index(observation.purpose), _BUILDS.index(observation.build)
-    return not observation.caveat, purpose, build
+def _strength(observation: Observation) -> tuple[bool, ...]:
+    return (
+        not observation.caveat,
+        observation.purpose is not Purpose.SCREENING,
+        observation.build is Build.EXACT,
+        observation.purpose is Purpose.FINAL,
+    )
 
 
 def _launches(observations: Iterable[Observation], role: Role) -> list[Launch]:

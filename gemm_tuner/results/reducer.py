@@ -33,12 +33,15 @@ def _texts(values: Iterable[Key], spell: Callable[[Key], str]) -> NDArray[Any]:
     return np.array([spell(value) for value in distinct], object)[codes]
 
 
+def _times_only(values: Floats) -> Floats:
+    return np.where((values > 0) & (values < LONGEST_US), values, np.nan)
+
+
 def _statistics(launches: Sequence[Launch], tick_us: float) -> tuple[NDArray[Any], Floats, Floats]:
     """Each launch's number of samples, their median, and its standard error."""
     samples = [launch.samples_us for launch in launches]
     counts = np.fromiter(map(len, samples), np.int64, len(samples))
-    flat = np.fromiter(itertools.chain.from_iterable(samples), np.float64, counts.sum())
-    flat[~((flat > 0) & (flat < LONGEST_US))] = np.nan
+    flat = _times_only(np.fromiter(itertools.chain.from_iterable(samples), np.float64))
     starts = np.cumsum(counts) - counts
     medians, errors = np.full((2, len(samples)), np.nan)
     for count in np.unique(counts[counts > 0]):
@@ -67,7 +70,7 @@ def _timing_columns(
     blank = total * 0  # NaN in the rows that have no time, and 0 in the others
     columns: dict[str, Any] = {
         "time_us": total,
-        "untuned_us": np.bincount(rows, np.where(untuned > 0, untuned, np.nan), size) + blank,
+        "untuned_us": np.bincount(rows, _times_only(untuned), size) + blank,
         "noise": np.sqrt(np.bincount(rows, errors**2, size)) / total,
         "samples": np.zeros(size, np.int64),
     }

@@ -11,6 +11,8 @@ from gemm_tuner.problem.measurement import Request
 from gemm_tuner.sweep.cost import BatchSize, request_work
 from gemm_tuner.sweep.suspects import Suspects
 
+_STRETCH = 1.5  # how much longer a batch may be, to hold a whole shape
+
 
 class Job(NamedTuple):
     place: int  # among the caller's requests
@@ -86,12 +88,13 @@ class Backlog:
             jobs = shapes[shape]
             # Whole shapes where they fit: one drift check then covers all the rivals, and the
             # runner prepares the operands once.
-            fits = len(jobs) * request_work(jobs[0].request) <= work
+            needed = len(jobs) * request_work(jobs[0].request)
+            fits = needed <= work * (1 if batch else _STRETCH) and len(batch) + len(jobs) <= count
             claims_left -= self._homes.get(shape) != board
-            if batch and (not fits or len(batch) + len(jobs) > count or claims_left < 0):
+            if batch and (not fits or claims_left < 0):
                 break
             self._homes[shape] = board
-            while jobs and (not batch or (work > 0 and len(batch) < count)):
+            while jobs and (fits or not batch or (work > 0 and len(batch) < count)):
                 batch.append(jobs.popleft())
                 work -= request_work(batch[-1].request)
             if jobs:

@@ -15,7 +15,7 @@ _LAUNCH_WORK = 4e6
 # Before a device has been timed, assume 1 GFLOP/s: slower than any GPU.
 _UNKNOWN_SECONDS_PER_WORK = 2e-9
 _PROGRAM_START_S = 0.05
-_MAX_BATCH = 2000
+_MAX_BATCH = 5000
 
 
 class Patience(Struct, frozen=True, kw_only=True):
@@ -24,7 +24,7 @@ class Patience(Struct, frozen=True, kw_only=True):
     answer_s: float = 10.0  # for any answer, on top of what its work explains
     first_answer_s: float = 120.0  # the same, until the device has been timed
     slowdown: float = 50.0  # how much slower than the reference kernel a poor config can be
-    batch_s: float = 1.5  # the work between two drift checks
+    batch_s: float = 3.0  # the work between two drift checks
     cooling_s: float = 60.0  # for a device to regain its speed, each time
     cooling_share: float = 0.25  # the same in all, as a share of the time spent measuring
     new_board_s: float = 600.0  # for a fleet that has lost all its boards

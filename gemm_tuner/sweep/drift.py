@@ -132,7 +132,8 @@ class Pace:
         if not guard.is_open:
             guard.ready()
         try:
-            guard.prepare([REFERENCE])
+            if not guard.has_everything:
+                guard.prepare([REFERENCE])
             started = time.monotonic()
             (check,) = guard.measure([REFERENCE])
         except RunnerCrashed as error:

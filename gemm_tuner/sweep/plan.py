@@ -12,6 +12,7 @@ from gemm_tuner.inputs.layers import LayerSource, read_layers
 from gemm_tuner.inputs.models.dims import Dims
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import Config, DataType, Experiment, Layer, Shape, Strategy
+from gemm_tuner.problem.measurement import Build
 from gemm_tuner.sweep.cost import shape_work
 
 MAX_EXPERIMENTS = 5_000_000  # in one run
@@ -32,6 +33,7 @@ class Plan:
     layers: Sequence[Layer]
     configs: Sequence[Config]
     parts: Sequence[Part]  # what this run covers
+    build: Build
 
     def __len__(self) -> int:
         return sum(len(part.configs) for part in self.parts)
@@ -103,8 +105,11 @@ def plan_sweep(
     first: int = 0,
     count: int | None = None,
     shard: tuple[int, int] | None = None,
+    build: Build | str = Build.GENERIC,
 ) -> Plan:
     """Without `configs`, the shipped ones. `shard=(2, 4)` is the second of four."""
+    if build.lower() not in list(Build):
+        raise InputError(expected("--build", Build, repr(build)))
     layers = read_layers(shapes, data_type, dims)
     types = list(dict.fromkeys(layer.data_type for layer in layers))
     if len(types) != 1:
@@ -121,7 +126,7 @@ def plan_sweep(
     if shard:
         ours = _shard_shapes(parts, *shard)
         parts = [part for part in parts if part.layer.shape in ours]
-    plan = Plan(layers, listed, parts)
+    plan = Plan(layers, listed, parts, Build(build.lower()))
     if len(plan) > MAX_EXPERIMENTS:
         allowed = f"at most {MAX_EXPERIMENTS:,} experiments in one run (use -n or --shard)"
         raise InputError(expected("a sweep", allowed, f"{len(plan):,}"))

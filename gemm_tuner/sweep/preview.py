@@ -139,7 +139,11 @@ def dry_run(
         for own, pool in zip(folders, pools, strict=True):
             history = own_history(own, setup_of(pool), timing)
             past = [line.observation for line in history.observed]
-            done = finished(without_failed(past) if retry_failed else past)
-            requests = [Request(each, timing=timing) for each in experiments if each not in done]
+            done = finished(without_failed(past) if retry_failed else past, plan.build)
+            requests = [
+                Request(each, timing=timing, build=plan.build)
+                for each in experiments
+                if each not in done
+            ]
             runs.append(_dry_run(pool, requests, len(experiments) - len(requests)))
     return runs

@@ -11,7 +11,15 @@ from msgspec.structs import replace
 
 from gemm_tuner.journal.history import gc_paused
 from gemm_tuner.problem.experiment import Experiment
-from gemm_tuner.problem.measurement import Observation, Purpose, Request, Setup, Status, Timing
+from gemm_tuner.problem.measurement import (
+    Build,
+    Observation,
+    Purpose,
+    Request,
+    Setup,
+    Status,
+    Timing,
+)
 from gemm_tuner.runners.choice import RunnerChoice
 from gemm_tuner.sweep.coordinator import drive
 from gemm_tuner.sweep.plan import Plan
@@ -52,29 +60,37 @@ class SweepSummary:
         return "\n".join([*lines, *(f"  {count:,} × {reason}" for reason, count in commonest)])
 
 
-def finished(observations: Iterable[Observation]) -> dict[Experiment, Observation]:
-    """What a sweep need not run again. A single screening launch is not enough; a failure is."""
-    done: dict[Experiment, Observation] = {}
+def finished(observations: Iterable[Observation], build: Build) -> dict[Experiment, Observation]:
+    """What a sweep need not run again: failures, and full measurements that are exact enough."""
+    good, failed = {}, {}
     for each in observations:
         if each.status is not Status.OK:
-            done[each.experiment] = each
-        elif each.purpose is Purpose.FULL:
-            done.setdefault(each.experiment, each)
-    return done
+            failed[each.experiment] = each
+        elif each.purpose is Purpose.FULL and each.build in (build, Build.EXACT):
+            good[each.experiment] = each
+    return good | failed
 
 
 class _Share:
     """What one session has of the experiments, and what it lacks."""
 
     def __init__(
-        self, session: Session, experiments: Sequence[Experiment], extension: str | None
+        self,
+        session: Session,
+        experiments: Sequence[Experiment],
+        build: Build,
+        extension: str | None,
     ) -> None:
         self._session = session
-        done = finished(session.past)
+        done = finished(session.past, build)
         found = list(map(done.get, experiments))
         self._earlier = [each for each in found if each is not None]
         pairs = zip(experiments, found, strict=True)
-        self.requests = [Request(e, timing=session.timing) for e, each in pairs if each is None]
+        self.requests = [
+            Request(experiment, timing=session.timing, build=build)
+            for experiment, each in pairs
+            if each is None
+        ]
         view = ResultView(session, extension) if extension else None
         if view:
             view.restore(self._earlier, len(done))
@@ -113,7 +129,7 @@ def sweep_sessions(
         session.note_plan(plan.layers, plan.configs)
     with gc_paused():
         experiments = plan.experiments()
-        shares = [_Share(session, experiments, extension) for session in sessions]
+        shares = [_Share(session, experiments, plan.build, extension) for session in sessions]
     drive([share.round for share in shares], show_progress=True)
     return [share.summary(time.monotonic() - started) for share in shares]
 

@@ -15,7 +15,7 @@ from gemm_tuner.runners.base import Runner, RunnerCrashed, RunnerLost
 from gemm_tuner.sweep.backlog import Backlog, Job
 from gemm_tuner.sweep.cost import Patience, Speed
 from gemm_tuner.sweep.device_lock import DeviceLock, Stopped
-from gemm_tuner.sweep.drift import Pace
+from gemm_tuner.sweep.drift import REFERENCE, Pace
 from gemm_tuner.sweep.guard import Gone, Guard
 from gemm_tuner.sweep.logbook import Logbook
 from gemm_tuner.sweep.suspects import Suspects
@@ -97,7 +97,7 @@ class Worker:
         with nullcontext() if is_gpu else self._lock.held(self.guard.stop):
             self.guard.ready()
             with suppress(RunnerCrashed, RunnerLost):  # the batches will find the cause
-                self.guard.prepare(requests)
+                self.guard.prepare([*requests, REFERENCE])
                 self.guard.has_everything = True
 
     def _prepare(self, requests: Sequence[Request]) -> None:

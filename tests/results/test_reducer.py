@@ -42,7 +42,9 @@ def test_the_best_evidence_speaks_in_whatever_order_it_came():
     generic = timed(launch(6.0), purpose=Purpose.FINAL)
     finals = [timed(launch(t, t), purpose=Purpose.FINAL, build=Build.EXACT) for t in (7.0, 8.0)]
     assert row(full, screening).time_us == 5
-    for order in permutations([screening, full, generic, *finals][1:]):
+    assert row(generic, full).time_us == 6
+    assert row(generic, timed(launch(4.0), build=Build.EXACT)).time_us == 4
+    for order in permutations([full, generic, *finals]):
         result = row(screening, *order)
         assert (result.purpose, result.build, result.time_us) == ("final", "exact", 7.5)
         assert (result.samples, result.untuned_us) == (4, 9)

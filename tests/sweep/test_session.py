@@ -51,6 +51,13 @@ def test_a_finished_sweep_asks_nothing_of_the_device_and_adds_nothing(tmp_path):
     assert (tmp_path / "journal.jsonl").read_bytes() == before
 
 
+def test_an_exact_sweep_repeats_generic_measurements_but_not_the_other_way_round(tmp_path):
+    run_sweep(tmp_path, some_plan(count=10), SimulatedRunner())
+    assert run_sweep(tmp_path, some_plan(build="Exact"), SimulatedRunner()).measured == 24
+    assert run_sweep(tmp_path, some_plan(), SimulatedRunner()).measured == 0
+    assert set(load_one(tmp_path).frame["build"]) == {"exact"}
+
+
 def test_a_screening_launch_does_not_count_as_swept(tmp_path):
     with Session(tmp_path, FixedPool(SimulatedRunner())) as session:
         session.measure([replace(each, purpose=Purpose.SCREENING) for each in some_requests(3, 8)])
