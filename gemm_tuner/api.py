@@ -21,7 +21,7 @@ from gemm_tuner.report.compare import compare
 from gemm_tuner.report.page import report
 from gemm_tuner.report.stats import stats
 from gemm_tuner.results.sources import load_one, load_results
-from gemm_tuner.results.table import Results
+from gemm_tuner.results.table import Results, configs_of
 from gemm_tuner.runners.choice import Parallel, RunnerChoice
 from gemm_tuner.sweep.plan import plan_sweep
 from gemm_tuner.sweep.preview import dry_run, list_experiments
@@ -49,6 +49,7 @@ __all__ = [
     "TunerMode",
     "Variant",
     "compare",
+    "configs_of",
     "confirm",
     "devices",
     "dry_run",

@@ -13,56 +13,99 @@ from gemm_tuner.report.comparison import (
     TIME_COLUMNS,
     Change,
     Comparison,
+    bar,
     geometric_mean,
     with_changes,
 )
 from gemm_tuner.results.table import LAYER_COLUMNS, Results
 
 MIN_RANKED = 3  # two configs always correlate by +1 or -1
+TAIL_MARGIN = 1.5  # by chance, one tail is longer than the other
+MAX_SCATTER = 6.0  # keeps real changes in both directions from passing as noise
 CPU_NOISE = 0.1  # a CPU has other work, so its runs differ far more than one run's samples do
 
 
 def compare_sources(a: Results, b: Results, tolerance: float) -> Comparison:
     rows_a, rows_b = _rows(a, "A"), _rows(b, "B")
     pairs = _side_by_side(rows_a, rows_b, [*LAYER_COLUMNS, "config"], "inner")
-    shapes = _side_by_side(rows_a[rows_a["best"]], rows_b[rows_b["best"]], LAYER_COLUMNS, "outer")
-    shapes["failed_b"] = shapes["layer_b"].notna() & shapes["time_us_b"].isna()
-    shapes = with_changes(shapes, tolerance)
-    for side in "ab":
-        shapes.loc[shapes[f"time_us_{side}"].isna(), f"config_{side}"] = None
-    if (shapes["change"] == Change.UNKNOWN).all():
-        allowed = "a shape and data type that both have timed"
-        raise InputError(expected("A and B", allowed, "none"))
-
+    pairs["log_speedup"] = np.log(pairs["time_us_a"] / pairs["time_us_b"])
     # A single launch at the untuned local size does not compare with a full measurement.
     alike = pairs[pairs["screening_a"] == pairs["screening_b"]]
-    alike = with_changes(alike, tolerance)
+    ranked = alike.dropna(subset="log_speedup")
+    # Other kernels differ both ways for real.
+    scatter = _scatter(ranked) if a.setup.runner == b.setup.runner else 1.0
+
+    shapes = _side_by_side(rows_a[rows_a["best"]], rows_b[rows_b["best"]], LAYER_COLUMNS, "outer")
+    shapes = _judged(shapes, ranked, scatter, tolerance)
+    if (shapes["change"] == Change.UNKNOWN).all():
+        raise InputError(expected("A and B", "a shape and data type that both have timed", "none"))
+    alike = with_changes(_noisier(alike, scatter), tolerance)
     changed = alike[~alike["change"].isin([Change.SAME, Change.UNKNOWN])]
 
-    timed = pairs.dropna(subset=["time_us_a", "time_us_b"])
-    lost = {
+    timed = pairs.dropna(subset="log_speedup")
+    slowdowns = _slowdowns_by_strategy(timed, rows_b)
+    correlations, layer = _rank_correlations(ranked), shapes["layer_a"]
+    agreement = {
+        "common": layer.map(timed["layer_a"].value_counts()).fillna(0).astype(int),
+        "common_speedup": np.exp(layer.map(ranked.groupby("layer_a")["log_speedup"].mean())),
+        "rank_correlation": layer.map(correlations),
+        "lost": shapes["layer_b"].map(slowdowns.get(ACROSS, {})) - 1,
+    }
+    shapes = shapes[[*LAYER_COLUMNS, "config_a", "config_b", *TIME_COLUMNS]]
+    changed = changed[[*LAYER_COLUMNS, "config", *TIME_COLUMNS, "best_a", "reason_b"]]
+    return Comparison(
+        shapes.join(pd.DataFrame(agreement).round(4)),
+        tolerance,
+        {name: geometric_mean(ratios) - 1 for name, ratios in slowdowns.items()},
+        float(correlations.median()),
+        changed.reset_index(drop=True),
+        scatter,
+    )
+
+
+def _scatter(ranked: pd.DataFrame) -> float:
+    """How much wider the noise between two runs is than their samples say.
+
+    Samples miss what lasts for a whole experiment, such as an unlucky local-size search. Such noise
+    moves times both ways, whereas a regression moves them one way, so the shorter tail is its size.
+    """
+    usual = ranked.groupby("layer_a")["log_speedup"].transform("median")
+    errors = (ranked["log_speedup"] - usual) / np.hypot(ranked["noise_a"], ranked["noise_b"])
+    shorter_tail = min(errors.max(), -errors.min()) if len(errors) else 0
+    return float(np.clip(TAIL_MARGIN * shorter_tail / bar(len(errors)), 1, MAX_SCATTER))
+
+
+def _noisier(pairs: pd.DataFrame, factor: "float | pd.Series[float]") -> pd.DataFrame:
+    return pairs.assign(noise_a=pairs["noise_a"] * factor, noise_b=pairs["noise_b"] * factor)
+
+
+def _judged(
+    shapes: pd.DataFrame, ranked: pd.DataFrame, scatter: float, tolerance: float
+) -> pd.DataFrame:
+    """A best time has changed if it stands out alone, or if the shape's configs moved with it."""
+    shapes = shapes.assign(failed_b=shapes["layer_b"].notna() & shapes["time_us_b"].isna())
+    for side in "ab":
+        shapes.loc[shapes[f"time_us_{side}"].isna(), f"config_{side}"] = None
+    by_layer = ranked.groupby("layer_a")
+    usual = by_layer[["log_speedup", "noise_a", "noise_b"]].median()
+    usual = usual.assign(time_us_a=np.exp(usual["log_speedup"]), time_us_b=1.0, failed_b=False)
+    together = with_changes(_noisier(usual, scatter / by_layer.size() ** 0.5), tolerance)["change"]
+    is_backed = with_changes(_noisier(shapes, 0), tolerance)["change"] == shapes["layer_a"].map(
+        together
+    )
+    return with_changes(_noisier(shapes, scatter * ~is_backed), tolerance)
+
+
+def _slowdowns_by_strategy(
+    timed: pd.DataFrame, rows_b: pd.DataFrame
+) -> "dict[str, pd.Series[float]]":
+    slowdowns = {
         str(strategy): _slowdowns(rows, rows_b[rows_b["strategy"] == strategy])
         for strategy, rows in timed.groupby("strategy_a")
     }
     if len(contenders := timed[timed["contends_a"] & timed["contends_b"]]):
-        lost[ACROSS] = _slowdowns(contenders, rows_b[rows_b["contends"]])
-    correlations = _rank_correlations(alike.dropna(subset=["time_us_a", "time_us_b"]))
-    shapes["rank_correlation"] = shapes["layer_a"].map(correlations).round(4)
-    shapes["lost"] = (shapes["layer_b"].map(lost.get(ACROSS, {})) - 1).round(4)
-    shapes["common"] = shapes["layer_a"].map(timed["layer_a"].value_counts()).fillna(0).astype(int)
-    log_speedups = pd.Series(np.log(alike["speedup"])).groupby(alike["layer_a"]).mean()
-    shapes["common_speedup"] = np.exp(shapes["layer_a"].map(log_speedups)).round(4)
-    agreement = ["common", "common_speedup", "rank_correlation", "lost"]
-    columns = ["config_a", "config_b", *TIME_COLUMNS, *agreement]
-    return Comparison(
-        shapes[[*LAYER_COLUMNS, *columns]],
-        tolerance,
-        {name: geometric_mean(slowdowns) - 1 for name, slowdowns in lost.items()},
-        float(correlations.median()),
-        changed[[*LAYER_COLUMNS, "config", *TIME_COLUMNS, "best_a", "reason_b"]].reset_index(
-            drop=True
-        ),
-    )
+        slowdowns[ACROSS] = _slowdowns(contenders, rows_b[rows_b["contends"]])
+    return slowdowns
 
 
 def _rows(results: Results, side: str) -> pd.DataFrame:

@@ -36,6 +36,7 @@ class Comparison:
     time_lost: dict[str, float]
     rank_correlation: float = np.nan  # Spearman's, the median over shapes; sources only
     experiments: pd.DataFrame = field(default_factory=pd.DataFrame)  # those that changed
+    scatter: float = 1.0  # the noise between the two runs, over the noise within them
 
     @property
     def speedup(self) -> float:
@@ -89,15 +90,22 @@ class Comparison:
         if len(self.experiments):
             changes = self.experiments["change"].value_counts().items()
             lines["Experiments"] = ", ".join(f"{count} {change}" for change, count in changes)
+        if self.scatter > 1:
+            lines["Noise"] = (
+                f"taken as {self.scatter:.1f}× the samples', since times moved both ways"
+            )
         return "\n".join(f"{title + ':':20}{text}" for title, text in lines.items())
+
+
+def bar(comparisons: int) -> float:
+    """The standard errors that a change must exceed. Of many, some pass the usual two by chance."""
+    return -NormalDist().inv_cdf(FALSE_ALARMS / 2 / max(comparisons, 1))
 
 
 def with_changes(pairs: pd.DataFrame, tolerance: float) -> pd.DataFrame:
     """Adds `speedup` and `change` to rows with time_us_a, time_us_b, noise_a, noise_b, failed_b."""
     speedup = pairs["time_us_a"] / pairs["time_us_b"]
-    # Among many comparisons some pass the usual two standard errors by chance.
-    errors = -NormalDist().inv_cdf(FALSE_ALARMS / 2 / max(len(pairs), 1))
-    noises = (pairs[f"noise_{side}"] * errors / STANDARD_ERRORS for side in "ab")
+    noises = (pairs[f"noise_{side}"] * bar(len(pairs)) / STANDARD_ERRORS for side in "ab")
     is_real = beyond_noise(speedup, *noises) & (np.abs(np.log(speedup)) > np.log1p(tolerance))
     cases = {
         Change.FAILED: pairs["time_us_a"].notna() & pairs["failed_b"].eq(True),

@@ -75,6 +75,21 @@ def test_noise_over_many_shapes_is_no_change_but_one_real_slowdown_is(compared):
     assert shapes.loc[shapes["change"] == "slower", "m"].tolist() == [77]
 
 
+def test_outliers_in_both_directions_are_noise_and_hide_no_common_slowdown(compared):
+    row = {SMALL._replace(k0=k0, h0=h0): 100 + h0 for k0 in (4, 8) for h0 in range(1, 17)}
+    a = {8: row | {LARGE: 50}, 16: row | {LARGE: 50}, 32: row}
+    b = changed(changed(a, 8, LARGE, 55), 16, LARGE, 45)
+    assert not compared(a, b).failures("change")
+    assert compared(a, changed(a, 8, LARGE, 55)).failures()
+    shapes = compared(a, b | scaled({32: row}, 1.06)).shapes
+    assert shapes["change"].tolist() == ["same", "same", "slower"]
+
+
+def test_large_changes_in_both_directions_are_still_changes(compared):
+    b = changed(changed(TIMES, 8, SMALL, 14), 64, LARGE, 28)
+    assert compared(TIMES, b).shapes["change"].tolist() == ["slower", "faster", "same"]
+
+
 def test_the_tolerance_hides_smaller_differences(compared):
     assert compared(TIMES, scaled(TIMES, 1.08)).failures()
     assert not compared(TIMES, scaled(TIMES, 1.08), tolerance=0.1).failures("change")
