@@ -29,8 +29,9 @@ def _problem_columns(problem: Problem) -> Row:
 
 def case_frame(cases: Sequence[Case]) -> pd.DataFrame:
     """What tells the cases apart. A convolution also has the sizes of its GEMM."""
+    names = {kernel: str(kernel) for kernel in {case.kernel for case in cases}}
     rows = [
-        {**_problem_columns(problem), "data_type": str(settings.data_type), "kernel": str(kernel)}
+        {**_problem_columns(problem), "data_type": str(settings.data_type), "kernel": names[kernel]}
         for problem, kernel, settings in cases
     ]
     frame = pd.DataFrame(rows, dtype=object).convert_dtypes()

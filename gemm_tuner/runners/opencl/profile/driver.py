@@ -22,7 +22,12 @@ from gemm_tuner.runners.opencl.builders import BUILD_LIMIT_S, Failure
 from gemm_tuner.runners.opencl.cache import BuildCache
 from gemm_tuner.runners.opencl.child import ChildTimeout
 from gemm_tuner.runners.opencl.kernels import KernelChooser
-from gemm_tuner.runners.opencl.profile.specs import COPY_SPEC, arithmetic_specs, case_specs
+from gemm_tuner.runners.opencl.profile.specs import (
+    COPY_SPECS,
+    NOISE_SPEC,
+    arithmetic_specs,
+    case_specs,
+)
 from gemm_tuner.runners.opencl.runner import OpenClRunner, open_devices
 from gemm_tuner.runners.opencl.source import KernelSpec, function_name
 from gemm_tuner.sweep.cost import request_work, shape_work
@@ -66,7 +71,7 @@ class Driver:
         return [spec for spec in self.specs(cases) if function_name(spec) not in built]
 
     def peak_specs(self, data_type: DataType) -> list[KernelSpec]:
-        return [COPY_SPEC, *arithmetic_specs(data_type, self._chooser)]
+        return [NOISE_SPEC, *COPY_SPECS, *arithmetic_specs(data_type, self._chooser)]
 
     def build(self, specs: list[KernelSpec], progress: Callable[[int, int], None]) -> None:
         with self._lock.held(threading.Event()):  # on a CPU it would disturb another's times

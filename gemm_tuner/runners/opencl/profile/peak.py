@@ -10,7 +10,7 @@ from gemm_tuner.problem.measurement import DRIVER_LWS
 from gemm_tuner.problem.memory import budget_bytes
 from gemm_tuner.profile.case import Peak
 from gemm_tuner.runners.opencl.bench import Bench
-from gemm_tuner.runners.opencl.profile.specs import COPY_SPEC, arithmetic_specs
+from gemm_tuner.runners.opencl.profile.specs import COPY_SPECS, NOISE_SPEC, arithmetic_specs
 from gemm_tuner.runners.opencl.profile.stopwatch import finish
 from gemm_tuner.runners.opencl.source import KernelSpec
 from gemm_tuner.runners.opencl.steps import Step
@@ -50,21 +50,22 @@ def _gflops(bench: Bench, spec: KernelSpec) -> float:
     return 2 * products * (4 if defines["DOT"] else 1) * rate
 
 
-def _gb_s(bench: Bench) -> float:
-    device, kernel = bench.device, bench.programs.kernel(COPY_SPEC)
+def _gb_s(bench: Bench, spec: KernelSpec) -> float:
+    device, (noise, kernel) = bench.device, map(bench.programs.kernel, (NOISE_SPEC, spec))
+    item_bytes = 2 * 4 * int(dict(spec.defines)["WORDS"])  # read, and written
 
     def step_for(size_bytes: int) -> Step:
         buffer = cl.Buffer(bench.context, cl.mem_flags.READ_WRITE, size_bytes)
-        filling = Step(Role.GEMM, kernel, (size_bytes // 32, 1, 1), (buffer, 1))
+        filling = Step(Role.GEMM, noise, (size_bytes // 4, 1, 1), (buffer,))
         finish(bench.timer.run_ns(filling, [DRIVER_LWS]))
-        return filling._replace(arguments=(buffer, 0))
+        return Step(Role.GEMM, kernel, (size_bytes // item_bytes, 1, 1), (buffer,))
 
     most = min(_MAX_COPY_BYTES, device.max_allocation_bytes, budget_bytes(device) // 4)
     return _best_rate(bench, step_for, 1 << 15, most)
 
 
 def measure_peak(bench: Bench, data_type: DataType) -> Peak:
-    gb_s = _gb_s(bench)
+    gb_s = max(_gb_s(bench, spec) for spec in COPY_SPECS)
     gflops = max(_gflops(bench, spec) for spec in arithmetic_specs(data_type, bench.chooser))
     return Peak(gflops, gb_s)
 

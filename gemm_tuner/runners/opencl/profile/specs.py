@@ -13,7 +13,8 @@ from gemm_tuner.runners.opencl.kernels import ADD_MATRIX, KernelChooser, utility
 from gemm_tuner.runners.opencl.source import KernelSpec
 
 TRANSPOSED_RUN = 16
-COPY_SPEC = KernelSpec.of("peak_copy.cl")
+NOISE_SPEC = KernelSpec.of("peak_noise.cl")
+COPY_SPECS = [KernelSpec.of("peak_copy.cl", WORDS=words) for words in (4, 16)]  # GPU, CPU
 _UNITS = {1: "uchar", 2: "ushort", 4: "uint", 8: "uint2", 16: "uint4"}
 
 
