@@ -37,7 +37,7 @@ def sweep_seconds(root: Path, programs: Programs, workers: int, experiments: int
     return seconds
 
 
-def main(workers: int = 16, shapes: int = 64, experiment_seconds: float = 0.67) -> None:
+def main(workers: int = 16, shapes: int = 128, experiment_seconds: float = 0.67) -> None:
     """0.67 s is what an experiment took with Arm's script on an H100."""
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)

@@ -9,6 +9,13 @@ import psutil
 
 from tests.boards.rig import MALI_VERSION, wait_for, write
 
+# All workers share this machine's cores, so they do not watch themselves a hundred times a second.
+QUIET = {
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "1s",
+    "DASK_DISTRIBUTED__WORKER__MEMORY__MONITOR_INTERVAL": "5s",
+}
+
 
 class Cluster:
     def __init__(self, root):
@@ -37,7 +44,7 @@ class Cluster:
                 *("--no-nanny", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"),
                 *("--local-directory", home),
             ]
-            environment = {**os.environ, "PATH": f"{home}{os.pathsep}{os.environ['PATH']}"}
+            environment = {**os.environ, **QUIET, "PATH": f"{home}{os.pathsep}{os.environ['PATH']}"}
             with (home / "log").open("w") as log:
                 self.workers.append(subprocess.Popen(command, env=environment, stderr=log))
         wait_for(lambda: len(self._local.scheduler.workers) >= wanted, limit_s=300)
