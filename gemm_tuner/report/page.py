@@ -71,9 +71,10 @@ def report(
         given = next((each for each in candidates if _kind(each) == _kind(results)), None)
         gain = gains(results, baseline, target=target, acl_version=acl_version)
         model = given or _quick_model(results, gain)
-        # Among several devices' folders, only a model tells whose tuning file is whose.
-        folders = paths if len(runs) == 1 else [folder for each in own for folder in each.folders]
-        how_to_load = loading(paths, folders, model, target, acl_version)
+        # Among several devices' sources, only a saved model tells which is whose.
+        own_paths = paths if len(runs) == 1 else []
+        folders = [*own_paths, *(folder for each in own for folder in each.folders)]
+        how_to_load = loading(own_paths, folders, model, target, acl_version)
         timeline = Timeline(recorded)
         sections.append(section(results, gain, model, timeline, how_to_load, quick=not given))
     replace_file(path, _render(sections).encode(errors="replace"))
