@@ -23,6 +23,7 @@ from gemm_tuner.profile.problems import Problem
 from gemm_tuner.profile.rows import result_frame
 from gemm_tuner.runners.choice import RunnerChoice
 from gemm_tuner.runners.opencl.profile.driver import Driver, open_driver
+from gemm_tuner.sweep.folders import session_folders
 from gemm_tuner.sweep.progress import Bar
 from gemm_tuner.sweep.trace import Trace, tracing
 
@@ -119,7 +120,9 @@ def run_cases(
             cases = [case._replace(settings=case.settings._replace(traced=True)) for case in cases]
         journal = None
         if folder is not None:
-            journal = stack.enter_context(closing(JournalWriter(Path(folder) / JOURNAL_NAME)))
+            (own,) = session_folders(Path(folder), [driver.setup])
+            require_writable(own)
+            journal = stack.enter_context(closing(JournalWriter(own / JOURNAL_NAME)))
         setup, peak = driver.setup, _prepare(driver, cases, trace)
         try:
             answers = _outcomes(driver, cases, Path(folder or "").absolute())

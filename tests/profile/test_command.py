@@ -66,6 +66,13 @@ def test_stats_sees_each_launch_once_and_tuning_sees_none(profiled):
         load_results(folder)
 
 
+def test_a_new_journal_never_hides_the_result_files_of_arms_script(tmp_path):
+    (tmp_path / "native_8_8_8_1_4_4_4_f32.mlgo_benchmark").write_text("{}")
+    with pytest.raises(InputError, match="Choose another folder"):
+        profile(Gemm(8, 8, 8), folder=tmp_path)
+    assert len(list(tmp_path.iterdir())) == 1
+
+
 def test_the_trace_shows_the_launches(profiled):
     events = json.loads((profiled[2] / "t.json").read_text())["traceEvents"]
     names = {event["name"] for event in events if event.get("cat") == "launches"}
