@@ -4,9 +4,11 @@ import logging
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from importlib import import_module
 from math import inf
 from os import PathLike
 from pathlib import Path
+from threading import Thread
 from typing import Any
 
 from msgspec.structs import replace
@@ -67,6 +69,8 @@ def tune(
     runner = replace(runner, data_types=tuple(dict.fromkeys(x.data_type for x in layers)))
     wanted = None if configs is None else read_candidates(configs, runner.data_types)
 
+    # scikit-learn takes a second to import, and so does a device to open.
+    Thread(target=import_module, args=("gemm_tuner.search.run",), daemon=True).start()
     with open_sessions(folder, runner, timing, retry_failed=retry_failed) as sessions:
         gpus = [
             Gpu(resolve_target(device, runner.target, runner.acl_version), version, device)
@@ -104,7 +108,7 @@ def _search(session: Session, space: Space, budget: Budget, seed: int) -> Search
         log.info("This is no GPU, so the search ends within %d s; --budget sets more", limit_s)
     bench = Bench(session, space)
     try:
-        from gemm_tuner.search.run import Search  # imports scikit-learn
+        from gemm_tuner.search.run import Search
 
         # The matrices are small, so the search's own threads do better than BLAS's.
         with threadpool_limits(1):

@@ -29,13 +29,14 @@ class Shortlist(NamedTuple):
     candidates: Indices
     lead: Floats
     covariance: Floats
+    noise: Floats  # its part of the covariance's diagonal
 
     def total_gain(self, rng: np.random.Generator) -> float:
-        """What measuring them all would gain."""
-        variances, axes = np.linalg.eigh(self.covariance)
-        noise = rng.standard_normal((DRAWS, len(self.lead))) * np.sqrt(np.abs(variances))
-        noise[: int(SURPRISE_CHANCE * DRAWS)] *= SURPRISE
-        return float((self.lead + noise @ axes.T).max(axis=1, initial=0).mean())
+        """What measuring them all would gain. A lucky draw of the noise is no gain."""
+        variances, axes = np.linalg.eigh(self.covariance - np.diag(self.noise))
+        draws = rng.standard_normal((DRAWS, len(self.lead))) * np.sqrt(np.abs(variances))
+        draws[: int(SURPRISE_CHANCE * DRAWS)] *= SURPRISE
+        return float((self.lead + draws @ axes.T).max(axis=1, initial=0).mean())
 
     def in_turn(self, worth: Floats, count: int) -> tuple[Indices, Floats]:
         """The best few with their gains times `worth`, each as if those before were measured.

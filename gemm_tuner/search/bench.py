@@ -8,7 +8,7 @@ from math import inf
 import numpy as np
 
 from gemm_tuner.problem.measurement import Build, Purpose, Request, Timing
-from gemm_tuner.search.features import Flags, Floats, Indices
+from gemm_tuner.search.features import Flags, Floats
 from gemm_tuner.search.ledger import Ledger
 from gemm_tuner.search.space import Space
 from gemm_tuner.sweep.coordinator import drive
@@ -18,7 +18,7 @@ from gemm_tuner.sweep.session import Session
 log = logging.getLogger(__name__)
 
 # Below this, a full measurement costs little more than asking for a single launch does.
-CHEAP_FULL_S = 1e-3
+CHEAP_FULL_S = 5e-4
 ASSUMED_BUILD_S = 0.3
 
 
@@ -29,6 +29,12 @@ class Bench:
         self._builds = self._answers = 0
         self._build_s = self._overhead_s = 0.0
         self._recorded = 0
+        # A compiler can schedule ACL's exact build quite differently from a generic one, so search
+        # with it where layers can share it. For qasymm8 it holds M, N and K, so none can.
+        self.is_exact = np.array(
+            [x.data_type.is_float and not self.is_replay for x in space.layers]
+        )
+        self.families = space.families(self.is_exact)
         self.catch_up()
 
     @property
@@ -46,24 +52,20 @@ class Bench:
         """For one request, beside its builds and launches."""
         return max(self._overhead_s / max(self._answers, 1), 1e-5)
 
+    def is_built(self) -> Flags:
+        """For each family."""
+        return np.bincount(self.families, self.ledger.tried) > 0
+
     def catch_up(self) -> None:
         past = self.session.past[self._recorded :]
         self._recorded += len(past)
         for observation in past:
             self.ledger.record(observation)
 
-    def families(self) -> tuple[Indices, Flags]:
-        """Numbers that are equal for candidates that share a build, and which are built already."""
-        examples, places = self.space.kernels()
-        keys = [self.session.build_key(self.full(example)) for example in examples.tolist()]
-        numbers: dict[Hashable, int] = {}
-        owners = (place if key is None else (key,) for place, key in enumerate(keys))
-        families = np.array([numbers.setdefault(owner, len(numbers)) for owner in owners])
-        return families[places], np.array([isinstance(owner, int) for owner in numbers])
-
     def full(self, candidate: int) -> Request:
         experiment = self.space.experiment(candidate)
-        return Request(experiment, Purpose.FULL, self.session.timing, Build.GENERIC)
+        build = Build.EXACT if self.is_exact[self.space.layer_of[candidate]] else Build.GENERIC
+        return Request(experiment, Purpose.FULL, self.session.timing, build)
 
     def first_look(self, candidate: int, log_time: float) -> Request:
         """One launch, unless the candidate is expected to be so quick that this saves nothing."""
@@ -76,7 +78,7 @@ class Bench:
             return full
         pins = self.ledger.guide(int(self.space.layer_of[candidate]))
         timing = Timing(self.session.timing.mode, iterations=1)
-        return Request(full.experiment, Purpose.SCREENING, timing, Build.GENERIC, pins)
+        return Request(full.experiment, Purpose.SCREENING, timing, full.build, pins)
 
     def seconds(self, requests: Sequence[Request], log_times: Iterable[float]) -> Floats:
         """What each is expected to take. A build is charged to the first that needs it."""
@@ -95,7 +97,7 @@ class Bench:
         started, built_s = time.monotonic(), self.session.build_seconds
         if not requests or started >= deadline:
             return
-        builds = int(self.new_builds(requests).sum())
+        built = self.is_built().sum()
         requests = sorted(requests, key=lambda r: (r.experiment.shape, r.experiment.data_type))
         limit = None if deadline == inf else deadline
         drive([work := self.session.round(requests, deadline=limit)], show_progress=True)
@@ -103,7 +105,8 @@ class Bench:
         self.catch_up()
         wall_s, build_s = time.monotonic() - started, self.session.build_seconds - built_s
         device_s = sum(answer.device_us for answer in answers) / 1e6
-        if builds:
+        # Counting families, cached or not, makes builds cheap where the cache is warm.
+        if builds := int(self.is_built().sum() - built):
             self._builds += builds
             self._build_s += build_s
         self._answers += len(answers)

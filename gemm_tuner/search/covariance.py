@@ -20,7 +20,8 @@ START_NOISE = 1e-3  # a variance; it also holds whatever the features cannot exp
 NOISE_RANGE = 3e-5, 0.1
 SLOPE_UNITS = 0.1, 0.4
 PRIOR_PULL = 1.5  # towards the start, in log units; it decides only while there is little data
-LEARNING_RATE = 0.1
+LEARNING_RATE = 0.25
+AVERAGING = 0.05  # predictions use an average of the steps, as each sees only one block
 
 
 def _matern(a: Points, b: Points) -> tuple[Points, Points]:
@@ -57,14 +58,14 @@ class Covariance(Kernel):  # type: ignore[misc]
     def _size(self, points: Points) -> Points:
         return np.exp(np.clip(points @ self.logs[-2, :-1].astype(points.dtype), -2, 2))
 
-    def _noise(self, points: Points) -> Floats:
+    def noise(self, points: Points) -> Floats:
         noise: Floats = np.exp(points @ self.logs[-1, :-1] + self.logs[-1, -1])
         return noise.clip(*NOISE_RANGE)
 
     def __call__(self, a: Points, b: Points | None = None, eval_gradient: bool = False) -> Points:
         if b is None:
             a = a.astype(float)  # single precision is too coarse to factorise
-            return self(a, a) + np.diag(self._noise(a))
+            return self(a, a) + np.diag(self.noise(a))
         total = np.zeros((len(a), len(b)), a.dtype)
         terms = zip(self.relevance.astype(a.dtype), self.variances.tolist(), strict=True)
         for relevance, variance in terms:
@@ -77,7 +78,7 @@ class Covariance(Kernel):  # type: ignore[misc]
         return total
 
     def diag(self, points: Points) -> Floats:
-        return np.asarray(1 + self.variances.sum() * self._size(points) ** 2 + self._noise(points))
+        return np.asarray(1 + self.variances.sum() * self._size(points) ** 2 + self.noise(points))
 
     def is_stationary(self) -> bool:
         return False
@@ -90,7 +91,7 @@ class Covariance(Kernel):  # type: ignore[misc]
         points = points.astype(float)
         scaled = [points * relevance for relevance in self.relevance]
         terms = [_matern(each, each) for each in scaled]
-        sizes, noise = np.outer(*[self._size(points)] * 2), self._noise(points)
+        sizes, noise = np.outer(*[self._size(points)] * 2), self.noise(points)
         signal = sum(v * term for v, (term, _) in zip(self.variances, terms, strict=True))
         factor, _ = lapack.dpotrf(1 + sizes * signal + np.diag(noise), lower=True)
         lower, _ = lapack.dpotri(factor, lower=True)
@@ -119,12 +120,14 @@ class CovarianceLearner:
         # A slope acts on every feature's whole range, so it moves in smaller units.
         self._units = np.ones_like(self._start)
         self._units[-2:, :-1] = np.array(SLOPE_UNITS)[:, None]
-        self._offsets, self._momentum, self._power = np.zeros((3, *self._start.shape))
+        self._offsets, self._average, self._momentum, self._power = np.zeros(
+            (4, *self._start.shape)
+        )
         self.steps = 0
 
     @property
     def covariance(self) -> Covariance:
-        return Covariance(self._start + self._units * self._offsets)
+        return Covariance(self._start + self._units * self._average)
 
     def layer_positions(self, points: Points) -> Floats:
         """Coordinates in which layers that are close rank their configs alike."""
@@ -132,7 +135,8 @@ class CovarianceLearner:
         return np.asarray(points * relevance * self._is_layer)
 
     def step(self, points: Points, targets: Floats, share_of_data: float) -> None:
-        gradient = self._units * self.covariance.likelihood_gradient(points, targets)
+        latest = Covariance(self._start + self._units * self._offsets)
+        gradient = self._units * latest.likelihood_gradient(points, targets)
         gradient -= PRIOR_PULL * share_of_data * self._offsets
         self.steps += 1
         self._momentum += 0.2 * (gradient - self._momentum)
@@ -140,3 +144,4 @@ class CovarianceLearner:
         direction = self._momentum / (1 - 0.8**self.steps)
         size = np.sqrt(self._power / (1 - 0.95**self.steps)) + 1e-6
         self._offsets += LEARNING_RATE * direction / size
+        self._average += max(AVERAGING, 3 / (self.steps + 2)) * (self._offsets - self._average)

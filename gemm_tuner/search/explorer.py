@@ -15,6 +15,9 @@ from gemm_tuner.search.model import TimeModel
 PROMISING, REVISITED = 40, 40
 PREDICTIONS_A_ROUND = 6000  # a small job can afford to revisit more
 SHORTLIST = 16
+# Replays show that the expected gain is too high for a model with much data, since it allows for
+# surprises, and too low for one with less than a few hundred measurements.
+CAUTION, DOUBT = 0.3, 200
 THREADS = 6  # more only wait for the interpreter
 
 
@@ -96,8 +99,9 @@ class Explorer:
             self._weights[self._layer_of[each.candidates[0]]] * each.total_gain(self._rng)
             for each in lists
         )
+        caution = CAUTION + DOUBT / len(known)
         order = np.argsort(-values, kind="stable")
-        return Proposal(candidates[order[:count]], gain_left / len(self._weights))
+        return Proposal(candidates[order[:count]], caution * gain_left / len(self._weights))
 
     def _survey(
         self, is_new: Flags, best: Floats, worth: Floats, group: Indices
@@ -108,14 +112,22 @@ class Explorer:
         mean, spread = model.predict(candidates)
         self._predicted[candidates], self._visited[candidates] = mean, self._round
         self._gain[candidates] = expected_gain(best[self._layer_of[candidates]] - mean, spread)
-        short = [each[np.argsort(-self._gain[each] * worth[each])[:SHORTLIST]] for each in due]
+        short = [self._shortlist(each, worth) for each in due]
         mean, covariance = model.predict(np.concatenate(short), jointly=True)
         ends = np.cumsum([len(each) for each in short])
         parts = [slice(end - len(each), end) for each, end in zip(short, ends, strict=True)]
         return [
-            Shortlist(each, best[layer] - mean[part], covariance[part, part].copy())
+            Shortlist(
+                each, best[layer] - mean[part], covariance[part, part].copy(), model.noise(each)
+            )
             for layer, each, part in zip(group, short, parts, strict=True)
         ]
+
+    def _shortlist(self, options: Indices, worth: Floats) -> Indices:
+        """The best value, and the most gain at any price, without which we would stop too soon."""
+        gain = self._gain[options]
+        ranks = (np.argsort(np.argsort(-each)) for each in (gain, gain * worth[options]))
+        return np.asarray(options[np.argsort(np.minimum(*ranks), kind="stable")[:SHORTLIST]])
 
     def _due(self, options: Indices) -> Indices:
         options = options[np.argsort(-self._gain[options], kind="stable")]

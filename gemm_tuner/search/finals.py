@@ -4,20 +4,22 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Iterable
+from statistics import median
 
 import numpy as np
 
 from gemm_tuner.heuristic.evidence import config_run
 from gemm_tuner.heuristic.noise import STANDARD_ERRORS, beyond_noise, noise_of
-from gemm_tuner.problem.experiment import DataType, Shape
+from gemm_tuner.problem.experiment import Config, DataType, Shape
 from gemm_tuner.problem.measurement import Build, Observation, Purpose, Request, Timing
 from gemm_tuner.results.reducer import reduce
 from gemm_tuner.search.bench import Bench
 
 log = logging.getLogger(__name__)
 
-FINALISTS = 3
-WITHIN = 0.06  # of the leader's log time: about what building as ACL does can change
+FINALISTS = 4
+WITHIN = 0.06  # of the leader's log time: a few times the noise of one full measurement
+GENERIC_WITHIN = 0.25  # about what building as ACL does can change
 TIE = 0.01  # rivals are tied once the noise could hide no more than this
 HEATS = 4  # each times the finalists forwards and backwards, which cancels a steady drift
 LAUNCHES = 3
@@ -26,8 +28,17 @@ LAUNCHES = 3
 def finalists(bench: Bench) -> list[int]:
     """The leaders, and for layers that share a shape and thus a leaf, each other's leaders."""
     space, ledger = bench.space, bench.ledger
-    is_close = ledger.full <= ledger.least(ledger.full)[space.layer_of] + WITHIN
-    chosen: list[int] = ledger.fastest(np.where(is_close, ledger.full, np.nan), FINALISTS).tolist()
+    margins = np.where(bench.is_exact, WITHIN, GENERIC_WITHIN)
+    is_close = ledger.full <= (ledger.least(ledger.full) + margins)[space.layer_of]
+    chosen: list[int] = []
+    tiles: dict[int, list[Config]] = defaultdict(list)
+    for candidate in ledger.fastest(np.where(is_close, ledger.full, np.nan), len(space)).tolist():
+        layer, tile = int(space.layer_of[candidate]), space.config(candidate)._replace(v0=0, h0=0)
+        # The exact build is likely to treat a tile alike whatever its h0, so prefer other tiles.
+        is_repeat = tile in tiles[layer] and not bench.is_exact[layer]
+        if len(tiles[layer]) < FINALISTS and not is_repeat:
+            tiles[layer].append(tile)
+            chosen.append(candidate)
     twins: dict[tuple[Shape, DataType], list[int]] = defaultdict(list)
     for leader in ledger.fastest(ledger.full, 1).tolist():
         experiment = space.experiment(leader)
@@ -40,10 +51,24 @@ def finalists(bench: Bench) -> list[int]:
     return list(dict.fromkeys(chosen))
 
 
-class Finals:
-    def __init__(self, bench: Bench, entrants: Iterable[int], build_allowance_s: float) -> None:
+def hold_finals(bench: Bench, entrants: list[int], deadline: float) -> None:
+    """If the finalists all prove slower than they seemed, the next best gets its chance."""
+    ledger = bench.ledger
+    _Finals(bench, entrants, deadline).run()
+    finals = np.full(len(bench.space), np.nan)
+    for candidate, observations in ledger.finals.items():
+        if observations and not ledger.failed[candidate]:
+            finals[candidate] = np.log(median(each.time_us for each in observations))
+    to_beat = np.nan_to_num(ledger.least(finals) - WITHIN, posinf=0)[bench.space.layer_of]
+    is_late = np.isnan(finals) & (ledger.full < to_beat)
+    if late := ledger.fastest(np.where(is_late, ledger.full, np.nan), 2).tolist():
+        _Finals(bench, [*ledger.fastest(finals, 1).tolist(), *late], deadline).run()
+
+
+class _Finals:
+    def __init__(self, bench: Bench, entrants: Iterable[int], deadline: float) -> None:
         """Only entrants that were measured in full take part."""
-        self._bench, self._ledger = bench, bench.ledger
+        self._bench, self._ledger, self._deadline = bench, bench.ledger, deadline
         races: dict[int, list[int]] = defaultdict(list)
         for candidate in dict.fromkeys(entrants):
             if not np.isnan(self._ledger.full[candidate]):
@@ -51,18 +76,18 @@ class Finals:
         stakes = np.log(bench.space.weights) + self._ledger.least(self._ledger.full)
         order = sorted(races, key=lambda layer: -stakes[layer])
         self._races = [races[layer] for layer in order if len(races[layer]) > 1]
-        self._builds = self._choose_builds(build_allowance_s)
+        self._builds = self._choose_builds((deadline - time.monotonic()) / 2)
 
-    def run(self, deadline: float) -> None:
+    def run(self) -> None:
         races = self._races
         for _ in range(HEATS):
             races = self._undecided(races)
-            if not races or time.monotonic() >= deadline:
+            if not races or time.monotonic() >= self._deadline:
                 return
             exact = sum(self._builds[race[0]] is Build.EXACT for race in races)
             log.debug("Finals of %d layers, %d with ACL's exact builds", len(races), exact)
             heat = [candidate for race in races for candidate in (*race, *reversed(race))]
-            self._bench.measure([self._request(c, self._builds[c]) for c in heat], deadline)
+            self._bench.measure([self._request(c, self._builds[c]) for c in heat], self._deadline)
 
     def _choose_builds(self, allowance_s: float) -> dict[int, Build]:
         """ACL's exact builds, for the layers that take the most time, as far as we can afford."""

@@ -30,6 +30,10 @@ class LocalModel(NamedTuple):
         )
         return mean + self.trend[self.layer_of[candidates]], spread
 
+    def noise(self, candidates: Indices) -> Floats:
+        """The part of each prediction's variance that no other measurement explains."""
+        return np.asarray(self.process.kernel_.noise(self.points[candidates]))
+
 
 class TimeModel:
     def __init__(self, features: Features, layer_of: Indices, rng: np.random.Generator) -> None:

@@ -56,7 +56,7 @@ class Output(NamedTuple):
             exports = [self._export(models, self.folder)]
         else:
             exports = [self._export([each.model], own) for own, each in devices.items()]
-        page = None if is_hurried else self._report(list(devices), models)
+        page = None if is_hurried else self._report(models)
         paths = tuple(own / MODEL_FILE for own in devices)
         return Tuning(tuple(devices.values()), tuple(exports), paths, page)
 
@@ -70,8 +70,8 @@ class Output(NamedTuple):
             tuner_csvs=self.tuner_csvs,
         )
 
-    def _report(self, sources: list[Path], models: list[Model]) -> Path:
+    def _report(self, models: list[Model]) -> Path:
         path = self.folder / REPORT_FILE
         return report(
-            sources, path, models=models, target=self.target, acl_version=self.acl_version
+            self.folder, path, models=models, target=self.target, acl_version=self.acl_version
         )

@@ -11,21 +11,21 @@ from gemm_tuner.search.bench import Bench
 from gemm_tuner.search.budget import Budget
 from gemm_tuner.search.explorer import Explorer, Prices
 from gemm_tuner.search.features import Flags, Floats, Indices
-from gemm_tuner.search.finals import Finals, finalists
+from gemm_tuner.search.finals import FINALISTS, finalists, hold_finals
 from gemm_tuner.search.single import GUESSES, best_singles, guess_singles
 from gemm_tuner.search.stop import Stop
 
 log = logging.getLogger(__name__)
 
-OPENING_FAMILIES = 8  # built before we know what a build costs
-FIRST_LOOKS, LEAST_FIRST_LOOKS = 1, 16  # random candidates for each layer, and in all
-GROWTH, MOST_GROWTH = 0.1, 0.4  # a round's size, as a share of what has been measured
-SETTLED_GAIN, SETTLED_ROUNDS = 0.005, 2  # half the promised 1%, as the estimate is itself unsure
+FIRST_LOOKS = 16  # random candidates in all, and at least one for each layer
+OPENING_FAMILIES, OPENING_SHARE = 8, 0.2  # their least builds, and their most of a time budget
+GROWTH, MOST_GROWTH = 0.1, 0.6  # a round's size, as a share of what has been measured
+THINKING_TIMES = 4  # between those, a round measures so many times as long as its modelling took
+SETTLED, NEARLY_SETTLED = 0.01, 0.015  # this round's estimate and, against a fluke, the last's
 CLEAR_LEAD = 0.1  # mid-search, only such a lead earns a full measurement
 BASELINE_NEEDS = 30  # a share budget with fewer experiments a layer spends none on the baseline
 CLOSING_LAUNCHES, CLOSING_REQUESTS = 60, 12  # for each layer, roughly, after the exploring
 CLOSING_SHARE = 0.4  # the most of a time budget that is kept for them
-BUILDING_SHARE, LEAST_BUILDING_S = 0.3, 5.0  # for builds that no prediction asks for
 TELLING_S = 10.0
 
 
@@ -33,9 +33,8 @@ class Search:
     def __init__(self, bench: Bench, budget: Budget, seed: int, limit_s: float = inf) -> None:
         """`limit_s` ends a search that the budget would let run on."""
         self._bench, self._ledger, self._space = bench, bench.ledger, (space := bench.space)
-        self._families, self._was_built = bench.families()
         self._explorer = Explorer(
-            space.features(), space.layer_of, self._families, space.weights, seed
+            space.features(), space.layer_of, bench.families, space.weights, seed
         )
         self._budget, self._started = budget, time.monotonic()
         self._told = self._started
@@ -57,13 +56,14 @@ class Search:
     def _spread(self) -> None:
         """First one look at every layer, so that a file can be written whenever we stop."""
         layers = len(self._space.layers)
-        self._scatter(1, len(self._was_built) if self._was_built.all() else OPENING_FAMILIES)
+        # One build for each layer is little beside the whole search, unless time is short.
+        affordable = OPENING_SHARE * self._limit_s / self._bench.build_s
+        families = int(max(min(layers, affordable), OPENING_FAMILIES))
+        families = len(self._space) if self._bench.is_replay else families
+        self._scatter(max(1, FIRST_LOOKS // layers), families)
         for _ in range(3):  # more for layers on which nothing has run yet
-            self._scatter(4 * np.isinf(self._best()) + self._ledger.count(self._ledger.tried), 64)
-        spare_s = min(BUILDING_SHARE * self._limit_s, LEAST_BUILDING_S + 0.1 * layers)
-        affordable = OPENING_FAMILIES + int(spare_s / self._bench.build_s)
-        families = len(self._was_built) if self._was_built.all() else affordable
-        self._scatter(max(FIRST_LOOKS, LEAST_FIRST_LOOKS // layers), families)
+            wanted = self._ledger.count(self._ledger.tried) + 4 * np.isinf(self._best())
+            self._scatter(wanted, families)
 
     def _scatter(self, wanted: Indices | int, families: int) -> None:
         counts = np.maximum(wanted - self._ledger.count(self._ledger.tried), 0)
@@ -73,7 +73,7 @@ class Search:
             self._bench.measure(self._first_looks(picks, guesses), self._exploring_ends())
 
     def _explore(self) -> Stop:
-        ledger, settled_rounds = self._ledger, 0
+        ledger, last_gain = self._ledger, inf
         while True:
             if not self._is_open().any():
                 return Stop.EXHAUSTED
@@ -90,13 +90,13 @@ class Search:
             )
             thinking_s = time.monotonic() - started
             self._tell(gain_left, thinking_s)
-            settled_rounds = settled_rounds + 1 if gain_left < SETTLED_GAIN else 0
             if not len(picks):
                 return Stop.EXHAUSTED
-            if self._budget == Budget() and settled_rounds >= SETTLED_ROUNDS:
+            # If an earlier run has finished, the journal alone must be enough to say so.
+            is_steady = last_gain < NEARLY_SETTLED or not self._bench.has_measured
+            if self._budget == Budget() and gain_left < SETTLED and is_steady:
                 return Stop.SETTLED
-            if self._budget == Budget() and settled_rounds and not self._bench.has_measured:
-                continue  # an earlier run may have finished: look again before measuring more
+            last_gain = gain_left
             self._measure_round(picks, least, thinking_s)
 
     def _tell(self, gain_left: float, thinking_s: float) -> None:
@@ -114,7 +114,7 @@ class Search:
         requests = self._first_looks(picks, guesses)
         if not bench.is_replay:
             spent_s = bench.seconds(requests, guesses).cumsum()
-            size = max(least, int(spent_s.searchsorted(3 * thinking_s)))
+            size = max(least, int(spent_s.searchsorted(THINKING_TIMES * thinking_s)))
             in_time = int(spent_s.searchsorted((ends - time.monotonic()) / 2)) + 1
             requests = requests[: min(size, in_time)]
         bench.measure([*map(bench.full, self._ledger.ahead(CLEAR_LEAD).tolist()), *requests], ends)
@@ -128,10 +128,7 @@ class Search:
             return
         entrants = finalists(self._bench)
         self._confirm(self._within_budget(entrants), self._deadline)
-        now = time.monotonic()
-        spare_s = max(BUILDING_SHARE * (now - self._started), LEAST_BUILDING_S)
-        entrants += baseline
-        Finals(self._bench, entrants, min(spare_s, (self._deadline - now) / 3)).run(self._deadline)
+        hold_finals(self._bench, [*entrants, *baseline], self._deadline)
 
     def _baseline(self) -> list[int]:
         """What the gain is stated against, which must be timed as well as the winners are."""
@@ -157,8 +154,7 @@ class Search:
         bench = self._bench
         if bench.is_replay or self._budget.share:
             return None
-        is_built = self._was_built | (np.bincount(self._families, self._ledger.tried) > 0)
-        return Prices(bench.overhead_s, np.where(is_built, 0.0, bench.build_s))
+        return Prices(bench.overhead_s, np.where(bench.is_built(), 0.0, bench.build_s))
 
     def _exploring_ends(self) -> float:
         if self._bench.is_replay:
@@ -166,7 +162,7 @@ class Search:
         best = self._best()
         launches_s = CLOSING_LAUNCHES * np.exp(best[np.isfinite(best)]).sum() / 1e6
         requests_s = CLOSING_REQUESTS * len(best) * self._bench.overhead_s
-        builds_s = len(best) * self._bench.build_s
+        builds_s = FINALISTS * (~self._bench.is_exact).sum() * self._bench.build_s
         closing_s = float(launches_s + requests_s + builds_s)
         return self._deadline - min(closing_s, CLOSING_SHARE * self._limit_s)
 

@@ -11,7 +11,7 @@ from gemm_tuner.acl.operators import obeys
 from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.experiment import Config, DataType, Experiment, Layer, Shape, Variant
 from gemm_tuner.problem.rules import clamp, image_reason
-from gemm_tuner.search.features import Features, Indices, describe
+from gemm_tuner.search.features import Features, Flags, Indices, describe
 
 LayerKey = tuple[Shape, DataType, Variant]
 Offer = dict[Config, Config]  # from a config as a file would give it, to the one that is timed
@@ -125,12 +125,20 @@ class Space:
         found = (self.find(x.run_with(x.default_config)) for x in self.layers if x.default_config)
         return [candidate for candidate in found if candidate is not None]
 
-    def kernels(self) -> tuple[Indices, Indices]:
-        """An example of each config in each data type, and each candidate's place among them."""
-        types = np.array([list(DataType).index(layer.data_type) for layer in self.layers])
-        pairs = self._config_of * len(DataType) + types[self.layer_of]
-        _, examples, places = np.unique(pairs, return_index=True, return_inverse=True)
-        return examples, places
+    def families(self, is_exact: Flags) -> Indices:
+        """Numbers that are equal for candidates that share a build.
+
+        For the layers that are built as ACL builds them, that takes equal remainders too.
+        """
+        ids: dict[tuple[DataType, Variant], int] = {}
+        kinds = ((x.data_type, replace(x.variant, out_width=0)) for x in self.layers)
+        kind_ids = np.array([ids.setdefault(kind, len(ids)) for kind in kinds])
+        sizes = np.array([layer.shape[:2] for layer in self.layers]) * is_exact[:, None]
+        blocks = np.array([(config.m0, config.n0) for config in self._configs]).clip(1)
+        leftovers = sizes[self.layer_of] % blocks[self._config_of]
+        columns = self._config_of, kind_ids[self.layer_of], *leftovers.T
+        keys = np.ravel_multi_index(columns, [column.max() + 1 for column in columns])
+        return np.asarray(np.unique(keys, return_inverse=True)[1])
 
     def features(self) -> Features:
         return describe(self.layers, self._configs, self.layer_of, self._config_of)

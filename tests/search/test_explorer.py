@@ -15,7 +15,7 @@ from tests.search.landscape import CONFIGS, LAYERS, time_us
 class Trial:
     def __init__(self, layers):
         self.space = space = Space.of_device(layers, {DataType.F32: CONFIGS}, Device("gpu"))
-        self.families = space.kernels()[1]
+        self.families = space.families(np.zeros(len(layers), dtype=bool))
         self.explorer = Explorer(space.features(), space.layer_of, self.families, space.weights, 0)
         self.truth = np.log([time_us(space.experiment(each)) for each in range(len(space))])
         self.known = np.full(len(space), np.nan)
@@ -80,7 +80,7 @@ def test_configs_that_launch_the_same_kernel_are_known_as_copies():
 
 def test_a_round_does_not_pick_two_candidates_that_would_tell_the_same():
     covariance = np.array([[1, 1, 0], [1, 1, 0], [0, 0, 1]]) / 100
-    shortlist = Shortlist(np.arange(3), np.array([0, -0.001, -0.02]), covariance)
+    shortlist = Shortlist(np.arange(3), np.array([0, -0.001, -0.02]), covariance, np.zeros(3))
     assert shortlist.in_turn(np.ones(3), 2)[0].tolist() == [0, 2]
 
 
