@@ -171,7 +171,7 @@ class Search:
         return (time.monotonic() + self._deadline) / 2
 
     def _round_size(self, growth: float) -> int:
-        size = max(len(self._space.layers) // 2, 4, int(growth * self._ledger.tried.sum()))
+        size = max(len(self._space.layers) // 4, 4, int(growth * self._ledger.tried.sum()))
         return min(size, self._left())
 
     def _within_budget(self, candidates: list[int]) -> list[int]:
