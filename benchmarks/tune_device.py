@@ -3,8 +3,8 @@
     python -m benchmarks.tune_device TABLE -o DIR [-d TYPE] [--table-configs] [--no-sweep]
 
 The shapes are TABLE's. The candidates are the shipped configs, as by default, or TABLE's. They are
-then all swept into DIR/sweep, which resumes. The least of many noisy times is too low, so the runs'
-choices and the sweep's best are also timed again, interleaved and built as ACL builds them.
+then all measured as `sweep` does, into DIR/sweep, which resumes. The least of many noisy times is
+too low, so the runs' choices and the sweep's winners are timed again: interleaved, in exact builds.
 """
 
 import argparse
@@ -23,7 +23,7 @@ from gemm_tuner.search.bench import Bench
 from gemm_tuner.search.space import Space
 from gemm_tuner.sweep.session import open_sessions
 
-SWEEPS_BEST, PASSES = 3, 4
+PASSES = 4
 
 
 def cold_run(options, folder, seed, layers):
@@ -52,10 +52,6 @@ def timed_again(bench, candidates):
     return times
 
 
-def percentages(logs):
-    return ", ".join(f"{np.expm1(each):.2%}" for each in logs)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("table", type=Path)
@@ -78,15 +74,15 @@ def main():
         ledger = bench.ledger
         choices = np.array([[space.find(experiment) for experiment in run] for run in runs])
         wanted = np.unique(choices) if arguments.no_sweep else np.arange(len(space))
-        bench.measure([bench.full(c) for c in wanted[~ledger.tried[wanted]].tolist()], np.inf)
-        leaders = ledger.fastest(ledger.full, SWEEPS_BEST)
+        due = wanted[~ledger.tried[wanted]].tolist()
+        bench.measure([Request(space.experiment(candidate)) for candidate in due], np.inf)
+        leaders = ledger.fastest(ledger.full, 1)
         again = timed_again(bench, [*choices.ravel().tolist(), *leaders.tolist()])
     means = again[choices].mean(axis=1)
     print(f"The runs' choices differ by {np.expm1(np.ptp(means)):.2%} (target 1%)")
     if not arguments.no_sweep:
-        print(f"Lost against a sweep of all {len(space):,} candidates (target 2%):")
-        for name, times in (("by the sweep's times", ledger.full), ("timed again", again)):
-            print(f"  {name}: {percentages((times[choices] - ledger.least(times)).mean(axis=1))}")
+        lost = ", ".join(f"{np.expm1(mean - again[leaders].mean()):.2%}" for mean in means)
+        print(f"Lost against the winners of all {len(space):,} candidates (target 2%): {lost}")
 
 
 if __name__ == "__main__":
