@@ -79,7 +79,8 @@ INLINE void finish(private sums_t *tile, place_t place, OUTPUT_ARGUMENTS)
         const SUM row_term = ROW_SUMS ? (SUM)stage.s1 * row_terms[i] : 0;
         const ints_t x = JOIN(as_, VECTOR(int, N0))(SUMS(tile, i).all + column_terms + row_term);
         const ints_t shifted = rescale(x, stage.s3, stage.s4) + stage.s5;
-        outputs[i].all = CONVERT(OUT, N0)(clamp(shifted, stage.s6, stage.s7));
+        // Vector bounds, because Oclgrind gets scalar ones wrong.
+        outputs[i].all = CONVERT(OUT, N0)(clamp(shifted, (ints_t)stage.s6, (ints_t)stage.s7));
     });
     store_tile(outputs, PASS(dst), place);
 }

@@ -1,0 +1,3 @@
+from tests.opencl.drivers import customise
+
+__all__ = ["customise"]

@@ -1,0 +1,56 @@
+"""Misbehaviour for the driver's process. `sitecustomize` puts it into every new interpreter."""
+
+import os
+import sys
+import textwrap
+import time
+
+import psutil
+import pytest
+
+ONLY_IN_THE_DRIVER = """\
+import sys
+if "gemm_tuner.runners.opencl.host" in sys.orig_argv:
+"""
+
+EDIT_SOURCE = """\
+from gemm_tuner.runners.opencl import source
+original = source.read
+source.read = lambda file: original(file).replace({old!r}, {new!r})
+"""
+
+
+@pytest.fixture
+def customise(tmp_path, monkeypatch):
+    """Runs the code when a driver's process starts, with a build cache of the test's own."""
+
+    def install(code):
+        folder = tmp_path / "site"
+        folder.mkdir()
+        (folder / "sitecustomize.py").write_text(ONLY_IN_THE_DRIVER + textwrap.indent(code, "    "))
+        monkeypatch.syspath_prepend(folder)
+        monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return install
+
+
+def in_native_kernel(statement):
+    """Code that makes the native kernel run this statement first."""
+    start = "    sums_t tile[M0];\n    CLEAR(tile);\n\n    int done = 0;\n    for (; K0 > 1"
+    return EDIT_SOURCE.format(old=start, new=f"{statement}\n{start}")
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return result
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

@@ -1,0 +1,153 @@
+"""A real driver that hangs, crashes and prints, under the real coordinator."""
+
+import signal
+import subprocess
+import sys
+from contextlib import closing
+
+import psutil
+import pytest
+
+from gemm_tuner.problem.experiment import Config, DataType, Experiment, Shape, Strategy
+from gemm_tuner.problem.measurement import Request, Status, Timing
+from gemm_tuner.runners.base import FixedPool
+from gemm_tuner.runners.opencl import builders
+from gemm_tuner.sweep.cost import Patience
+from gemm_tuner.sweep.session import Session
+from tests.opencl.drivers import in_native_kernel, is_gone, wait_until
+from tests.runtimes import measure, runner_on
+
+SPIN = "if (M0 == 3) for (volatile int forever = 1; forever;);"
+SEGFAULT = "if (M0 == 3) *(volatile global int *)(size_t)(8 + lhs_start) = 1;"
+REQUESTS = [
+    Request(Experiment(Shape(8, 8, 8), Config(Strategy.NATIVE, m0, 2, 2), DataType.F32))
+    for m0 in (2, 3, 4)
+]
+
+
+def statuses(observations):
+    return [each.status for each in observations]
+
+
+@pytest.mark.parametrize(("fault", "status"), [(SPIN, Status.TIMEOUT), (SEGFAULT, Status.CRASHED)])
+def test_only_the_culprit_is_blamed(customise, tmp_path, fault, status):
+    customise(in_native_kernel(fault))
+    patience = Patience(answer_s=3, first_answer_s=20, cooling_s=0)
+    with runner_on() as runner, Session(tmp_path, FixedPool(runner), patience=patience) as session:
+        assert statuses(session.measure(REQUESTS)) == [Status.OK, status, Status.OK]
+
+
+def test_a_failed_build_keeps_its_log_and_spares_the_rest_of_its_program(customise):
+    customise(in_native_kernel("#if M0 == 3\n#error no threes\n#endif"))
+    with runner_on(jobs=1) as runner:
+        observations = measure(runner, REQUESTS)
+    assert statuses(observations) == [Status.OK, Status.BUILD_FAILED, Status.OK]
+    assert "no threes" in observations[1].reason
+
+
+@pytest.mark.parametrize(
+    ("action", "reason"), [("time.sleep(1000)", "no answer within"), ("os.abort()", "signal 6")]
+)
+def test_a_build_that_hangs_or_crashes_is_recorded(customise, monkeypatch, action, reason):
+    customise(
+        "import os, time\n"
+        "from gemm_tuner.runners.opencl.programs import Programs\n"
+        "build = Programs.build\n"
+        "def risky(self, specs):\n"
+        f"    if any(('M0', 3) in spec.defines for spec in specs): {action}\n"
+        "    build(self, specs)\n"
+        "Programs.build = risky\n"
+    )
+    with runner_on(jobs=1) as runner:
+        measure(runner, REQUESTS[:1])
+        monkeypatch.setattr(builders, "BUILD_LIMIT_S", 3)
+        (failed,) = measure(runner, REQUESTS[1:2])
+        monkeypatch.setattr(builders, "BUILD_LIMIT_S", 300)
+        assert statuses(measure(runner, REQUESTS)) == [Status.OK, Status.BUILD_FAILED, Status.OK]
+    assert reason in failed.reason
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+def test_a_hung_driver_dies_with_its_parent(customise, tmp_path, stop):
+    marker = tmp_path / "hanging"
+    customise(
+        "import ctypes, pathlib\n"
+        "from gemm_tuner.runners.opencl.bench import Bench\n"
+        "def hang(*_):\n"
+        f"    pathlib.Path({str(marker)!r}).touch()\n"
+        "    ctypes.PyDLL(None).sleep(1000)  # holds the interpreter's lock\n"
+        "Bench.measure = hang\n"
+    )
+    command = [
+        sys.executable,
+        "-m",
+        "gemm_tuner",
+        "sweep",
+        "-g",
+        "bert_tiny",
+        "-s",
+        "native",
+        "-n1",
+    ]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as parent:
+        wait_until(marker.exists)
+        children = psutil.Process(parent.pid).children(recursive=True)
+        parent.send_signal(stop)
+        assert "Traceback" not in parent.communicate(timeout=30)[1]
+    assert children
+    wait_until(lambda: all(map(is_gone, children)), seconds=10)
+
+
+def test_a_banner_never_reaches_standard_output(customise, run_cli):
+    customise("import os\nos.write(1, b'arm_release_ver: g13p0\\n')\n")
+    done = run_cli("devices")
+    assert done.stdout.startswith("0: ")
+    assert "arm_release_ver" not in done.stdout
+    assert "arm_release_ver" in done.stderr
+
+
+def test_a_shape_that_does_not_fit_is_refused_and_the_rest_go_on():
+    huge = Request(Experiment(Shape(10**5, 10**5, 8), REQUESTS[0].experiment.config, DataType.F32))
+    with runner_on() as runner:
+        refused, rest = measure(runner, [huge, REQUESTS[0]])
+    assert (refused.status, rest.status) == (Status.UNSUPPORTED, Status.OK)
+    assert "MiB" in refused.reason
+
+
+def test_a_damaged_cache_is_built_again(customise, tmp_path):
+    with runner_on() as runner:
+        measure(runner, REQUESTS[:1])
+    with runner_on() as runner:
+        assert runner.build_key(REQUESTS[0]) is None
+        assert runner.build_key(REQUESTS[1]) is not None
+    for path in (tmp_path / "cache/gemm-tuner").glob("*/*.bin"):
+        path.write_bytes(path.read_bytes()[:100])
+    with runner_on() as runner:
+        assert statuses(measure(runner, REQUESTS[:1])) == [Status.OK]
+
+
+def test_a_caller_that_stops_early_gets_no_stale_answers():
+    with runner_on() as runner:
+        measure(runner, REQUESTS)
+        with closing(runner.measure(REQUESTS)) as answers:
+            next(answers)
+        once = Request(REQUESTS[0].experiment, timing=Timing(iterations=2))
+        (observation,) = measure(runner, [once])
+    assert observation.experiment == once.experiment
+    assert len(observation.launches[0].samples_us) == 1
+
+
+def test_the_api_works_twice_in_an_unguarded_script_that_holds_a_context(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import pyopencl as cl\n"
+        "from gemm_tuner import api\n"
+        "context = cl.Context(cl.get_platforms()[0].get_devices())\n"
+        "plan = api.plan_sweep([(8, 8, 8)], [api.Config('native', 2, 2, 2)])\n"
+        "for folder in 'ab':\n"
+        "    api.sweep(plan, folder)\n"
+        "    print(*api.load_one(folder).frame['status'])\n"
+    )
+    done = subprocess.run(
+        [sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.stdout == "ok\nok\n", done.stderr

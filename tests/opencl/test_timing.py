@@ -1,0 +1,109 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from gemm_tuner.problem.experiment import Config, DataType, Experiment, Shape, Strategy
+from gemm_tuner.problem.geometry import Role
+from gemm_tuner.problem.measurement import DRIVER_LWS, Request, Status, Timing, TunerMode
+from gemm_tuner.runners.opencl import timer
+from gemm_tuner.runners.opencl.workers import Costs, best_worker_count
+from tests.runtimes import measure, runner_on
+
+NATIVE = Config(Strategy.NATIVE, 2, 2, 2)
+EXPERIMENT = Experiment(Shape(16, 64, 8), NATIVE, DataType.F32)
+
+
+@pytest.fixture(scope="module")
+def runner():
+    with runner_on() as opened:
+        yield opened
+
+
+def traced(runner, experiment=EXPERIMENT, **options):
+    (observation,) = measure(runner, [Request(experiment, traced=True, **options)])
+    assert observation.status is Status.OK
+    return observation, [span.lws for span in observation.timeline]
+
+
+def test_each_candidate_runs_once_and_the_winner_repeats(runner):
+    observation, sizes = traced(runner)
+    (launch,) = observation.launches
+    rapid = [(1, 2, 1), (2, 1, 1), (2, 2, 1), (8, 1, 1), (8, 2, 1)]
+    assert sizes == [(32, 4, 1), *rapid, *[launch.lws] * 4]
+    trials = {span.lws: span.end_ns - span.start_ns for span in observation.timeline[:6]}
+    assert trials[launch.lws] == min(trials.values())
+    assert len(launch.samples_us) == 4
+    assert launch.untuned_us > 0
+
+
+def test_mode_off_keeps_the_untuned_size(runner):
+    assert traced(runner, timing=Timing(TunerMode.OFF, 3))[1] == [(32, 4, 1)] * 3
+
+
+def test_only_listed_sizes_that_fit_can_win(runner):
+    timing = Timing(iterations=2, local_sizes=((4, 4, 1), (64, 1, 1)))
+    assert traced(runner, timing=timing)[1] == [(32, 4, 1), (4, 4, 1), (4, 4, 1)]
+
+
+def test_an_untuned_size_that_does_not_fit_gives_way_to_the_drivers(runner):
+    small = Experiment(Shape(2, 2, 8), NATIVE, DataType.F32)
+    assert traced(runner, small, timing=Timing(iterations=70), pinned=())[1] == [DRIVER_LWS] * 70
+
+
+@pytest.mark.parametrize(
+    ("config", "data_type", "roles"),
+    [
+        (NATIVE, DataType.QASYMM8, [Role.ROW_SUMS, Role.GEMM, Role.OUTPUT_STAGE]),
+        (Config(Strategy.RESHAPED_RHS_ONLY, 2, 2, 2, h0=1), DataType.F32, [Role.GEMM]),
+        (Config(Strategy.RESHAPED, 2, 2, 2, 1, 1), DataType.F32, [Role.RESHAPE_LHS, Role.GEMM]),
+    ],
+)
+def test_what_acl_pays_on_every_run_is_timed(runner, config, data_type, roles):
+    observation, _ = traced(runner, Experiment(EXPERIMENT.shape, config, data_type))
+    assert [launch.role for launch in observation.launches] == roles
+
+
+class CoarseClock(timer.Timer):
+    """A device whose timer ticks in microseconds. A step is a kernel's true time."""
+
+    def __init__(self):
+        super().__init__(None, 1000)
+        self.random, self.most_in_flight = np.random.default_rng(0), 0
+
+    def enqueue(self, step, sizes):
+        self.most_in_flight = max(self.most_in_flight, len(sizes))
+        starts = self.random.uniform(0, 10**6, len(sizes))
+        stamps = [
+            {timer._START: x // 1000 * 1000, timer._END: (x + step) // 1000 * 1000} for x in starts
+        ]
+        return [SimpleNamespace(get_profiling_info=each.get) for each in stamps]
+
+
+def finish(waiting):
+    try:
+        while True:
+            next(waiting)
+    except StopIteration as done:
+        return done.value
+
+
+def test_kernels_shorter_than_a_tick_are_still_ranked():
+    clock, sizes, medians = CoarseClock(), [DRIVER_LWS] * 100, []
+    for true_ns in (1, 200, 450, 800, 1300):
+        first = finish(clock.run_ns(true_ns, sizes))[:4]
+        times, _ = finish(clock.resolve_ns(true_ns, sizes[:4], first))
+        medians.append(np.median(times))
+        assert min(times) > 0
+        assert medians[-1] == pytest.approx(true_ns, abs=100)
+    assert medians == sorted(medians)
+    assert clock.most_in_flight <= timer.MAX_QUEUED
+
+
+@pytest.mark.parametrize(
+    ("builds", "cores", "free_gib", "workers"),
+    [(4, 16, 64, {1}), (200, 16, 64, set(range(10, 17))), (200, 2, 64, {2}), (200, 16, 1, {2})],
+)
+def test_workers_are_started_only_where_they_pay_and_fit(builds, cores, free_gib, workers):
+    costs = Costs(start_s=0.6, build_s=0.1, worker_bytes=250 << 20)
+    assert best_worker_count(builds, 1, costs, cores, free_gib << 30) in workers
