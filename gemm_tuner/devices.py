@@ -43,8 +43,9 @@ class ListedDevice(NamedTuple):
             "work-groups": f"up to {device.max_work_group_size} items, "
             f"{' × '.join(map(str, device.max_work_item_sizes))} by dimension; "
             + ("non-uniform too" if device.non_uniform_work_groups else "uniform only"),
-            "memory": f"{device.memory_bytes >> 20} MiB{sharing}; we use at most "
-            f"{budget_bytes(device) >> 20} MiB; largest buffer {device.max_allocation_bytes >> 20} MiB",
+            "memory": f"{device.memory_bytes >> 20} MiB{sharing}; "
+            f"we use at most {budget_bytes(device) >> 20} MiB; "
+            f"largest buffer {device.max_allocation_bytes >> 20} MiB",
             "timer tick": f"{device.timer_tick_ns} ns",
             "f16": "yes" if FP16 in device.extensions else "no",
             "cl_image export": images,

@@ -1,4 +1,4 @@
-"""The OpenCL runtimes that tests run on. Each is chosen through the driver process's environment."""
+"""The OpenCL runtimes that tests run on. The driver process's environment chooses each."""
 
 import os
 import tempfile

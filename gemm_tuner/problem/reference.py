@@ -5,6 +5,7 @@ large the shape is. No block size shares a factor with those primes: a kernel th
 a wrong place meets other values. Nothing repeats along K.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,7 +76,8 @@ def make_reference(
     if variant.activation:
         expected = np.maximum(expected, 0)
     element = element_type(data_type, variant)
-    return Reference(*(np.ascontiguousarray(x, element) for x in (lhs, rhs, bias, expected)))
+    typed = partial(np.ascontiguousarray, dtype=element)
+    return Reference(typed(lhs), typed(rhs), typed(bias), typed(expected))
 
 
 def _quantised(

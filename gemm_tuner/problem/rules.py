@@ -9,15 +9,16 @@ VECTOR_SIZES = (2, 3, 4, 8, 16)
 IMAGE_VECTOR_SIZES = (4, 8, 16)
 MAX_BLOCKS_PER_ROW = 1 << 20  # ACL sets no limit on v0 and h0; this one is ours
 _FLAG = (0, 1)
+Values = range | tuple[int, ...]
 
 
-def allowed_values(strategy: Strategy, data_type: DataType) -> dict[str, range | tuple[int, ...]]:
+def allowed_values(strategy: Strategy, data_type: DataType) -> dict[str, Values]:
     """Each config field's values, in file order. `invalid_reason` adds the rules between fields."""
     vector_or_scalar = (1, *VECTOR_SIZES)
     if strategy is Strategy.NATIVE:
         return {"m0": range(1, 9), "n0": vector_or_scalar, "k0": vector_or_scalar}
     h0 = range(MAX_BLOCKS_PER_ROW + 1)  # 0 means as many as fit
-    rhs_flags = {
+    rhs_flags: dict[str, Values] = {
         "interleave_rhs": _FLAG,
         "transpose_rhs": _FLAG if data_type.is_float else (1,),
         "export_image": _FLAG if data_type.is_float else (0,),
@@ -25,11 +26,11 @@ def allowed_values(strategy: Strategy, data_type: DataType) -> dict[str, range |
     if strategy is Strategy.RESHAPED_RHS_ONLY:
         n0 = VECTOR_SIZES if data_type.is_float else vector_or_scalar
         return {"m0": range(1, 9), "n0": n0, "k0": VECTOR_SIZES, "h0": h0, **rhs_flags}
-    block = {"m0": range(2, 9), "n0": VECTOR_SIZES, "k0": VECTOR_SIZES}
+    block: dict[str, Values] = {"m0": range(2, 9), "n0": VECTOR_SIZES, "k0": VECTOR_SIZES}
     return {**block, "v0": h0[1:], "h0": h0, "interleave_lhs": _FLAG, **rhs_flags}
 
 
-def describe_values(values: range | tuple[int, ...]) -> str:
+def describe_values(values: Values) -> str:
     if isinstance(values, range):
         return f"{values[0]} to {values[-1]}"
     return ("one of " if len(values) > 1 else "") + ", ".join(map(str, values))

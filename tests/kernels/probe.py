@@ -18,7 +18,6 @@ from gemm_tuner.runners.opencl.kernels import KernelChooser
 from gemm_tuner.runners.opencl.programs import Programs
 from gemm_tuner.runners.opencl.steps import Steps
 
-
 _RETIRED = []  # Oclgrind confuses a new buffer with a freed one at the same address
 
 

@@ -21,7 +21,8 @@ class Impostor:
     pass
 platforms.all_devices = lambda: [Impostor, real]
 def described(target):
-    return replace(describe(real), name="Useless", is_gpu=True) if target is Impostor else describe(real)
+    device = describe(real)
+    return replace(device, name="Useless", is_gpu=True) if target is Impostor else device
 platforms.describe = described
 import pyopencl
 context = pyopencl.Context
@@ -72,7 +73,7 @@ def test_equal_devices_share_a_sweep(customise, run_cli, tmp_path):
     )
     (tmp_path / "shapes.csv").write_text("".join(f"8,8,{k},1\n" for k in range(1, 41)))
     (tmp_path / "configs.csv").write_text("2,2,2\n")
-    options = "-s native -g shapes.csv -c configs.csv --device 0,1".split()
+    options = ["-s", "native", "-g", "shapes.csv", "-c", "configs.csv", "--device", "0,1"]
     assert run_cli("sweep", *options, cwd=tmp_path).returncode == 0
     assert run_cli("results", tmp_path / "out").stdout.count(",ok,") == 40
     journal = (tmp_path / "out/journal.jsonl").read_text()

@@ -15,7 +15,7 @@ from gemm_tuner.runners.opencl.cache import BuildCache
 from gemm_tuner.runners.opencl.platforms import build_options
 from gemm_tuner.runners.opencl.source import KernelSpec, function_name, program_source
 
-Argument = cl.MemoryObjectHolder | int | bytes | None  # an int is a uint; others come packed
+Argument = cl.MemoryObject | int | bytes | None  # an int is a uint; others come packed
 _REGISTERS = re.compile(r"entry function '(\w+)'.*?Used (\d+) registers", re.DOTALL)
 _LOG_CHARACTERS = 2000
 # NVIDIA's resident threads on one compute unit, by compute capability, where it is not 2048.
@@ -97,7 +97,7 @@ class Programs:
         """Builds the kernels as one program, and stores it for other processes."""
         program = cl.Program(self._context, program_source(specs))
         try:
-            program.build(self.options, cache_dir=False)
+            program.build(self.options)
         except cl.Error as error:
             raise BuildFailed(" ".join(str(error).split())[:_LOG_CHARACTERS]) from None
         log = program.get_build_info(self._target, cl.program_build_info.LOG)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from gemm_tuner.problem.acl_version import AclVersion
 from gemm_tuner.problem.errors import TunerError
+from gemm_tuner.problem.experiment import Experiment
 from gemm_tuner.problem.measurement import Observation, Request, Setup, Status
 from gemm_tuner.problem.memory import memory_reason
 from gemm_tuner.problem.rules import unsupported_reason
@@ -35,6 +36,7 @@ class OpenClRunner:
         self._chooser = KernelChooser(device, floors_multiply)
         self._builders = Builders(context, choice.jobs, choice.parallel)
         self._built = BuildCache(device).kernel_names()
+        self._reasons: dict[Experiment, str | None] = {}
         self._stop = threading.Event()
         is_on_chip = (
             device.is_gpu and device.shares_host_memory
@@ -93,8 +95,12 @@ class OpenClRunner:
             yield observation
 
     def _unsupported(self, request: Request) -> str | None:
+        """Remembered from `prepare`, since the device would idle while `measure` worked it out."""
         experiment, device = request.experiment, self.setup.device
-        return unsupported_reason(experiment, device) or memory_reason(experiment, device)
+        if experiment not in self._reasons:
+            reason = unsupported_reason(experiment, device) or memory_reason(experiment, device)
+            self._reasons[experiment] = reason
+        return self._reasons[experiment]
 
     def _refusal(self, request: Request) -> Failure | None:
         if reason := self._unsupported(request):

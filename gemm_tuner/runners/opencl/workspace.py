@@ -60,7 +60,7 @@ class Workspace:
         self._periods: dict[str, bytes] = {}
         self._verdict = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 16)
         self._tickets = 0
-        # Reading into ordinary memory would stall NVIDIA's queue; into the driver's own it does not.
+        # Reading into ordinary memory would stall NVIDIA's queue, so use the driver's own.
         self._pinned = cl.Buffer(queue.context, cl.mem_flags.ALLOC_HOST_PTR, 16 * _VERDICT_SLOTS)
         access = cl.map_flags.READ | cl.map_flags.WRITE
         slots = (_VERDICT_SLOTS, 4)
@@ -138,7 +138,7 @@ class Workspace:
         pattern: str,
         *rest: Argument,
     ) -> None:
-        matrix = self.buffers[buffer], *layout.arguments, uint4(*size, 0)
+        matrix: tuple[Argument, ...] = self.buffers[buffer], *layout.arguments, uint4(*size, 0)
         patterns = self.buffers["patterns"], self._periods[pattern]
         self.run_utility(utility_spec(file, element_bytes), size, *matrix, *patterns, *rest)
 
