@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 import pyopencl as cl
@@ -15,7 +16,7 @@ from gemm_tuner.runners.opencl.cache import BuildCache
 from gemm_tuner.runners.opencl.platforms import build_options
 from gemm_tuner.runners.opencl.source import KernelSpec, function_name, program_source
 
-Argument = cl.MemoryObject | int | bytes | None  # an int is a uint; others come packed
+Argument: TypeAlias = cl.MemoryObject | int | bytes | None  # an int is a uint; others come packed
 _REGISTERS = re.compile(r"entry function '(\w+)'.*?Used (\d+) registers", re.DOTALL)
 _LOG_CHARACTERS = 2000
 # NVIDIA's resident threads on one compute unit, by compute capability, where it is not 2048.
