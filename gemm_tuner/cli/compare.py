@@ -56,7 +56,8 @@ def command(
     from gemm_tuner.report.compare import compare
 
     comparison = compare(a, b, on=on, tolerance=share, target=target, acl_version=acl_version)
-    write_csv(comparison.experiments if experiments else comparison.shapes, sys.stdout)
+    rows = comparison.experiments if experiments else comparison.shapes
+    write_csv(rows.round(4), sys.stdout)
     log.info("%s", comparison)
     if reasons := comparison.failures(fail_on):
         raise TunerError("; ".join(reasons))

@@ -44,7 +44,7 @@ def compare_files(
     both = shapes.dropna(subset="speedup")
     lost = {side.upper(): geometric_mean(both[f"slowdown_{side}"]) - 1 for side in "ab"}
     columns = [*LAYER_COLUMNS, "config_a", "config_b", *TIME_COLUMNS, "rank_a", "rank_b"]
-    return Comparison(shapes[columns], tolerance, lost)
+    return Comparison(shapes[columns], tolerance, lost if len(both) else {})
 
 
 def _choices(

@@ -54,7 +54,7 @@ def compare_sources(a: Results, b: Results, tolerance: float) -> Comparison:
     shapes = shapes[[*LAYER_COLUMNS, "config_a", "config_b", *TIME_COLUMNS]]
     changed = changed[[*LAYER_COLUMNS, "config", *TIME_COLUMNS, "best_a", "reason_b"]]
     return Comparison(
-        shapes.join(pd.DataFrame(agreement).round(4)),
+        shapes.assign(**agreement),
         tolerance,
         {name: geometric_mean(ratios) - 1 for name, ratios in slowdowns.items()},
         float(correlations.median()),

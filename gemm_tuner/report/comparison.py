@@ -68,7 +68,7 @@ class Comparison:
         if fail_on is FailOn.CHOICE:
             lost = self.time_lost.get("B", self.time_lost.get(ACROSS))
             if lost is None:
-                reasons.append("B timed none of A's configs, so A's choices cannot be judged")
+                reasons.append("no choice was timed on both sides, so they cannot be judged")
             elif lost > self.tolerance:
                 reasons.append(f"the choices lose {lost:.1%}, more than {self.tolerance:.1%}")
         return reasons
@@ -79,9 +79,10 @@ class Comparison:
         same_choice = (known["config_a"] == known["config_b"]).sum()
         lines = {
             "Shapes": ", ".join(f"{count} {change}" for change, count in counts.items() if count),
-            "Speed-up of B": f"{self.speedup:.3f}× (geometric mean)",
             "Same config": f"{same_choice} of {len(known)} shapes",
         }
+        if not np.isnan(self.speedup):
+            lines["Speed-up of B"] = f"{self.speedup:.3f}× (geometric mean)"
         if not np.isnan(self.rank_correlation):
             lines["Rank correlation"] = f"{self.rank_correlation:.3f} (median over shapes)"
         if self.time_lost:
@@ -114,7 +115,7 @@ def with_changes(pairs: pd.DataFrame, tolerance: float) -> pd.DataFrame:
         Change.SLOWER: is_real,
     }
     change = np.select(list(cases.values()), list(map(str, cases)), str(Change.SAME))
-    return pairs.assign(speedup=speedup.round(4), change=change)
+    return pairs.assign(speedup=speedup, change=change)
 
 
 def geometric_mean(ratios: "pd.Series[float]") -> float:

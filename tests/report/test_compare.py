@@ -63,7 +63,7 @@ def test_rank_correlation_is_spearmans_with_ties(compared):
     a, b = changed(TIMES, 8, MEDIUM, 20), noisy(TIMES, 0.6, seed=1)
     expected = [spearmanr(list(a[m].values()), list(b[m].values())).statistic for m in a]
     comparison = compared(a, b)
-    assert comparison.shapes["rank_correlation"].tolist() == pytest.approx(expected, abs=1e-4)
+    assert comparison.shapes["rank_correlation"].tolist() == pytest.approx(expected)
     assert comparison.rank_correlation == pytest.approx(np.median(expected))
 
 
@@ -118,7 +118,7 @@ def test_a_shape_that_no_longer_runs_fails_and_one_not_tried_is_unknown(compared
 def test_a_smaller_sweep_is_set_against_the_configs_in_common(compared):
     shapes = compared(TIMES, {8: {MEDIUM: 15, LARGE: 5}}).shapes.head(1)
     columns = ["speedup", "common", "common_speedup", "lost"]
-    assert shapes[columns].to_numpy().tolist() == [[2, 2, 2, 2]]
+    assert shapes[columns].iloc[0].tolist() == pytest.approx([2, 2, 2, 2])
 
 
 @pytest.mark.parametrize(("is_gpu", "change"), [(True, "slower"), (False, "same")])
