@@ -8,11 +8,11 @@ import pyopencl as cl
 import pytest
 from msgspec.structs import replace
 
-from gemm_tuner.problem.experiment import DataType, Strategy
+from gemm_tuner.problem.experiment import Strategy
 from gemm_tuner.problem.geometry import Role, packed_lhs, packed_rhs, rhs_batches
 from gemm_tuner.problem.layout import GUARD_BYTES, dense
 from gemm_tuner.problem.memory import buffer_sizes
-from gemm_tuner.problem.reference import element_type, make_reference
+from gemm_tuner.problem.reference import element_type
 from gemm_tuner.runners.opencl import source
 from gemm_tuner.runners.opencl.kernels import KernelChooser
 from gemm_tuner.runners.opencl.programs import Programs
@@ -46,15 +46,14 @@ def run(host, request, wipes=True):
         _read(bench, "rhs", element, (rhs_batches(experiment), k, n)),
         _read(bench, "bias", sums, n),
         _read(bench, "dst", output, (b, m, n), GUARD_BYTES),
-        bench.workspace.reference.stage,
+        bench.workspace.stage,
     )
 
 
 def reshape(host, experiment, lhs, rhs):
     """Both reshaped matrices. What no kernel wrote is 0."""
     bench = host.bench
-    reference = make_reference(experiment.shape, DataType.F32, experiment.variant)
-    bench.workspace.load(experiment, reference, buffer_sizes(experiment))
+    bench.workspace.load(experiment, bench.patterns.of(experiment), buffer_sizes(experiment))
     cl.enqueue_copy(bench.queue, bench.workspace.buffers["lhs"], lhs)
     cl.enqueue_copy(bench.queue, bench.workspace.buffers["rhs"], rhs)
     steps = Steps(experiment, bench.workspace)

@@ -15,8 +15,8 @@ from gemm_tuner.problem.geometry import Role, Size3
 from gemm_tuner.problem.local_sizes import tuner_candidates, untuned_lws
 from gemm_tuner.problem.measurement import DRIVER_LWS, Launch, Observation, Request, Span, Status
 from gemm_tuner.problem.memory import buffer_sizes, size_reason
-from gemm_tuner.problem.reference import make_reference
 from gemm_tuner.runners.opencl.kernels import KernelChooser, acl_kernel_name
+from gemm_tuner.runners.opencl.patterns import PatternStore
 from gemm_tuner.runners.opencl.platforms import describe
 from gemm_tuner.runners.opencl.programs import BuildFailed, Programs
 from gemm_tuner.runners.opencl.steps import Step, Steps
@@ -47,7 +47,7 @@ class Bench:
         self.chooser = KernelChooser(self.device, floors_multiply)
         self.workspace = Workspace(self.queue, self.programs, self.device)
         self.timer = Timer(self.queue, self.device.timer_tick_ns)
-        self._floors_multiply = floors_multiply
+        self.patterns = PatternStore(self.context, self.device, floors_multiply)
         self._last_busy = -IDLE_SECONDS
         # Configs of one shape often share a kernel beside the GEMM, which is then timed once.
         self._helpers: dict[object, Launch] = {}
@@ -78,11 +78,8 @@ class Bench:
                 yield from self._measure_shape(requests[len(requests) // 2 :])
             return
         first = requests[0].experiment
-        reference = make_reference(
-            first.shape, first.data_type, first.variant, self._floors_multiply
-        )
         try:
-            self.workspace.load(first, reference, sizes)
+            self.workspace.load(first, self.patterns.of(first), sizes)
             self._warm_up(first)
         except cl.Error as error:
             yield from (Observation.failed(r, Status.RUN_FAILED, str(error)) for r in requests)

@@ -4,6 +4,8 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import cache
+from math import prod
 from statistics import median
 from threading import Lock
 from typing import NamedTuple
@@ -32,6 +34,13 @@ class _Complaint(NamedTuple):
     is_certain: bool = True  # a single crash may have been a stray kill
 
 
+@cache
+def _effort(spec: KernelSpec) -> int:
+    """Roughly in proportion to the build's time: a fixed part, and the unrolled tile."""
+    defines = dict(spec.defines)
+    return 200 + prod(int(defines.get(name, 1)) for name in ("M0", "N0", "K0"))
+
+
 class Builders:
     """The first worker is the context that measures. The others only fill the cache."""
 
@@ -52,6 +61,7 @@ class Builders:
             while self._todo and len(self._build_seconds) < SAMPLES:
                 self._build(main, [self._todo.popleft()])
                 advance(1)
+        self._todo = deque(sorted(self._todo, key=_effort, reverse=True))
         workers = max(min(self._fixed_workers or self._paying_workers(), len(self._todo)), 1)
         self._contexts += [Context(main.target) for _ in range(workers - len(self._contexts))]
         if workers == 1:
@@ -95,10 +105,16 @@ class Builders:
         return context.is_open
 
     def _take(self, workers: int) -> list[KernelSpec]:
-        """Programs shrink towards the end, so that the workers finish together."""
+        """The hardest come first and programs shrink, so that the workers finish together."""
         with self._lock:
-            share = -(-len(self._todo) // (2 * workers - 1))
-            return [self._todo.popleft() for _ in range(min(share, MAX_KERNELS_PER_PROGRAM))]
+            share = sum(map(_effort, self._todo)) / (2 * workers - 1)
+            group: list[KernelSpec] = []
+            while self._todo and len(group) < MAX_KERNELS_PER_PROGRAM:
+                share -= _effort(self._todo[0])
+                if group and share < 0:
+                    break
+                group.append(self._todo.popleft())
+            return group
 
     def _build(self, context: Context, group: list[KernelSpec]) -> None:
         failure = self._attempt(context, group)

@@ -146,7 +146,7 @@ class Steps:
         dst = self._matrix("dst", self._workspace.output_layout(experiment))
         if self._scales:
             return *dst, buffers["addend"], *dst[1:], pack("2f", *self._scales)
-        stage = self._workspace.reference.stage
+        stage = self._workspace.stage
         if stage is None or experiment.config.strategy is Strategy.RESHAPED:
             return *dst, buffers["bias"], *NO_ADDEND[1:]
         m, n, _, _ = self._shape

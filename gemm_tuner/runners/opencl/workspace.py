@@ -1,7 +1,7 @@
 """One shape's operands on the device, and the check of its output. Runs in the child process."""
 
 from struct import pack
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyopencl as cl
@@ -12,12 +12,12 @@ from gemm_tuner.problem.experiment import Experiment
 from gemm_tuner.problem.geometry import Size3, launch_shape, rhs_batches, round_up
 from gemm_tuner.problem.layout import GUARD_BYTES, Layout, dense, output_bytes
 from gemm_tuner.problem.memory import budget_bytes
-from gemm_tuner.problem.reference import Reference
+from gemm_tuner.problem.quantisation import OutputStage
 from gemm_tuner.runners.opencl.kernels import utility_spec
+from gemm_tuner.runners.opencl.patterns import Patterns
 from gemm_tuner.runners.opencl.programs import Argument, Programs
 from gemm_tuner.runners.opencl.source import KernelSpec
 
-_PATTERN_ALIGNMENT = 16
 _VERDICT_SLOTS = 64  # more than are ever in flight
 
 
@@ -55,9 +55,9 @@ class Workspace:
         self.programs = programs
         self.device = device
         self.buffers: dict[str, cl.Buffer] = {}
-        self.reference: Reference
+        self.stage: OutputStage | None = None
         self.packed_rhs_holds: object = None
-        self._periods: dict[str, bytes] = {}
+        self._patterns: Patterns
         self._verdict = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 16)
         self._tickets = 0
         # Reading into ordinary memory would stall NVIDIA's queue, so use the driver's own.
@@ -70,23 +70,17 @@ class Workspace:
     def held_bytes(self) -> int:
         return sum(buffer.size for buffer in self.buffers.values())
 
-    def load(self, experiment: Experiment, reference: Reference, sizes: dict[str, int]) -> None:
+    def load(self, experiment: Experiment, patterns: Patterns, sizes: dict[str, int]) -> None:
         """Writes the operands. Nothing of the previous shape may still be waiting to launch."""
-        self.reference = reference
-        patterns = self._join_patterns(reference)
-        self._reserve(sizes | {"patterns": len(patterns)})
-        cl.enqueue_copy(self.queue, self.buffers["patterns"], patterns)
+        self._patterns, self.stage = patterns, patterns.stage
+        self._reserve(sizes)
         m, n, k, b = experiment.shape
         weights = rhs_batches(experiment)
         operands = {"lhs": (k, m, b), "rhs": (n, k, weights), "bias": (n, 1, 1)}
-        if reference.column_sums is not None:
+        if not experiment.data_type.is_float:
             operands["column_sums"] = (n, 1, weights)
-        for name, (columns, rows, batches) in operands.items():
-            element_bytes = getattr(reference, name).itemsize
-            layout = dense(rows, columns, element_bytes)
-            self._pattern_kernel(
-                "fill.cl", element_bytes, name, layout, (columns, rows, batches), name
-            )
+        for name, size in operands.items():
+            self._run_on_pattern("fill.cl", name, name, size, start=0)
         # The local-size search runs before these are written, and leftovers could be denormals.
         for name in sizes.keys() & {"packed_lhs", "packed_rhs", "row_sums", "raw"}:
             self.clear(name, sizes[name])
@@ -122,34 +116,23 @@ class Workspace:
 
     def _check(self, experiment: Experiment, ticket: int) -> None:
         m, n, _, b = experiment.shape
-        element_bytes = output_bytes(experiment)
-        pattern = "expected" if element_bytes == experiment.data_type.size_bytes else "raw"
-        layout = dense(m, n, element_bytes, GUARD_BYTES)
-        rest = self._verdict, pack("I", ticket)
-        self._pattern_kernel("check.cl", element_bytes, "dst", layout, (n, m, b), pattern, *rest)
+        is_raw = output_bytes(experiment) != experiment.data_type.size_bytes
+        pattern = "raw" if is_raw else "expected"
+        self._run_on_pattern(
+            "check.cl", pattern, "dst", (n, m, b), GUARD_BYTES, self._verdict, ticket
+        )
 
-    def _pattern_kernel(
-        self,
-        file: str,
-        element_bytes: int,
-        buffer: str,
-        layout: Layout,
-        size: Size3,
-        pattern: str,
-        *rest: Argument,
+    def _run_on_pattern(
+        self, file: str, pattern: str, buffer: str, size: Size3, start: int, *rest: Argument
     ) -> None:
-        matrix: tuple[Argument, ...] = self.buffers[buffer], *layout.arguments, uint4(*size, 0)
-        patterns = self.buffers["patterns"], self._periods[pattern]
-        self.run_utility(utility_spec(file, element_bytes), size, *matrix, *patterns, *rest)
-
-    def _join_patterns(self, reference: Reference) -> bytearray:
-        joined = bytearray()
-        pattern: Any
-        for name, pattern in reference._asdict().items():
-            if isinstance(pattern, np.ndarray):
-                self._periods[name] = uint4(*pattern.shape[::-1], len(joined))
-                joined += pattern.tobytes() + bytes(-pattern.nbytes % _PATTERN_ALIGNMENT)
-        return joined
+        period, pattern_start, element_bytes = self._patterns.places[pattern]
+        layout = dense(size[1], size[0], element_bytes, start)
+        self.run_utility(
+            utility_spec(file, element_bytes),
+            size,
+            *(self.buffers[buffer], *layout.arguments, uint4(*size, 0)),
+            *(self._patterns.buffer, uint4(*period, pattern_start), *rest),
+        )
 
     def _reserve(self, sizes: dict[str, int]) -> None:
         held = {name: buffer.size for name, buffer in self.buffers.items()}

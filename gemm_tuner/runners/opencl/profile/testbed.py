@@ -9,7 +9,6 @@ import pyopencl as cl
 from gemm_tuner.problem.geometry import Role
 from gemm_tuner.problem.layout import Layout, output_bytes
 from gemm_tuner.problem.measurement import Launch, Span
-from gemm_tuner.problem.reference import Reference
 from gemm_tuner.profile.buffers import (
     case_buffers,
     lowered,
@@ -94,10 +93,7 @@ class Testbed:
         elif addend is not None:
             workspace.write("bias", addend)
             workspace.write("column_sums", rhs.sum(1, np.uint32))
-        expected = self._expected
-        workspace.reference = Reference(
-            lhs, rhs, np.empty(0), expected.values, stage=expected.stage
-        )
+        workspace.stage = self._expected.stage
         steps = lowering_steps(problem, self._data_type, workspace)
         request = self._first.request
         return tuple(self._stopwatch.time(request, step, name) for name, step in steps.items())

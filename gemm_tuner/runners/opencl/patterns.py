@@ -1,0 +1,58 @@
+"""Each shape's reference, on the device. Runs in the child process."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyopencl as cl
+
+from gemm_tuner.problem.device import Device
+from gemm_tuner.problem.experiment import Experiment
+from gemm_tuner.problem.memory import budget_bytes
+from gemm_tuner.problem.quantisation import OutputStage
+from gemm_tuner.problem.reference import make_reference
+
+_ALIGNMENT = 16
+_BUDGET_SHARE = 0.05
+
+
+class Pattern(NamedTuple):
+    period: tuple[int, int, int]  # columns, rows, batches
+    start: int
+    element_bytes: int
+
+
+class Patterns(NamedTuple):
+    """One period of each operand and expected output, in one buffer."""
+
+    buffer: cl.Buffer
+    places: dict[str, Pattern]
+    stage: OutputStage | None
+
+
+class PatternStore:
+    """Keeps what it made, because a search returns to every shape in every round."""
+
+    def __init__(self, context: cl.Context, device: Device, floors_multiply: bool) -> None:
+        self._context = context
+        self._floors_multiply = floors_multiply
+        self._limit_bytes = _BUDGET_SHARE * budget_bytes(device)
+        self._kept: dict[object, Patterns] = {}
+        self._kept_bytes = 0
+
+    def of(self, experiment: Experiment) -> Patterns:
+        key = experiment.shape, experiment.data_type, experiment.variant
+        if key not in self._kept:
+            if self._kept_bytes > self._limit_bytes:
+                self._kept, self._kept_bytes = {}, 0
+            reference = make_reference(*key, self._floors_multiply)
+            joined, places = bytearray(), {}
+            for name, array in reference._asdict().items():
+                if isinstance(array, np.ndarray):
+                    batches, rows, columns = array.shape
+                    places[name] = Pattern((columns, rows, batches), len(joined), array.itemsize)
+                    joined += array.tobytes() + bytes(-array.nbytes % _ALIGNMENT)
+            flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
+            buffer = cl.Buffer(self._context, flags, hostbuf=joined)
+            self._kept[key] = Patterns(buffer, places, reference.stage)
+            self._kept_bytes += len(joined)
+        return self._kept[key]
