@@ -4,6 +4,7 @@ import fcntl
 import os
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -29,7 +30,8 @@ class JournalWriter:
         self._synced = True
         folder = os.open(path.parent, os.O_RDONLY)
         try:
-            os.fsync(folder)  # or a power cut could lose the new file's name
+            with suppress(OSError):  # network file systems refuse this
+                os.fsync(folder)  # or a power cut could lose the new file's name
         finally:
             os.close(folder)
 

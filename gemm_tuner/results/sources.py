@@ -31,13 +31,18 @@ class Recorded(Struct, frozen=True, gc=False):
     at: float | None = None  # seconds since 1970; ACL's result files do not tell
     run: int | None = None  # changes on resuming, and when the device changes speed
     operation: str = "gemm"
-    problem: str = ""  # only `profile` sets these two
+    problem: str = ""  # only `profile` sets these three
+    kernel: str = ""
+
+
+def listed_paths(sources: Sources) -> list[Path]:
+    return list(map(Path, [sources] if isinstance(sources, str | Path) else sources))
 
 
 def _paths(sources: Sources) -> list[Path]:
     """Each journal, folder of result files and table, once."""
     found: dict[Path, Path] = {}
-    for source in map(Path, [sources] if isinstance(sources, str | Path) else sources):
+    for source in listed_paths(sources):
         if not source.exists():
             allowed = "an output folder, a folder of ACL's result files or a CSV of timings"
             raise InputError(expected(str(source), allowed, "no such file or folder"))
@@ -133,5 +138,7 @@ def load_observations(sources: Sources) -> list[Recorded]:
             recorded += _recorded(content)
             for row in content.profiled if isinstance(content, History) else ():
                 where = row.setup, Timing(), row.at, None
-                recorded.append(Recorded(row.observation, *where, row.operation, row.problem))
+                recorded.append(
+                    Recorded(row.observation, *where, row.operation, row.problem, row.kernel)
+                )
     return recorded

@@ -2,9 +2,12 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from gemm_tuner.journal.history import gc_paused
+from gemm_tuner.problem.experiment import Experiment
 from gemm_tuner.problem.geometry import Role, Size3, global_size
 from gemm_tuner.problem.measurement import (
     DRIVER_LWS,
@@ -32,19 +35,33 @@ class ReplayRunner:
 
     def __init__(self, path: str | Path) -> None:
         table = load_one(path)
-        frame = table.frame
+        self._frame, self.layers = table.frame, table.layers
+        times = self._frame["time_us"].sort_values().to_numpy()
+        self.setup = Setup(
+            "replay", table.setup.device, hashlib.sha256(times.tobytes()).hexdigest()[:16]
+        )
+
+    # These wait until they are needed, which is never for a sweep that has finished.
+    @cached_property
+    def experiments(self) -> list[Experiment]:
         with gc_paused():
-            self.experiments = experiments_of(frame)
-            self._rows = {experiment: row for row, experiment in enumerate(self.experiments)}
-        self.layers = table.layers
-        self._answers = [frame[column].tolist() for column in _ANSWER_COLUMNS]
-        self._kernels = [
-            (role, frame[f"{role}_us"].tolist(), frame[f"{role}_lws"].tolist())
+            return experiments_of(self._frame)
+
+    @cached_property
+    def _rows(self) -> dict[Experiment, int]:
+        return {experiment: row for row, experiment in enumerate(self.experiments)}
+
+    @cached_property
+    def _answers(self) -> list[list[Any]]:
+        return [self._frame[column].tolist() for column in _ANSWER_COLUMNS]
+
+    @cached_property
+    def _kernels(self) -> list[tuple[Role, list[float], list[str]]]:
+        return [
+            (role, self._frame[f"{role}_us"].tolist(), self._frame[f"{role}_lws"].tolist())
             for role in Role
-            if (frame[f"{role}_us"] > 0).any()
+            if (self._frame[f"{role}_us"] > 0).any()
         ]
-        digest = hashlib.sha256(frame["time_us"].sort_values().to_numpy().tobytes()).hexdigest()
-        self.setup = Setup("replay", table.setup.device, digest[:16])
 
     def ready(self) -> Condition:
         return Condition()

@@ -1,7 +1,7 @@
 """The requests that are still to be measured, handed out so that a shape stays on one board."""
 
 import threading
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator
 from itertools import groupby
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gemm_tuner.problem.experiment import Shape
 from gemm_tuner.problem.measurement import Request
 from gemm_tuner.sweep.cost import BatchSize, request_work
-from gemm_tuner.sweep.suspects import Suspects
+from gemm_tuner.sweep.suspects import TURNS, Suspects
 
 _STRETCH = 1.5  # how much longer a batch may be, to hold a whole shape
 
@@ -19,8 +19,7 @@ class Job(NamedTuple):
     request: Request
 
 
-def _shape(job: Job) -> Shape:
-    return job.request.experiment.shape
+_Queues = dict[Shape, deque[Job]]
 
 
 class Backlog:
@@ -31,42 +30,43 @@ class Backlog:
     ) -> None:
         self._homes, self._suspects = homes, suspects
         self._lock = threading.Lock()
-        self._first: dict[Shape, deque[Job]] = {}
-        self._last: dict[Shape, deque[Job]] = {}
+        self._turns: list[_Queues] = [{} for _ in range(TURNS)]
         self._boards: Collection[str] = ()
         self.put_back(map(Job._make, enumerate(requests)))
 
-    def _slot(self, job: Job) -> tuple[bool, Shape]:
-        return self._suspects.is_struck(job.request.experiment), _shape(job)
+    def _slot(self, job: Job) -> tuple[int, Shape]:
+        experiment = job.request.experiment
+        return self._suspects.turn(experiment), experiment.shape
 
     def set_boards(self, boards: Collection[str]) -> None:
         """The boards that are present. The shapes of the others are free to move."""
+
+        def cost(item: tuple[Shape, deque[Job]]) -> float:
+            return sum(request_work(job.request) for job in item[1])
+
         with self._lock:
             if len(boards) > 1 >= len(self._boards):  # largest first, so that boards end together
-                costs = {
-                    key: sum(request_work(job.request) for job in jobs)
-                    for key, jobs in self._first.items()
-                }
-                self._first = dict(sorted(self._first.items(), key=lambda item: -costs[item[0]]))
+                self._turns[0] = dict(sorted(self._turns[0].items(), key=cost, reverse=True))
             self._boards = boards
 
     def put_back(self, jobs: Iterable[Job]) -> None:
         """Ahead of the rest, so that the caller's order holds."""
-        first: dict[Shape, deque[Job]] = {}
+        returned: dict[int, _Queues] = defaultdict(dict)
+        for (turn, shape), group in groupby(jobs, self._slot):
+            returned[turn].setdefault(shape, deque()).extend(group)
         with self._lock:
-            for (struck, shape), group in groupby(jobs, self._slot):
-                (self._last if struck else first).setdefault(shape, deque()).extend(group)
-            if first:
-                for shape in first.keys() & self._first.keys():
-                    first[shape].extend(self._first[shape])
-                self._first = first | self._first | first
+            for turn, queues in returned.items():
+                for shape, waiting in self._turns[turn].items():
+                    if queues.setdefault(shape, waiting) is not waiting:
+                        queues[shape] += waiting
+                self._turns[turn] = queues
 
     def __bool__(self) -> bool:
-        return bool(self._first or self._last)
+        return any(self._turns)
 
     def has_work_for(self, board: str) -> bool:
         with self._lock:
-            return any(any(self._open_to(board, shapes)) for shapes in (self._first, self._last))
+            return any(any(self._open_to(board, queues)) for queues in self._turns)
 
     def _open_to(self, board: str, shapes: Iterable[Shape]) -> Iterator[Shape]:
         for shape in shapes:
@@ -77,9 +77,9 @@ class Backlog:
     def take(self, board: str, size: BatchSize) -> list[Job]:
         """About that much work, and at least one job if there is any for this board."""
         with self._lock:
-            return self._take(self._first, board, size) or self._take(self._last, board, size)
+            return next(filter(None, (self._take(each, board, size) for each in self._turns)), [])
 
-    def _take(self, shapes: dict[Shape, deque[Job]], board: str, size: BatchSize) -> list[Job]:
+    def _take(self, shapes: _Queues, board: str, size: BatchSize) -> list[Job]:
         (work, count), boards = size, len(self._boards)
         claims_left = len(shapes) if boards < 2 else max(len(shapes) // (4 * boards), 1)
         batch: list[Job] = []

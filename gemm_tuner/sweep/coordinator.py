@@ -21,7 +21,7 @@ from gemm_tuner.sweep.worker import Answers, Task, Worker
 _TICK_S = 0.05
 _SYNC_S = 1.0  # what a power cut can cost
 _GRACE_S = 1.0  # past a deadline, for a batch to end and so spare its context
-_HALT_S = 0.7  # for workers to notice a stop
+_HALT_S = 0.4  # for workers to notice a stop
 
 
 class Round:

@@ -1,16 +1,16 @@
 """`--list` and `--dry-run`: what a sweep would do."""
 
+import os
 import tempfile
-import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
 from gemm_tuner.problem.experiment import Experiment
 from gemm_tuner.problem.measurement import Request, Setup, Timing
@@ -34,6 +34,7 @@ from gemm_tuner.sweep.session import (
 
 _PROBES = 12
 _PROBING_S = 5.0
+_SHORT_S, _REPEATS = 0.03, 20
 
 
 def list_experiments(plan: Plan) -> pd.DataFrame:
@@ -90,27 +91,32 @@ def _refusal(experiment: Experiment, setup: Setup) -> str | None:
     return unsupported_reason(experiment, setup.device) or memory_reason(experiment, setup.device)
 
 
-def _expected_seconds(pool: Pool, requests: Sequence[Request], builds: int) -> float:
+def _building_seconds(session: Session, unbuilt: Sequence[Request]) -> float:
+    """Builds enough kernels to occupy the builders, with one launch of each."""
+    sample = unbuilt[: 2 * (os.cpu_count() or 1)]
+    session.measure([replace(each, timing=Timing(iterations=1), pinned=()) for each in sample])
+    return session.build_seconds * len(unbuilt) / max(len(sample), 1)
+
+
+def _seconds_each(session: Session, probes: Sequence[Request]) -> float:
+    before_s = session.measuring_seconds
+    session.measure(probes)
+    return (session.measuring_seconds - before_s) / len(probes)
+
+
+def _measuring_seconds(session: Session, by_work: Sequence[Request]) -> float:
     """Times a few of the requests, small to large, and scales the rest by the nearest of them."""
-    by_work = sorted(requests, key=request_work)
-    places = np.unique(np.linspace(0, len(by_work) - 1, _PROBES).astype(int))
-    probes = [by_work[place] for place in places]
-    works, builds_s = [], []
-    walls_s: list[float] = []
-    with tempfile.TemporaryDirectory() as scratch, Session(scratch, pool) as session:
-        deadline = None  # the first probe always runs
-        for probe in probes:
-            was_built, built_s = session.build_key(probe) is None, session.build_seconds
-            if not session.measure([probe], deadline=deadline):
-                break
-            deadline = deadline or time.monotonic() + _PROBING_S
-            works.append(request_work(probe))
-            walls_s.append(session.measuring_seconds - sum(walls_s))
-            if not was_built:
-                builds_s.append(session.build_seconds - built_s)
-    all_works = np.array([request_work(request) for request in by_work])
-    rates = np.interp(np.log(all_works), np.log(works), np.divide(walls_s, works))
-    return float(all_works @ rates) / len(pool.runners()) + builds * median(builds_s or [0.0])
+    works = np.array([request_work(request) for request in by_work])
+    probed, rates = [], []
+    for place in np.unique(np.linspace(0, len(by_work) - 1, _PROBES).astype(int)):
+        seconds = _seconds_each(session, [by_work[place]])
+        if seconds < _SHORT_S:  # mostly the cost of starting a batch, which a sweep spreads thin
+            seconds = _seconds_each(session, [by_work[place]] * _REPEATS)
+        probed.append(works[place])
+        rates.append(seconds / works[place])
+        if session.measuring_seconds > _PROBING_S:
+            break
+    return float(works @ np.interp(np.log(works), np.log(probed), rates))
 
 
 def _dry_run(pool: Pool, requests: Sequence[Request], done: int) -> DryRun:
@@ -118,10 +124,16 @@ def _dry_run(pool: Pool, requests: Sequence[Request], done: int) -> DryRun:
     reasons = [_refusal(request.experiment, runner.setup) for request in requests]
     valid = [request for request, reason in zip(requests, reasons, strict=True) if not reason]
     largest = max((memory_bytes(each.experiment, runner.setup.device) for each in valid), default=0)
-    builds = len(set(map(runner.build_key, valid)) - {None})
-    seconds = _expected_seconds(pool, valid, builds) if valid else 0.0
+    valid.sort(key=request_work)
+    unbuilt = {runner.build_key(request): request for request in reversed(valid)}  # the smallest
+    unbuilt.pop(None, None)
+    seconds = 0.0
+    if valid:
+        with tempfile.TemporaryDirectory() as scratch, Session(scratch, pool) as session:
+            seconds = _building_seconds(session, list(unbuilt.values()))
+            seconds += _measuring_seconds(session, valid) / len(pool.runners())
     refusals = dict(Counter(filter(None, reasons)).most_common())
-    return DryRun(runner.setup, done, len(valid), refusals, largest, builds, seconds)
+    return DryRun(runner.setup, done, len(valid), refusals, largest, len(unbuilt), seconds)
 
 
 def dry_run(

@@ -130,7 +130,11 @@ def sweep_sessions(
     with gc_paused():
         experiments = plan.experiments()
         shares = [_Share(session, experiments, plan.build, extension) for session in sessions]
-    drive([share.round for share in shares], show_progress=True)
+    try:
+        drive([share.round for share in shares], show_progress=True)
+    except KeyboardInterrupt:
+        log.info("Stopped. What was measured is kept; the same command carries on")
+        raise
     return [share.summary(time.monotonic() - started) for share in shares]
 
 

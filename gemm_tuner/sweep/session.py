@@ -48,7 +48,8 @@ class Session:
         self._journal = JournalWriter(self._path)
         runs = own_runs(history, self.setup, self.timing)
         levels_us = {history.runs[run].setup.board: history.runs[run].reference_us for run in runs}
-        suspects = Suspects(history.unfinished)
+        earlier = (line.observation for line in history.observed)
+        suspects = Suspects(history.unfinished, () if retry_failed else earlier)
         shared = Shared(self._journal, timing, suspects, patience, levels_us, trace)
         with gc_paused():
             self._crew = Crew(pool, shared, history)

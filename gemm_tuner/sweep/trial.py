@@ -15,7 +15,6 @@ log = logging.getLogger(__name__)
 
 # The other statuses can be the doing of an earlier kernel, which spoiled the context.
 _TRUSTED = (Status.OK, Status.UNSUPPORTED, Status.BUILD_FAILED)
-_WENT_DOWN = "the driver or the machine went down twice while this ran alone"
 
 
 class Trial:
@@ -83,10 +82,10 @@ class Trial:
 
     def _alone(self, job: Job) -> None:
         request, guard, suspects = job.request, self._guard, self._suspects
-        if suspects.is_to_blame(request.experiment):
-            self._record(job, Observation.failed(request, Status.CRASHED, _WENT_DOWN))
+        if verdict := suspects.verdict(request.experiment):
+            self._record(job, Observation.failed(request, Status.CRASHED, verdict))
             return
-        if suspects.is_struck(request.experiment) and not guard.is_fresh:
+        if suspects.strikes[request.experiment] and not guard.is_fresh:
             guard.drop()
         try:
             observation, was_fresh = self._attempt(request)
@@ -95,7 +94,7 @@ class Trial:
         except RunnerCrashed as error:
             self._logbook.abandon()
             suspects.add([request.experiment], strike=True)
-            if suspects.is_to_blame(request.experiment):
+            if suspects.verdict(request.experiment):
                 self._record(job, Observation.failed(request, Status.CRASHED, str(error)))
         else:
             self._record(job, observation)

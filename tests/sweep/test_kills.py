@@ -95,19 +95,29 @@ def test_a_full_disk_stops_with_a_message_and_the_same_command_carries_on(tmp_pa
     assert failures(tmp_path, plan) == {}
 
 
-def test_a_config_that_takes_the_machine_down_is_set_aside_on_its_second_strike(tmp_path):
+def test_an_experiment_that_takes_the_machine_down_is_blamed_on_its_second_strike(tmp_path):
     plan = some_plan()
     culprit = plan.experiments()[10]
     make_runner = partial(ProcessRunner, faults={str(culprit): "machine down"})
     codes = [exit_code(start_sweep(tmp_path, plan, make_runner)) for _ in range(3)]
     assert codes == [-signal.SIGKILL] * 3  # in a batch, then alone twice
-    assert len(recorded(tmp_path)) == len(plan) - 1  # its last try came after all the others
+    assert len(recorded(tmp_path)) == len(plan) - 2  # all but the rest of its config came first
     assert exit_code(start_sweep(tmp_path, plan, make_runner)) == 0
     assert failures(tmp_path, plan) == {culprit: Status.CRASHED}
 
     assert run_sweep(tmp_path, plan, SimulatedRunner()).measured == 0
     assert run_sweep(tmp_path, plan, SimulatedRunner(), retry_failed=True).measured == 1
     assert failures(tmp_path, plan) == {}
+
+
+def test_a_config_that_takes_the_machine_down_on_every_shape_is_set_aside(tmp_path):
+    plan = some_plan(20, 4)
+    culprits = plan.experiments()[2::4]
+    make_runner = partial(ProcessRunner, faults=dict.fromkeys(map(str, culprits), "machine down"))
+    codes = [exit_code(start_sweep(tmp_path, plan, make_runner)) for _ in range(5)]
+    assert codes == [-signal.SIGKILL] * 4 + [0]
+    assert failures(tmp_path, plan) == dict.fromkeys(culprits, Status.CRASHED)
+    assert run_sweep(tmp_path, plan, SimulatedRunner(), retry_failed=True).statuses == {"ok": 80}
 
 
 def test_after_a_restart_the_whole_batch_is_suspected(tmp_path):
