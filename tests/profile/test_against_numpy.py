@@ -1,9 +1,5 @@
 """Each operation's output on a real device, against NumPy."""
 
-import os
-from contextlib import contextmanager
-from pathlib import Path
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -15,40 +11,27 @@ from gemm_tuner.profile.case import Inputs, Settings
 from gemm_tuner.profile.operands import LHS_ZERO, RHS_ZERO
 from gemm_tuner.profile.plan import plan_cases
 from gemm_tuner.profile.problems import Conv, Gemm, SparseGemm
-from gemm_tuner.runners.choice import RunnerChoice
-from gemm_tuner.runners.opencl.profile.driver import open_driver
-from tests.capabilities import need
 from tests.profile.oracle import answer, convs, gemms, sparse_gemms
+from tests.runtimes import in_driver, runner_on
 
 DENSE = ("native_2x3x4", "reshaped_rhs_only_2x4x3_h2_ir_t", "reshaped_3x2x4_v2_h3_il_t")
 SPARSE = ("sparse_2x4x4", "sparse_4x8x16_v4")
 ONCE = Timing(TunerMode.OFF, iterations=1)
-OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
 
 
 def examples(count):
     return settings(max_examples=count, derandomize=True, deadline=None, database=None)
 
 
-@contextmanager
-def device(data_type=DataType.F32, **environment):
-    (case, *_) = plan_cases(Gemm(1, 1, 1), Settings(data_type))
-    with pytest.MonkeyPatch.context() as patch:
-        for name, value in environment.items():
-            patch.setenv(name, str(value))
-        with open_driver(RunnerChoice(), case) as driver:
-            yield driver
-
-
 @pytest.fixture(scope="module")
-def driver():
-    with device() as opened:
+def runner():
+    with runner_on() as opened:
         yield opened
 
 
-def check(driver, problem, kernel, inputs=Inputs.INTEGERS, data_type=DataType.F32):
+def check(runner, problem, kernel, inputs=Inputs.INTEGERS, data_type=DataType.F32):
     case = plan_cases(problem, Settings(data_type, inputs, 7, ONCE), kernel)[-1]
-    ((operands, finding),) = driver.runner.context.stream("tests.profile.probe:run", case)
+    operands, finding = in_driver(runner, "tests.profile.probe:run", case)
     assert finding.reason == ""
     lhs, rhs, addend = operands
     if data_type.is_float:
@@ -72,45 +55,42 @@ inputs = st.sampled_from(Inputs)
 
 @examples(60)
 @given(gemms(), st.sampled_from(DENSE), inputs)
-def test_gemm_matches_numpy_in_any_layout(driver, problem, kernel, kind):
-    check(driver, problem, kernel, kind)
+def test_gemm_matches_numpy_in_any_layout(runner, problem, kernel, kind):
+    check(runner, problem, kernel, kind)
 
 
 @pytest.mark.parametrize("axes", [2, 3])
 @examples(40)
 @given(data=st.data(), kernel=st.sampled_from(DENSE), kind=inputs)
-def test_convolution_matches_numpy(driver, axes, data, kernel, kind):
-    check(driver, data.draw(convs(axes)), kernel, kind)
+def test_convolution_matches_numpy(runner, axes, data, kernel, kind):
+    check(runner, data.draw(convs(axes)), kernel, kind)
 
 
 @examples(40)
 @given(sparse_gemms(), st.sampled_from(SPARSE), inputs)
-def test_sparse_gemm_matches_numpy(driver, problem, kernel, kind):
-    lhs = check(driver, problem, kernel, kind).lhs
+def test_sparse_gemm_matches_numpy(runner, problem, kernel, kind):
+    lhs = check(runner, problem, kernel, kind).lhs
     groups = np.pad(lhs, [(0, 0), (0, 0), (0, -problem.k % 4)]).reshape(-1, 4)
     assert np.count_nonzero(groups, 1).max() <= 2
 
 
-def test_the_largest_sparse_kernel_spans_several_work_groups(driver):
-    check(driver, SparseGemm(131, 515, 70, batch=2), "sparse_8x8x32_v8", Inputs.GAUSSIAN)
+def test_the_largest_sparse_kernel_spans_several_work_groups(runner):
+    check(runner, SparseGemm(131, 515, 70, batch=2), "sparse_8x8x32_v8", Inputs.GAUSSIAN)
 
 
-def test_a_pointwise_convolution_needs_no_lowering(driver):
-    check(driver, Conv((5, 4), 6, 7, batch=2, window=1, padding="same"), DENSE[0])
+def test_a_pointwise_convolution_needs_no_lowering(runner):
+    check(runner, Conv((5, 4), 6, 7, batch=2, window=1, padding="same"), DENSE[0])
 
 
 @examples(40)
 @given(gemms(scaled=False, least_m=2) | convs(2, channels=(3, 4)), st.sampled_from(DENSE), inputs)
-def test_quantised_operations_match_numpy(driver, problem, kernel, kind):
-    check(driver, problem, kernel, kind, DataType.QASYMM8)
+def test_quantised_operations_match_numpy(runner, problem, kernel, kind):
+    check(runner, problem, kernel, kind, DataType.QASYMM8)
 
 
 def test_half_precision_matches_numpy_and_images_take_strided_operands():
-    prefix = Path(os.environ.get("INTEL_OPENCL", "/opt/intel-opencl"))
-    need(prefix.is_dir(), "Intel's CPU runtime, for f16")
-    paths = {"LD_LIBRARY_PATH": prefix / "lib", "OCL_ICD_VENDORS": prefix / "etc/OpenCL/vendors"}
     strided = Gemm(9, 10, 11, 2, 2, -1, "column", ldb=13, ldc=12, stride_b=0)
-    with device(DataType.F16, **paths) as intel:
+    with runner_on("intel") as intel:
         for kind in (Inputs.INTEGERS, Inputs.GAUSSIAN):
             check(intel, strided, "reshaped_rhs_only_2x4x4_h2_t_img", kind, DataType.F16)
             check(intel, Conv((4, 5), 3, 5, padding=1), DENSE[0], kind, DataType.F16)
@@ -118,15 +98,7 @@ def test_half_precision_matches_numpy_and_images_take_strided_operands():
         check(intel, Gemm(4, 6, 100_000), DENSE[0], Inputs.INTEGERS, DataType.F16)
 
 
-def test_all_operations_are_clean_under_oclgrind(tmp_path, capfd):
-    need(OCLGRIND.exists(), "Oclgrind")
-    (tmp_path / "oclgrind.icd").write_text(str(OCLGRIND))
-    checks = {
-        "OCLGRIND_DATA_RACES": 1,
-        "OCLGRIND_UNINITIALIZED": 1,
-        "OCLGRIND_BUILD_OPTIONS": "-cl-opt-disable",  # it cannot follow optimised code's `freeze`
-        "OCLGRIND_NUM_THREADS": 1,
-    }
+def test_all_operations_are_clean_under_oclgrind(capfd):
     dense = st.sampled_from(DENSE)
     cases = [
         st.tuples(gemms(6), dense),
@@ -134,7 +106,7 @@ def test_all_operations_are_clean_under_oclgrind(tmp_path, capfd):
         st.tuples(convs(3, 2, channels=(1, 2)), dense),
         st.tuples(sparse_gemms(9, 9, 9), st.just(SPARSE[0])),
     ]
-    with device(OCL_ICD_VENDORS=tmp_path, XDG_CACHE_HOME=tmp_path, **checks) as oclgrind:
+    with runner_on("oclgrind") as oclgrind:
         assert "Oclgrind" in oclgrind.setup.device.name
         for strategy in cases:
 
