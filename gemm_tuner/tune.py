@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from importlib import import_module
 from math import inf
 from os import PathLike
@@ -27,7 +27,7 @@ from gemm_tuner.runners.choice import RunnerChoice
 from gemm_tuner.search.bench import Bench
 from gemm_tuner.search.budget import Budget
 from gemm_tuner.search.candidates import ConfigSource, candidates_on, read_candidates
-from gemm_tuner.search.output import Output, Searched
+from gemm_tuner.search.output import Output, Searched, timed
 from gemm_tuner.search.space import Space
 from gemm_tuner.search.stop import Stop
 from gemm_tuner.search.summary import Effort, Tuning
@@ -71,7 +71,10 @@ def tune(
 
     # scikit-learn takes a second to import, and so does a device to open.
     Thread(target=import_module, args=("gemm_tuner.search.run",), daemon=True).start()
-    with open_sessions(folder, runner, timing, retry_failed=retry_failed) as sessions:
+    with ExitStack() as stack:
+        with timed("Opening the devices"):
+            opening = open_sessions(folder, runner, timing, retry_failed=retry_failed)
+            sessions = stack.enter_context(opening)
         gpus = [
             Gpu(resolve_target(device, runner.target, runner.acl_version), version, device)
             for device in (session.setup.device for session in sessions)
@@ -88,6 +91,8 @@ def tune(
             searched.append(_search(session, space, limit, seed))
             if searched[-1].effort.stop is Stop.INTERRUPTED:
                 break
+        with timed("Closing the devices"):
+            stack.close()
 
     files = (Path(each) for each in sources if isinstance(each, str | PathLike))
     tuner_csvs = [path for path in files if path.is_file() and is_tuner_csv(path)]

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 # Below this, a full measurement costs little more than asking for a single launch does.
 CHEAP_FULL_S = 5e-4
 ASSUMED_BUILD_S = 0.3
+BUILDING_SHARE = 0.7  # of the time until a deadline
 
 
 class Bench:
@@ -93,11 +94,14 @@ class Bench:
         return np.array([firsts.setdefault(key, place) == place for place, key in keys], float)
 
     def measure(self, requests: Sequence[Request], deadline: float) -> None:
-        """Keeps each layer's requests in order. Moving to another shape costs milliseconds."""
+        """Requests come most important first, and each layer's are measured in that order."""
         started, built_s = time.monotonic(), self.session.build_seconds
         if not requests or started >= deadline:
             return
+        if deadline < inf:  # everything is built before anything is timed
+            requests = self._buildable(requests, BUILDING_SHARE * (deadline - started))
         built = self.is_built().sum()
+        # Moving to another shape costs milliseconds.
         requests = sorted(requests, key=lambda r: (r.experiment.shape, r.experiment.data_type))
         limit = None if deadline == inf else deadline
         drive([work := self.session.round(requests, deadline=limit)], show_progress=True)
@@ -115,6 +119,12 @@ class Bench:
             "%d requests in %.2f s: %d builds %.2f s, kernels %.2f s",
             *(len(answers), wall_s, builds, build_s, device_s),
         )
+
+    def _buildable(self, requests: Sequence[Request], seconds: float) -> list[Request]:
+        keys = [*map(self.session.build_key, requests)]
+        new = [key for key in dict.fromkeys(keys) if key is not None]
+        allowed = {None, *new[: 1 + int(seconds / self.build_s)]}
+        return [request for request, key in zip(requests, keys, strict=True) if key in allowed]
 
 
 def _launch_s(request: Request, log_time: float) -> float:

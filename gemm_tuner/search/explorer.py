@@ -12,12 +12,12 @@ from gemm_tuner.search.features import Features, Flags, Floats, Indices
 from gemm_tuner.search.model import TimeModel
 
 # Each round predicts a layer's most promising candidates again, and its longest unvisited ones.
-PROMISING, REVISITED = 40, 40
+PROMISING, REVISITED = 32, 32
 PREDICTIONS_A_ROUND = 6000  # a small job can afford to revisit more
 SHORTLIST = 16
 # Replays show that the expected gain is too high for a model with much data, since it allows for
 # surprises, and too low for one with less than a few hundred measurements.
-CAUTION, DOUBT = 0.3, 200
+CAUTION, DOUBT = 0.15, 200
 THREADS = 6  # more only wait for the interpreter
 
 

@@ -21,8 +21,9 @@ FINALISTS = 4
 WITHIN = 0.06  # of the leader's log time: a few times the noise of one full measurement
 GENERIC_WITHIN = 0.25  # about what building as ACL does can change
 TIE = 0.01  # rivals are tied once the noise could hide no more than this
-HEATS = 4  # each times the finalists forwards and backwards, which cancels a steady drift
-LAUNCHES = 3
+HEATS = 3  # each times the finalists forwards and backwards, which cancels a steady drift
+LAUNCHES = 3, 9  # the least and the most; short kernels are noisy, and cheap to repeat
+LAUNCHES_US = 300
 
 
 def finalists(bench: Bench) -> list[int]:
@@ -102,7 +103,8 @@ class _Finals:
         return builds
 
     def _request(self, candidate: int, build: Build) -> Request:
-        timing = Timing(self._bench.session.timing.mode, LAUNCHES)
+        launches = np.clip(LAUNCHES_US / np.exp(self._ledger.full[candidate]), *LAUNCHES)
+        timing = Timing(self._bench.session.timing.mode, int(launches))
         experiment = self._bench.space.experiment(candidate)
         return Request(experiment, Purpose.FINAL, timing, build, self._ledger.pins[candidate])
 

@@ -11,8 +11,8 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from gemm_tuner.search.covariance import CovarianceLearner
 from gemm_tuner.search.features import Features, Floats, Floats32, Indices
 
-NEIGHBOURS = 400  # measurements in one fit
-GROUP_LAYERS = 14  # layers that share a fit, unless their own measurements would half fill it
+NEIGHBOURS = 600  # measurements in one fit
+GROUP_LAYERS = 28  # layers that share a fit, unless their own measurements would half fill it
 LEARNING_BLOCK = 200
 FIRST_STEPS, STEPS_A_ROUND = 40, 10
 

@@ -1,7 +1,9 @@
 """From finished searches to the model, ACL's files and the report."""
 
 import logging
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +20,13 @@ from gemm_tuner.sweep.session import Session
 log = logging.getLogger(__name__)
 
 REPORT_FILE = "report.html"
+
+
+@contextmanager
+def timed(step: str) -> Iterator[None]:
+    started = time.monotonic()
+    yield
+    log.debug("%s took %.2f s", step, time.monotonic() - started)
 
 
 class Searched(NamedTuple):
@@ -38,9 +47,11 @@ class Output(NamedTuple):
         devices: dict[Path, TunedDevice] = {}
         faults = []
         for session, effort in searches:
-            results = session.results()
+            with timed("Reading the journal"):
+                results = session.results()
             if results.frame["time_us"].notna().any():
-                model = train(results, evaluate=False, quick=is_hurried).model
+                with timed("Training"):
+                    model = train(results, evaluate=False, quick=is_hurried).model
                 save_model(model, session.folder / MODEL_FILE)
                 devices[session.folder] = TunedDevice(results, model, gains(results), effort)
             else:
@@ -60,6 +71,7 @@ class Output(NamedTuple):
         paths = tuple(own / MODEL_FILE for own in devices)
         return Tuning(tuple(devices.values()), tuple(exports), paths, page)
 
+    @timed("Exporting")
     def _export(self, models: list[Model], folder: Path) -> ExportSummary:
         return export(
             models,
@@ -70,6 +82,7 @@ class Output(NamedTuple):
             tuner_csvs=self.tuner_csvs,
         )
 
+    @timed("The report")
     def _report(self, models: list[Model]) -> Path:
         path = self.folder / REPORT_FILE
         return report(

@@ -47,30 +47,29 @@ class Search:
         self._allowed_in_all = max(allowed, 1)
 
     def run(self) -> Stop:
-        self._confirm(self._space.defaults(), self._deadline)
+        self._confirm(self._space.defaults(), inf)
         self._spread()
         stop = self._explore()
         self._close()
         return stop
 
     def _spread(self) -> None:
-        """First one look at every layer, so that a file can be written whenever we stop."""
-        layers = len(self._space.layers)
+        """First a time for every layer, however short the time budget, so that there is a file."""
+        ledger, layers = self._ledger, len(self._space.layers)
         # One build for each layer is little beside the whole search, unless time is short.
         affordable = OPENING_SHARE * self._limit_s / self._bench.build_s
-        families = int(max(min(layers, affordable), OPENING_FAMILIES))
+        families = int(min(max(layers, OPENING_FAMILIES), affordable + 1))
         families = len(self._space) if self._bench.is_replay else families
-        self._scatter(max(1, FIRST_LOOKS // layers), families)
-        for _ in range(3):  # more for layers on which nothing has run yet
-            wanted = self._ledger.count(self._ledger.tried) + 4 * np.isinf(self._best())
-            self._scatter(wanted, families)
+        for count in (1, 4, 4, 4):  # again only where nothing has run
+            self._scatter(count * np.isinf(self._best()), families, inf)
+        lacking = FIRST_LOOKS // layers - ledger.count(ledger.tried)
+        self._scatter(lacking, families, self._exploring_ends())
 
-    def _scatter(self, wanted: Indices | int, families: int) -> None:
-        counts = np.maximum(wanted - self._ledger.count(self._ledger.tried), 0)
-        if counts.any():
+    def _scatter(self, counts: Indices, families: int, deadline: float) -> None:
+        if counts.max() > 0:
             picks = self._explorer.scatter(self._is_open(), counts, families)[: self._left()]
             guesses = self._best()[self._space.layer_of[picks]]
-            self._bench.measure(self._first_looks(picks, guesses), self._exploring_ends())
+            self._bench.measure(self._first_looks(picks, guesses), deadline)
 
     def _explore(self) -> Stop:
         ledger, last_gain = self._ledger, inf
@@ -100,7 +99,8 @@ class Search:
             self._measure_round(picks, least, thinking_s)
 
     def _tell(self, gain_left: float, thinking_s: float) -> None:
-        text = f"{self._ledger.tried.sum():,} measured; about {gain_left:.1%} is left to gain"
+        share = -np.expm1(-gain_left)
+        text = f"{self._ledger.tried.sum():,} measured; about {share:.1%} is left to gain"
         if log.isEnabledFor(logging.DEBUG):
             log.debug("%s, by %.2f s of modelling", text, thinking_s)
         elif time.monotonic() > self._told + TELLING_S:
@@ -120,8 +120,9 @@ class Search:
         bench.measure([*map(bench.full, self._ledger.ahead(CLEAR_LEAD).tolist()), *requests], ends)
 
     def _close(self) -> None:
+        self._confirm(self._ledger.contenders(1).tolist(), self._halfway())
         baseline = self._baseline()
-        self._confirm([*self._ledger.contenders(1).tolist(), *baseline], self._deadline)
+        self._confirm(baseline, self._halfway())
         for most in (2, 4):
             self._confirm(self._ledger.contenders(most).tolist(), self._halfway())
         if self._bench.is_replay:  # a table has one time for each row
@@ -162,7 +163,7 @@ class Search:
         best = self._best()
         launches_s = CLOSING_LAUNCHES * np.exp(best[np.isfinite(best)]).sum() / 1e6
         requests_s = CLOSING_REQUESTS * len(best) * self._bench.overhead_s
-        builds_s = FINALISTS * (~self._bench.is_exact).sum() * self._bench.build_s
+        builds_s = np.where(self._bench.is_exact, GUESSES, FINALISTS).sum() * self._bench.build_s
         closing_s = float(launches_s + requests_s + builds_s)
         return self._deadline - min(closing_s, CLOSING_SHARE * self._limit_s)
 

@@ -23,7 +23,7 @@ def test_acls_tuner_csv_is_tuned_on_the_opencl_device(run_cli, tmp_path):
     assert f"Timed on {results.setup.device.name}" in done.stdout
     assert "Gain over ACL's defaults" in done.stdout
     assert sorted(results.frame["m0"]) == [1, 4]
-    assert set(results.frame["purpose"]) == {"final"}
+    assert set(results.frame["status"]) == {"ok"}
     assert all(chosen_configs(tmp_path / "out/heuristics.mlgo", "g610", [(24, 32, 16)]))
     assert "im2col_generic_nhwc" in (tmp_path / "out/acl_tuner.csv").read_text()
 

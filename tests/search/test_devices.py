@@ -98,3 +98,9 @@ def test_ctrl_c_after_the_search_still_leaves_the_files(plug_in, tmp_path, monke
     monkeypatch.setattr(output, "train", train)
     assert tune(FEW, tmp_path, configs=SOME_CONFIGS).interrupted
     assert all(answers(tmp_path))
+
+
+def test_the_shortest_time_budget_still_times_every_layer_once(plug_in, tmp_path):
+    plug_in()
+    assert tune(FEW, tmp_path, budget="0.000001s").devices[0].effort.measured == len(FEW)
+    assert all(answers(tmp_path))

@@ -67,7 +67,7 @@ def test_finalists_alternate_in_exact_builds_and_stop_once_separated(plug_in, tm
 def test_noisy_finalists_are_timed_more_but_not_for_ever(plug_in, tmp_path):
     runner = plug_in(with_times([1000, 1000], noise=0.02, seed=1))
     tune(LAYER, tmp_path, configs=CONFIGS[:2])
-    assert 4 < len(asked(runner, Purpose.FINAL)) <= 16
+    assert 4 < len(asked(runner, Purpose.FINAL)) <= 12
 
 
 def test_the_finals_overturn_a_lead_that_acls_own_build_does_not_have(plug_in, tmp_path):
