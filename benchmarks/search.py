@@ -28,10 +28,10 @@ BUDGETS = {"5%": "target 1%", "10%": "target 0.5%", "default": "meant to leave a
 def replay(table, evidence, chosen, budget, seed):
     """The chosen layers' log times over their best, the share measured, and the seconds."""
     layers = [replace(x, count=1) for x, kept in zip(evidence.layers, chosen, strict=True) if kept]
-    runner = RunnerChoice(replay=table, target=TARGET)
+    choice = RunnerChoice(replay=table, target=TARGET)
     with tempfile.TemporaryDirectory() as folder:
         limit = None if budget == "default" else budget
-        tuning = tune(layers, folder, budget=limit, seed=seed, runner=runner)
+        tuning = tune(layers, folder, budget=limit, seed=seed, choice=choice)
         configs = chosen_configs(tuning.exports[0].mlgo_path, TARGET, evidence.layers, raw=True)
     times = pd.Series(np.where(evidence.eligible, evidence.time_us, np.nan))
     best_us = times.groupby(evidence.layer_of).min().to_numpy()

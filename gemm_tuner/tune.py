@@ -49,34 +49,34 @@ def tune(
     budget: str | None = None,
     seed: int = 0,
     cover: Cover | str = Cover.NEAR,
-    runner: RunnerChoice = DEFAULT_CHOICE,
+    choice: RunnerChoice = DEFAULT_CHOICE,
     timing: Timing = DEFAULT_TIMING,
     retry_failed: bool = False,
 ) -> Tuning:
     """Finds each layer's best config, and writes ACL's files, the model and the report.
 
     `shapes` is whatever `read_layers` takes. `configs` are files or `Config`s to try instead of the
-    shipped ones. `budget` is a time (`10m`) or a share of the experiments (`5%`). `runner` says
+    shipped ones. `budget` is a time (`10m`) or a share of the experiments (`5%`). `choice` says
     where to measure, and holds the target and the ACL version. After Ctrl-C the files hold what is
     known, and the result is `interrupted`. Calling again with the same folder carries on.
     """
     folder, cover, limit = Path(folder), Cover(cover), Budget.parse(budget)
-    version = AclVersion.parse(runner.acl_version)
-    if runner.target:
-        parse_target(runner.target, version)
+    version = AclVersion.parse(choice.acl_version)
+    if choice.target:
+        parse_target(choice.target, version)
     sources: list[Any] = [shapes] if isinstance(shapes, str | PathLike | Layer) else list(shapes)
     layers = read_layers(sources, data_type, dims)
-    runner = replace(runner, data_types=tuple(dict.fromkeys(x.data_type for x in layers)))
-    wanted = None if configs is None else read_candidates(configs, runner.data_types)
+    choice = replace(choice, data_types=tuple(dict.fromkeys(x.data_type for x in layers)))
+    wanted = None if configs is None else read_candidates(configs, choice.data_types)
 
     # scikit-learn takes a second to import, and so does a device to open.
     Thread(target=import_module, args=("gemm_tuner.search.run",), daemon=True).start()
     with ExitStack() as stack:
         with timed("Opening the devices"):
-            opening = open_sessions(folder, runner, timing, retry_failed=retry_failed)
+            opening = open_sessions(folder, choice, timing, retry_failed=retry_failed)
             sessions = stack.enter_context(opening)
         gpus = [
-            Gpu(resolve_target(device, runner.target, runner.acl_version), version, device)
+            Gpu(resolve_target(device, choice.target, choice.acl_version), version, device)
             for device in (session.setup.device for session in sessions)
         ]
         spaces = [
@@ -97,7 +97,7 @@ def tune(
     files = (Path(each) for each in sources if isinstance(each, str | PathLike))
     tuner_csvs = [path for path in files if path.is_file() and is_tuner_csv(path)]
     has_one_file = len({gpu.target for gpu in gpus}) == len(gpus)
-    output = Output(folder, runner.target, runner.acl_version, cover, tuner_csvs, has_one_file)
+    output = Output(folder, choice.target, choice.acl_version, cover, tuner_csvs, has_one_file)
     if searched[-1].effort.stop is not Stop.INTERRUPTED:
         with suppress(KeyboardInterrupt):
             return output.write(searched, is_hurried=False)

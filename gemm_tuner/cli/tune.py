@@ -83,7 +83,7 @@ def command(
         budget=budget,
         seed=seed,
         cover=cover,
-        runner=choice,
+        choice=choice,
         timing=timing,
         retry_failed=retry_failed,
     )

@@ -1,1 +1,1 @@
-"""Chooses what to measure. Only `run` and `finals` drive a session; the rest sees plain data."""
+"""Chooses what to measure. `explorer` and its model see only arrays; `bench` has the session."""

@@ -72,10 +72,8 @@ class Bench:
         """One launch, unless the candidate is expected to be so quick that this saves nothing."""
         full = self.full(candidate)
         # ACL's programs always search the local size, and a table has only full times.
-        if (
-            self.session.setup.runner in ("acl", "replay")
-            or _launch_s(full, log_time) < CHEAP_FULL_S
-        ):
+        has_only_full = self.is_replay or self.session.setup.runner == "acl"
+        if has_only_full or _launch_s(full, log_time) < CHEAP_FULL_S:
             return full
         pins = self.ledger.guide(int(self.space.layer_of[candidate]))
         timing = Timing(self.session.timing.mode, iterations=1)

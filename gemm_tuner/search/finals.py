@@ -71,9 +71,10 @@ class _Finals:
         """Only entrants that were measured in full take part."""
         self._bench, self._ledger, self._deadline = bench, bench.ledger, deadline
         races: dict[int, list[int]] = defaultdict(list)
-        for candidate in dict.fromkeys(entrants):
-            if not np.isnan(self._ledger.full[candidate]):
-                races[int(bench.space.layer_of[candidate])].append(candidate)
+        timed = (c for c in dict.fromkeys(entrants) if not np.isnan(self._ledger.full[c]))
+        # The leader goes first: in a heat that is cut short, only those that ran can win.
+        for candidate in sorted(timed, key=self._ledger.full.__getitem__):
+            races[int(bench.space.layer_of[candidate])].append(candidate)
         stakes = np.log(bench.space.weights) + self._ledger.least(self._ledger.full)
         order = sorted(races, key=lambda layer: -stakes[layer])
         self._races = [races[layer] for layer in order if len(races[layer]) > 1]

@@ -6,6 +6,7 @@ Local fits keep the cost in proportion to the number of layers, where one fit wo
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from sklearn.gaussian_process import GaussianProcessRegressor
 
 from gemm_tuner.search.covariance import CovarianceLearner
@@ -80,7 +81,6 @@ class TimeModel:
         return LocalModel(process, self._points, self._trend, self._layer_of)
 
     def _nearest(self, layers: Indices, count: int) -> Indices:
-        offsets = self._positions[:, None] - self._positions[layers]
-        distance = np.einsum("ijk,ijk->ij", offsets, offsets).min(axis=1)
+        distance = cdist(self._positions[layers], self._positions, "sqeuclidean").min(axis=0)
         distance[layers] = -1
         return np.argsort(distance[self._known_layers], kind="stable")[:count]

@@ -32,7 +32,7 @@ def test_a_mali_whose_name_cannot_be_written_stops_before_measuring(plug_in, tmp
     with pytest.raises(InputError, match=r"(?s)5th Gen.*--acl-version"):
         tune(FEW, tmp_path, configs=SOME_CONFIGS)
     assert not runner.asked
-    tune(FEW, tmp_path, configs=SOME_CONFIGS, runner=RunnerChoice(acl_version="v23.11"))
+    tune(FEW, tmp_path, configs=SOME_CONFIGS, choice=RunnerChoice(acl_version="v23.11"))
     assert all(answers(tmp_path, "valhall"))
 
 
@@ -55,7 +55,7 @@ def test_two_drivers_of_one_gpu_get_a_file_each(plug_in, tmp_path):
 def test_layers_that_acl_gives_to_mmul_are_not_measured(plug_in, tmp_path, caplog):
     runner = plug_in(named("Mali-G715"))
     large = Layer(Shape(200, 64, 64))
-    tune([FEW[0], large], tmp_path, configs=SOME_CONFIGS, runner=RunnerChoice(acl_version="v24.08"))
+    tune([FEW[0], large], tmp_path, configs=SOME_CONFIGS, choice=RunnerChoice(acl_version="v24.08"))
     assert "Not tuning 200,64,64,1 f32: on g715 ACL runs its MMUL kernel" in caplog.text
     assert large.shape not in {request.experiment.shape for request in runner.asked}
 

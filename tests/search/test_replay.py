@@ -13,7 +13,7 @@ FEW = LAYERS[::4]
 
 
 def replay(table, folder, layers=LAYERS, **options):
-    return tune(layers, folder, runner=RunnerChoice(replay=table, target="g610"), **options)
+    return tune(layers, folder, choice=RunnerChoice(replay=table, target="g610"), **options)
 
 
 def journalled(folder):
