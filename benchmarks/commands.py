@@ -18,7 +18,7 @@ from gemm_tuner import api
 
 TARGET = "g610"
 COMMANDS = {
-    "results t.csv": lambda: api.load_results("t.csv"),
+    "results t.csv": lambda: api.results("t.csv"),
     "train t.csv -o m.json": lambda: api.train("t.csv"),
     "export m.json --target g610 -o x": lambda: api.export("m.json", "x", target=TARGET),
     "query x/heuristics.mlgo -g s.csv": lambda: api.query("x/heuristics.mlgo", "s.csv"),

@@ -20,6 +20,7 @@ from gemm_tuner.profile.run import profile
 from gemm_tuner.report.compare import compare
 from gemm_tuner.report.page import report
 from gemm_tuner.report.stats import stats
+from gemm_tuner.results.listing import results
 from gemm_tuner.results.sources import load_one, load_results
 from gemm_tuner.results.table import Results, configs_of
 from gemm_tuner.runners.choice import Parallel, RunnerChoice
@@ -65,6 +66,7 @@ __all__ = [
     "read_configs",
     "read_layers",
     "report",
+    "results",
     "save_model",
     "shapes",
     "shipped_configs",
