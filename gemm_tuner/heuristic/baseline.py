@@ -68,7 +68,7 @@ def gains(
             kind, rows = Baseline.BEST_SINGLE, [best_single_rows(each) for each in evidences]
         else:
             kind = Baseline.OLD_FILE
-            rows = [file_rows(each, results, baseline, target, acl_version) for each in evidences]
+            rows = [_file_rows(each, results, baseline, target, acl_version) for each in evidences]
             if not _any_timed(evidences, rows):
                 raise InputError(
                     f"{baseline}: expected a file that chooses a measured config for some layer; "
@@ -95,7 +95,7 @@ def _any_timed(evidences: list[Evidence], rows: list[NDArray[np.intp]]) -> bool:
     return any(np.isfinite(e.times_at(r)).any() for e, r in zip(evidences, rows, strict=True))
 
 
-def file_rows(
+def _file_rows(
     evidence: Evidence, results: Results, path: str | Path, target: str | None, version: str | None
 ) -> NDArray[np.intp]:
     """Each layer's row of what a `.mlgo` file makes it run; -1 where that was not measured."""
@@ -112,6 +112,8 @@ def _compare(evidence: Evidence, baseline_rows: NDArray[np.intp]) -> pd.DataFram
     chosen = decide(evidence).rows
     rows = np.array(list(chosen.values()), dtype=np.intp)
     rivals = baseline_rows[list(chosen)]
+    # One launch at one local size, set against a tuned winner, would overstate the gain.
+    rivals = np.where(evidence.is_screening[rivals] > evidence.is_screening[rows], -1, rivals)
     rival_us = evidence.times_at(rivals)
     ratio = rival_us / evidence.time_us[rows]
     is_real = beyond_noise(ratio, evidence.noise[rows], evidence.noise[rivals])

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gemm_tuner.acl.features import feature_matrix
 from gemm_tuner.heuristic.completion import complete
-from gemm_tuner.heuristic.generalise import MAX_LAYERS, general_tree
+from gemm_tuner.heuristic.generalise import general_tree
 from gemm_tuner.heuristic.losses import Floats, Losses
 from gemm_tuner.heuristic.reach import is_near
 from gemm_tuner.problem.experiment import Layer, Shape
@@ -39,7 +39,6 @@ class Evaluation(NamedTuple):
 
 def cross_validate(losses: Losses, *, images: bool) -> Evaluation | None:
     """None if there are too few shapes to hold one out."""
-    losses = losses.at_most(MAX_LAYERS)
     fold_of, by_network = assign_folds(losses.layers)
     if not losses.values.size or not fold_of.any():
         return None
@@ -50,7 +49,7 @@ def cross_validate(losses: Losses, *, images: bool) -> Evaluation | None:
         seen = losses.of_layers(np.flatnonzero(~held_out))
         for method, columns in _answer(seen, losses.shapes[held_out], images).items():
             answers[method][held_out] = columns
-    truth = np.maximum(complete(losses, caution=0), 0)
+    truth = np.maximum(complete(losses, caution=0).values, 0)
     scores = [_score(losses, truth, *pair) for pair in answers.items() if pair[1].max() >= 0]
     return Evaluation(int(fold_of.max()) + 1, by_network, tuple(scores))
 
@@ -73,10 +72,13 @@ def _answer(seen: Losses, shapes: NDArray[np.int64], images: bool) -> dict[str, 
     """Each method's column for each shape; -1 where it leaves the shape to ACL."""
     from sklearn.tree import DecisionTreeClassifier
 
+    completed = complete(seen)
     column_of = {None: -1} | {config: column for column, config in enumerate(seen.configs)}
 
     def ask_tree(images: bool) -> NDArray[np.intp]:
-        return np.array([column_of[c] for c in general_tree(seen, images=images).choose(shapes)])
+        return np.array(
+            [column_of[c] for c in general_tree(completed, images=images).choose(shapes)]
+        )
 
     plain = ask_tree(images=False)
     classifier = DecisionTreeClassifier(random_state=0)
@@ -84,7 +86,7 @@ def _answer(seen: Losses, shapes: NDArray[np.int64], images: bool) -> dict[str, 
         warnings.simplefilter("ignore", UserWarning)  # that most shapes have a winner of their own
         winners = np.nan_to_num(seen.values, nan=np.inf).argmin(axis=1)
         classifier.fit(feature_matrix(seen.shapes), winners)
-    single = (_counts(seen.layers) @ complete(seen)).argmin()
+    single = (_counts(seen.layers) @ completed.values).argmin()
     return {
         TREE_ALL: ask_tree(images=True) if images else plain,
         TREE_NEAR: np.where(is_near(shapes, seen.shapes), plain, -1),

@@ -93,7 +93,7 @@ class Evidence:
             obeys(self.configs[config], self.data_type, variants[variant])
             for variant, config in (divmod(pair, len(self.configs)) for pair in pairs.tolist())
         ]
-        return np.take(np.array(verdicts, dtype=bool), pair_of)
+        return np.asarray(np.array(verdicts, dtype=bool)[pair_of])
 
     def _fails_once_clamped(self) -> NDArray[np.bool_]:
         fails = np.zeros(len(self.frame), dtype=bool)

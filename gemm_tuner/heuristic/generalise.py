@@ -7,14 +7,12 @@ many made-up shapes, and a large tree is fitted to its answers.
 import numpy as np
 from numpy.typing import NDArray
 
-from gemm_tuner.heuristic.completion import complete, complete_quickly
 from gemm_tuner.heuristic.losses import Floats, Losses
 from gemm_tuner.heuristic.prediction import ask_forest, ask_neighbours
 from gemm_tuner.heuristic.splitting import closeness, fit_tree
 from gemm_tuner.heuristic.synthetic import synthetic_shapes
 from gemm_tuner.heuristic.tree import LEAVE_TO_ACL, Tree
 
-MAX_LAYERS = 2_000  # more would cost time, and the tree could hardly show the difference
 SHORTLIST = 32
 SYNTHETIC_SHAPES = 24_000
 QUICK_SYNTHETIC_SHAPES = 3_000
@@ -23,12 +21,12 @@ ACCEPTED_LOSS = 5e-6  # what one leaf may add to the mean loss
 
 
 def general_tree(losses: Losses, *, images: bool, quick: bool = False) -> Tree:
+    """Takes losses that have been completed."""
     allowed = [images or not config.export_image for config in losses.configs]
-    losses = losses.of_configs(np.flatnonzero(allowed)).at_most(MAX_LAYERS)
+    losses = losses.of_configs(np.flatnonzero(allowed))
     if not losses.values.size:
         return LEAVE_TO_ACL
-    values = complete_quickly(losses) if quick else complete(losses)
-    values = values - values.min(axis=1, keepdims=True)
+    values = losses.values - losses.values.min(axis=1, keepdims=True)
     shortlist = _shortlist(values)
     configs, values = [losses.configs[at] for at in shortlist.tolist()], values[:, shortlist]
     most = QUICK_SYNTHETIC_SHAPES if quick else SYNTHETIC_SHAPES

@@ -12,6 +12,8 @@ from gemm_tuner.problem.measurement import Status
 
 # Failures that may be the kernel's fault on any shape. Limits of time or memory are not.
 UNTRUSTED = (Status.WRONG_RESULT, Status.BUILD_FAILED, Status.CRASHED)
+MAX_LAYERS = 2_000  # more would cost time, and the tree could hardly show the difference
+MOST_NOISE = 0.1  # such a time was disturbed, and an estimate from its neighbours is better
 UNUSABLE = float(np.log(8))  # the loss of a config that failed, or that ACL would not run
 
 Floats = NDArray[np.float64]
@@ -20,7 +22,7 @@ Floats = NDArray[np.float64]
 class Losses(NamedTuple):
     layers: list[Layer]
     configs: list[Config]
-    values: Floats  # NaN where the layer could run the config, but nothing was measured
+    values: Floats  # NaN where the layer could run the config, but no steady time was measured
     is_screening: NDArray[np.bool_]
 
     @classmethod
@@ -33,6 +35,7 @@ class Losses(NamedTuple):
         np.minimum.at(best_us, evidence.layer_of[usable], evidence.time_us[usable])
         values = np.log(times / best_us[:, None])
         has_time = ~np.isnan(values).all(axis=1)
+        values[(evidence.noise[rows] > MOST_NOISE) & (values > 0)] = np.nan
         values[(rows >= 0) & evidence.failed[rows]] = UNUSABLE
         kinds = {layer.variant: layer for layer in evidence.layers}
         ignored = {kind: [not config_run(c, x) for c in configs] for kind, x in kinds.items()}
@@ -41,7 +44,10 @@ class Losses(NamedTuple):
         is_untrusted = evidence.frame["status"].isin(UNTRUSTED).to_numpy()
         is_trusted = ~((rows >= 0) & is_untrusted[rows])[has_time].any(axis=0)
         losses = cls(evidence.layers, configs, values, (rows >= 0) & evidence.is_screening[rows])
-        return losses.of_layers(np.flatnonzero(has_time)).of_configs(np.flatnonzero(is_trusted))
+        # Layers stand in order of shape, so an even stride keeps their variety.
+        timed = np.flatnonzero(has_time)
+        kept = np.linspace(0, len(timed) - 1, min(MAX_LAYERS, len(timed))).round().astype(np.intp)
+        return losses.of_layers(timed[kept]).of_configs(np.flatnonzero(is_trusted))
 
     @property
     def shapes(self) -> NDArray[np.int64]:
@@ -50,11 +56,6 @@ class Losses(NamedTuple):
     def of_layers(self, numbers: NDArray[np.intp]) -> Self:
         layers = [self.layers[number] for number in numbers.tolist()]
         return type(self)(layers, self.configs, self.values[numbers], self.is_screening[numbers])
-
-    def at_most(self, layers: int) -> Self:
-        """Layers stand in order of shape, so an even stride keeps their variety."""
-        count = len(self.layers)
-        return self.of_layers(np.linspace(0, count - 1, min(layers, count)).round().astype(np.intp))
 
     def of_configs(self, numbers: NDArray[np.intp]) -> Self:
         configs = [self.configs[number] for number in numbers.tolist()]

@@ -14,10 +14,10 @@ from gemm_tuner.heuristic.grid import nearest_cut
 from gemm_tuner.problem.experiment import Shape
 
 # Factors, in both directions.
-M_REACH, N_REACH = 4, 2  # of the size rounded up to a power of two, as ACL rounds its launches
+M_REACH, N_REACH = 4, 4  # of the size rounded up to a power of two, as ACL rounds its launches
 B_REACH = 1.5
-OUTPUTS_REACH = 1.75  # of M·N·B
-OVERHEAD_REACH = 1.25  # of 1 + SHORT_K / K
+OUTPUTS_REACH = 1.5  # of M·N·B
+OVERHEAD_REACH = 1.4  # of 1 + SHORT_K / K
 SHORT_K = 256
 MOST_K_REACH = 8
 

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import structs
 from threadpoolctl import threadpool_limits
 
+from gemm_tuner.heuristic.completion import complete, complete_quickly
 from gemm_tuner.heuristic.evaluation import Evaluation, cross_validate
 from gemm_tuner.heuristic.evidence import Evidence, evidence_of
 from gemm_tuner.heuristic.generalise import general_tree
@@ -59,13 +60,14 @@ def train(
             if np.isnan(evidence.time_us).all():
                 continue
             losses = Losses.of(evidence)
+            completed = complete_quickly(losses) if quick else complete(losses)
             images = _may_use_images(losses)
             heuristics[data_type] = Heuristic(
-                general_tree(losses, images=False, quick=quick),
+                general_tree(completed, images=False, quick=quick),
                 tuple(winner_records(evidence, verdict.rows)),
                 tuple(verdict.leaves.items()),
                 tuple(near_ties(evidence)),
-                general_tree(losses, images=True, quick=quick) if images else None,
+                general_tree(completed, images=True, quick=quick) if images else None,
             )
             if evaluate and (evaluation := cross_validate(losses, images=images)):
                 evaluations[data_type] = evaluation

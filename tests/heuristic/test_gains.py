@@ -67,3 +67,9 @@ def test_a_gain_within_noise_is_no_gain():
     assert found.speedup == 1
     assert not found.beyond_noise
     assert not found.layers["beyond_noise"].any()
+
+
+def test_a_single_launch_is_no_baseline_for_a_tuned_winner():
+    rows = [row(A, 10), row(C, 50, purpose="screening"), row(A, 10, OTHER), row(C, 20, OTHER)]
+    found = gains(table(rows, [Layer(shape, default_config=C) for shape in (SHAPE, OTHER)]))
+    assert (found.compared, found.speedup) == (1, 2)

@@ -50,6 +50,13 @@ def test_unmeasured_is_not_slow():
     assert toy_lost(UNSEEN, answers(model, UNSEEN)) < 0.12
 
 
+def test_a_disturbed_time_does_not_turn_the_tree_from_a_good_config():
+    shapes = [Shape(m, 64, 64) for m in (20, 40, 80, 160, 320)]
+    rows = [row(config, time, s) for s in shapes for config, time in ((A, 10), (B, 14))]
+    rows[4] = row(A, 70, shapes[2], noise=0.5)
+    assert fit(rows).heuristics["f32"].tree.choose([(70, 64, 64, 1)]) == [A]
+
+
 def test_the_same_rows_in_any_order_give_the_same_file(tmp_path):
     rows = toy_rows(GRID[::3])[::2]
     save_model(fit(rows), tmp_path / "a.json")
