@@ -12,6 +12,9 @@ from gemm_tuner.problem.measurement import Build, Launch, Observation, Purpose, 
 
 # The standard error of a median, over that of a mean, for normal noise.
 MEDIAN_ERROR = 1.2533
+# Deviations count for at most so many times their median. A launch that was pre-empted hardly moves
+# the median, so it must not make the median look unsure, and a far slower config a tie.
+OUTLIER = 5.0
 LONGEST_US = 1e12  # eleven days: a counter that wrapped
 NO_TIME = "the timer gave no usable time"
 
@@ -64,6 +67,9 @@ def weigh(observations: Sequence[Observation]) -> tuple[Observation, float]:
     times = [each.time_us for each in best if [launch.lws for launch in each.launches] == sizes]
     if len(times) < 2:
         return verdict, 0.0
+    middle = median(times)
+    cap = OUTLIER * median(abs(each - middle) for each in times)
+    times = [min(max(each, middle - cap), middle + cap) for each in times]
     return verdict, stdev(times) / sqrt(len(times)) / verdict.time_us
 
 

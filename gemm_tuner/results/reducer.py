@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gemm_tuner.problem.experiment import Layer, Shape
 from gemm_tuner.problem.geometry import Role
 from gemm_tuner.problem.measurement import Launch, Observation
-from gemm_tuner.results.evidence import LONGEST_US, MEDIAN_ERROR, NO_TIME, verdicts
+from gemm_tuner.results.evidence import LONGEST_US, MEDIAN_ERROR, NO_TIME, OUTLIER, verdicts
 from gemm_tuner.results.table import COLUMNS, CONFIG_COLUMNS, SHAPE_COLUMNS
 
 # Far below what a timer resolves; it keeps 0.1 + 0.2 from printing with seventeen digits.
@@ -49,8 +49,9 @@ def _statistics(launches: Sequence[Launch], tick_us: float) -> tuple[NDArray[Any
         block = flat[starts[rows, None] + np.arange(count)]
         medians[rows] = middle = np.median(block, axis=1)
         if count > 1:
-            # The mean absolute deviation: one outlier sways it less than a standard deviation.
-            spread = np.abs(block - middle[:, None]).mean(axis=1) * np.sqrt(np.pi / 2)
+            deviations = np.abs(block - middle[:, None])
+            cap = OUTLIER * np.median(deviations, axis=1, keepdims=True)
+            spread = np.minimum(deviations, cap).mean(axis=1) * np.sqrt(np.pi / 2)
             error = MEDIAN_ERROR * spread / np.sqrt(count)
             errors[rows] = np.where(spread == 0, tick_us / np.sqrt(12), error)  # a coarse timer
     return counts, medians, errors

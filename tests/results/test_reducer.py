@@ -101,3 +101,9 @@ def test_noise_allows_for_one_sample_a_coarse_timer_and_repeats_that_disagree():
 def test_no_observations_give_an_empty_table():
     frame = reduce([])
     assert (len(frame), list(frame)) == (0, COLUMNS)
+
+
+def test_one_stalled_launch_or_repeat_does_not_make_a_steady_time_look_unsure():
+    assert row(timed(launch(87.0, 87.5, 86.5, 87.2, 25_000.0))).noise < 0.02
+    repeats = [timed(launch(time_us)) for time_us in (87.0, 87.5, 86.5, 87.2, 25_000.0)]
+    assert row(*repeats).noise < 0.02
