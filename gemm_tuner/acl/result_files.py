@@ -1,5 +1,6 @@
 """Folders with one result file for each experiment, as Arm's script leaves them."""
 
+import os
 from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
@@ -37,7 +38,7 @@ def write_result_file(
 ) -> None:
     """Whole or absent after a kill. It is not synced: the journal is what outlives a power cut."""
     name = result_file_name(observation.experiment, extension)
-    draft = folder / f".{name}.tmp"
+    draft = folder / f".{name}.{os.getpid()}.tmp"  # processes may share the folder
     draft.write_bytes(format_result(observation, setup, timing))
     draft.replace(folder / name)
 
