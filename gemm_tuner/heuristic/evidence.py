@@ -1,5 +1,6 @@
 """One data type's results, indexed by layer and config."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
@@ -35,12 +36,13 @@ class Evidence:
 
         times = frame["time_us"].to_numpy(dtype=float)
         self.failed = (frame["status"] != Status.OK).to_numpy()
+        self.broke = self.failed & (frame["status"] != Status.UNSUPPORTED).to_numpy()
         is_timed = ~self.failed & (times > 0) & np.isfinite(times)
         self.time_us = np.where(is_timed & (frame["caveat"] == "").to_numpy(), times, np.nan)
         self.noise = noise_of(frame)
         self.is_screening = (frame["purpose"] == Purpose.SCREENING).to_numpy()
         self.is_final = (frame["purpose"] == Purpose.FINAL).to_numpy()
-        self.eligible = ~np.isnan(self.time_us) & self._obeyed() & ~self._fails_once_clamped()
+        self.eligible = ~np.isnan(self.time_us) & self._obeyed() & ~self._barred()
 
     def rows(self, layer: int) -> NDArray[np.intp]:
         return np.arange(self._starts[layer], self._starts[layer + 1])
@@ -95,13 +97,22 @@ class Evidence:
         ]
         return np.asarray(np.array(verdicts, dtype=bool)[pair_of])
 
-    def _fails_once_clamped(self) -> NDArray[np.bool_]:
-        fails = np.zeros(len(self.frame), dtype=bool)
-        for layer in np.unique(self.layer_of[self.failed]).tolist():
-            rows, shape = self._rows_by_config(layer), self.layers[layer].shape
-            for config, row in rows.items():
-                fails[row] = self.failed[rows.get(clamp(config, shape), row)]
-        return fails
+    def _barred(self) -> NDArray[np.bool_]:
+        """Rows whose config, as given or clamped, failed on their layer or broke on their shape."""
+        broken: dict[Shape, set[Config]] = defaultdict(set)
+        for row in np.flatnonzero(self.failed).tolist():
+            configs = broken[self.layers[int(self.layer_of[row])].shape]
+            if self.broke[row]:
+                configs.add(self.config_at(row))
+        barred = np.zeros(len(self.frame), dtype=bool)
+        for number, layer in enumerate(self.layers):
+            if layer.shape in broken:
+                rows = self._rows_by_config(number)
+                for config, row in rows.items():
+                    clamped = clamp(config, layer.shape)
+                    is_broken = not broken[layer.shape].isdisjoint((config, clamped))
+                    barred[row] = is_broken or self.failed[rows.get(clamped, row)]
+        return barred
 
 
 def evidence_of(results: Results) -> list[Evidence]:

@@ -21,7 +21,7 @@ EXTRA_COLUMNS = ["name", "config", "ties", "kept_default"]
 class Verdict(NamedTuple):
     """One data type's choices."""
 
-    leaves: dict[Shape, Config | None]  # no entry where nothing that ACL obeys was tried
+    leaves: dict[Shape, Config | None]  # no entry where there is neither a winner nor a failure
     rows: dict[int, int]  # from a layer's number to the row of what it will run
 
 
@@ -45,7 +45,7 @@ def decide(evidence: Evidence) -> Verdict:
     for shape, group in groupby(numbers, key=lambda layer: evidence.layers[layer].shape):
         layers = list(group)
         leaves = _choose_leaves(evidence, layers)
-        if leaves or any(_has_obeyed_failure(evidence, layer) for layer in layers):
+        if leaves or any(evidence.failed[evidence.rows(layer)].any() for layer in layers):
             verdict.leaves[shape] = next(iter(leaves.values()), None)
         for layer in layers:
             if (row := evidence.find(layer, leaves.get(layer))) >= 0 and evidence.eligible[row]:
@@ -139,6 +139,8 @@ def _best_shared_leaf(
 ) -> tuple[float, Config | None]:
     """The leaf with the least total time. Where it was not measured, it counts as middling."""
     middling = {layer: median(rows.values() or [0.0]) for layer, rows in costs.items()}
+    # A layer that the runner cannot time at all must not deny the others their leaf.
+    bars = {layer: evidence.failed if rows else evidence.broke for layer, rows in costs.items()}
 
     def total_us(leaf: Config | None) -> float:
         total = 0.0
@@ -146,7 +148,7 @@ def _best_shared_leaf(
             row, details = evidence.find(layer, leaf), evidence.layers[layer]
             if leaf is None:
                 total += details.count * LEFT_TO_ACL * max(rows.values(), default=0)
-            elif not config_run(leaf, details) or (row >= 0 and evidence.failed[row]):
+            elif not config_run(leaf, details) or (row >= 0 and bars[layer][row]):
                 return np.inf
             else:
                 total += details.count * rows.get(row, middling[layer])
@@ -159,9 +161,3 @@ def _best_shared_leaf(
         strategies = {tree}
     options = [None, *sorted(leaf for leaf in leaves if leaf.strategy in strategies)]
     return min(((total_us(leaf), leaf) for leaf in options), key=lambda option: option[0])
-
-
-def _has_obeyed_failure(evidence: Evidence, layer: int) -> bool:
-    rows = evidence.rows(layer)
-    failures = map(evidence.config_at, rows[evidence.failed[rows]].tolist())
-    return any(config_run(config, evidence.layers[layer]) for config in failures)

@@ -103,3 +103,8 @@ def test_names_come_from_the_layers():
     other = Shape(8, 8, 8)
     results = table([row(A, 1), row(A, 1, other)], [Layer(other, name="conv1")])
     assert winners(results)["name"].tolist() == ["conv1", ""]
+
+
+def test_a_layer_that_the_runner_cannot_time_leaves_its_twin_a_winner():
+    rows = row(A, 1), row(B, 2), *(row(each, "unsupported", variant=BIAS) for each in (A, B))
+    assert chosen(*rows) == {"": A}
