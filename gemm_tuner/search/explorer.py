@@ -15,9 +15,9 @@ from gemm_tuner.search.model import TimeModel
 PROMISING, REVISITED = 32, 32
 PREDICTIONS_A_ROUND = 6000  # a small job can afford to revisit more
 SHORTLIST = 16
-# Replays show that the expected gain is too high for a model with much data, since it allows for
-# surprises, and too low for one with less than a few hundred measurements.
-CAUTION, DOUBT = 0.15, 200
+# The expected gain allows for surprises. It proves about right after this many measurements, in all
+# and for each layer: too low before, and ever more too high after.
+DOUBT, DOUBT_A_LAYER, LEAST_CAUTION = 200, 2.5, 0.15
 THREADS = 6  # more only wait for the interpreter
 
 
@@ -99,7 +99,7 @@ class Explorer:
             self._weights[self._layer_of[each.candidates[0]]] * each.total_gain(self._rng)
             for each in lists
         )
-        caution = CAUTION + DOUBT / len(known)
+        caution = max((DOUBT + DOUBT_A_LAYER * len(self._weights)) / len(known), LEAST_CAUTION)
         order = np.argsort(-values, kind="stable")
         return Proposal(candidates[order[:count]], caution * gain_left / len(self._weights))
 
