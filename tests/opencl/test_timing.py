@@ -48,7 +48,15 @@ def test_only_listed_sizes_that_fit_can_win(runner):
 
 def test_an_untuned_size_that_does_not_fit_gives_way_to_the_drivers(runner):
     small = Experiment(Shape(2, 2, 8), NATIVE, DataType.F32)
-    assert traced(runner, small, timing=Timing(iterations=70), pinned=())[1] == [DRIVER_LWS] * 70
+    assert traced(runner, small, timing=Timing(iterations=1), pinned=())[1] == [DRIVER_LWS]
+
+
+def test_pinned_samples_follow_one_launch_that_does_not_count(runner):
+    pinned = ((Role.GEMM, (4, 2, 1)),)
+    observation, sizes = traced(runner, timing=Timing(iterations=70), pinned=pinned)
+    assert sizes == [(4, 2, 1)] * 71
+    counted = [(span.end_ns - span.start_ns) / 1000 for span in observation.timeline[1:]]
+    assert list(observation.launches[0].samples_us) == counted
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import psutil
 import pyopencl as cl
 
-from gemm_tuner.problem.experiment import Experiment
+from gemm_tuner.problem.experiment import Experiment, layer_key
 from gemm_tuner.problem.geometry import Role, Size3
 from gemm_tuner.problem.local_sizes import tuner_candidates, untuned_lws
 from gemm_tuner.problem.measurement import DRIVER_LWS, Launch, Observation, Request, Span, Status
@@ -27,6 +27,7 @@ from gemm_tuner.runners.opencl.workspace import Workspace
 # about as long as Python does for them, so their queue is deeper.
 IN_FLIGHT, SHORT_IN_FLIGHT, SHORT_US = 3, 12, 5000
 IDLE_SECONDS, WARM_UP_SECONDS = 2.0, 0.1  # a resting GPU lowers its clock
+NEGLIGIBLE_BYTES = 1 << 24  # the device would idle while we asked what is free
 
 
 class Pick(NamedTuple):
@@ -54,15 +55,7 @@ class Bench:
 
     def measure(self, requests: Sequence[Request]) -> Iterator[Observation]:
         """Takes only requests that the device supports."""
-
-        def operands(request: Request) -> object:
-            return (
-                request.experiment.shape,
-                request.experiment.data_type,
-                request.experiment.variant,
-            )
-
-        for _, group in groupby(requests, operands):
+        for _, group in groupby(requests, lambda request: layer_key(request.experiment)):
             yield from self._measure_shape(list(group))
 
     def _measure_shape(self, requests: list[Request]) -> Iterator[Observation]:
@@ -70,14 +63,14 @@ class Bench:
         for request in requests:
             for name, size in buffer_sizes(request.experiment, self.device).items():
                 sizes[name] = max(size, sizes.get(name, 0))
-        if reason := self._shortage(sizes):
+        first = requests[0].experiment
+        if reason := self._shortage(first, sizes):
             if len(requests) == 1:
                 yield Observation.failed(requests[0], Status.UNSUPPORTED, reason)
             else:
                 yield from self._measure_shape(requests[: len(requests) // 2])
                 yield from self._measure_shape(requests[len(requests) // 2 :])
             return
-        first = requests[0].experiment
         try:
             self.workspace.load(first, self.patterns.of(first), sizes)
             self._warm_up(first)
@@ -88,9 +81,11 @@ class Bench:
         yield from self._interleave(requests)
         self._last_busy = time.monotonic()
 
-    def _shortage(self, sizes: dict[str, int]) -> str | None:
-        more = sum(sizes.values()) - self.workspace.held_bytes
-        if more > 0 and self.device.shares_host_memory:
+    def _shortage(self, experiment: Experiment, sizes: dict[str, int]) -> str | None:
+        more = self.patterns.bytes_to_make(experiment)  # a thin shape's exceeds its operands
+        if self.device.shares_host_memory:
+            more += max(sum(sizes.values()) - self.workspace.held_bytes, 0)
+        if more > NEGLIGIBLE_BYTES:
             free = psutil.virtual_memory().available
             if more > 0.9 * free:
                 return f"needs {more >> 20} MiB more memory; only {free >> 20} MiB are free"
@@ -145,9 +140,13 @@ class Bench:
 
         # From here to the comparison nothing yields, so no other experiment touches the buffers.
         samples = max(iterations - 1, 1) if searches else iterations
+        # The first launch finds the caches cold, and on an H100 takes a tenth longer. A search has
+        # warmed them; a single screening launch is not worth a second one.
+        warm_ups = int(not searches and samples > 1)
+        queued_first = min(warm_ups + samples, MAX_QUEUED)
         binding.reset()
         events = [
-            self.timer.enqueue(step, [pick.lws] * (1 if launch else min(samples, MAX_QUEUED)))
+            self.timer.enqueue(step, [pick.lws] * (1 if launch else queued_first))
             for step, pick, launch in zip(steps, picks, known, strict=True)
         ]
         verdict = self.workspace.compare(experiment)
@@ -160,10 +159,12 @@ class Bench:
             times = self.timer.read_ns(queued)
             total_ns = sum(times)
             if launch is None:
+                cold, times = times[:warm_ups], times[warm_ups:]
                 times += yield from self.timer.run_ns(step, [pick.lws] * (samples - len(times)))
                 times, total_ns = yield from self.timer.resolve_ns(
                     step, [pick.lws] * samples, times
                 )
+                total_ns += sum(cold)
                 launch = self.launch(request, step, pick, times)
                 if searches and step.role is not Role.GEMM:
                     self._helpers[key] = launch
