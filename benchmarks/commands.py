@@ -30,7 +30,7 @@ COMMANDS = {
         api.plan_sweep("s.csv", strategy="native")
     ),
     "tune -g s.csv --replay t.csv --budget 5% -o cli": lambda: api.tune(
-        "s.csv", "api", budget="5%", runner=api.RunnerChoice(replay=Path("t.csv"))
+        "s.csv", "api", budget="5%", choice=api.RunnerChoice(replay=Path("t.csv"))
     ),
 }
 
