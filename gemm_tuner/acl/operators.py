@@ -40,7 +40,7 @@ class Decider(StrEnum):
 
 class Outcome(NamedTuple):
     decided_by: Decider
-    config: Config | None = None  # clamped; only where the file decides
+    config: Config | None = None  # clamped; `outcome` gives one only where the file decides
     strategy: Strategy | None = None  # None for MMUL, and where ACL's own tables choose
     note: str = ""
 

@@ -9,8 +9,8 @@ import pandas as pd
 from gemm_tuner.acl.mlgo.ask import ask, explain_paths
 from gemm_tuner.acl.mlgo.parse import read_mlgo
 from gemm_tuner.acl.mlgo.trees import Mlgo
-from gemm_tuner.acl.operators import Answers, Decider, Outcome, outcome
-from gemm_tuner.acl.targets import Gpu
+from gemm_tuner.acl.operators import NATIVE, Answers, Decider, Outcome, outcome
+from gemm_tuner.acl.targets import FIFTH_GEN, Gpu, known_targets
 from gemm_tuner.acl.tuner_csv import is_tuner_csv
 from gemm_tuner.acl.tuner_csv.keys import parse_gemm_key
 from gemm_tuner.inputs.cells import text
@@ -37,6 +37,7 @@ def query(
     explain: bool = False,
     data_type: DataType | str | None = None,
     dims: Dims | None = None,
+    matmul: bool = False,
     acl_version: str | None = None,
 ) -> pd.DataFrame:
     """One row for each layer: what ACL would run, or with `raw` the four trees' own answers.
@@ -45,11 +46,10 @@ def query(
     or from the .mlgo file if that knows only one GPU. `explain` adds the column `path`.
     """
     version, mlgo = AclVersion.parse(acl_version), read_mlgo(path)
-    found = read_layers(layers, data_type, dims)
+    found = read_layers(layers, data_type, dims, matmul=matmul)
     named = [target] * len(found) if target else _named_targets(layers, found)
-    targets = [name or _only_target(mlgo, path) for name in named]
-    for name in dict.fromkeys(targets):
-        _warn_if_absent(mlgo, name, path)
+    resolved = {name: _target(mlgo, path, name) for name in dict.fromkeys(named)}
+    targets = [resolved[name] for name in named]
     answers = ask(mlgo, targets, found)
     frame = pd.DataFrame([layer.shape for layer in found], columns=Shape._fields)
     frame.insert(0, "target", targets)
@@ -57,10 +57,13 @@ def query(
     if raw:
         frame[list(Answers._fields)] = list(map(_raw_cells, answers))
     else:
-        gpus = (Gpu(name, version) for name in targets)
+        gpus = [Gpu(name, version) for name in targets]
+        outcomes = list(map(_with_default, map(outcome, answers, found, gpus), found, gpus))
         frame["variant"] = [str(layer.variant) for layer in found]
-        frame = frame.join(_outcome_columns(list(map(outcome, answers, found, gpus))))
-        if failing := (frame["decided_by"] == Decider.ERROR).sum():
+        frame = frame.join(_outcome_columns(outcomes))
+        for name in sorted(set(targets) - {*known_targets(version), FIFTH_GEN}):
+            log.warning("ACL %s calls no GPU %r, so it would never ask these trees", version, name)
+        if failing := sum(each.decided_by is Decider.ERROR for each in outcomes):
             log.warning("%s makes ACL fail on %d of these layers: see `note`", path, failing)
     if explain:
         frame["path"] = explain_paths(mlgo, targets, found)
@@ -81,8 +84,7 @@ def chosen_configs(
     `device` brings its image limits in. `raw` leaves h0 and v0 as the file has them.
     """
     mlgo, found = read_mlgo(path), read_layers(layers)
-    gpu = Gpu(target or _only_target(mlgo, path), AclVersion.parse(acl_version), device)
-    _warn_if_absent(mlgo, gpu.target, path)
+    gpu = Gpu(_target(mlgo, path, target), AclVersion.parse(acl_version), device)
     configs = []
     for answers, layer in zip(ask(mlgo, [gpu.target] * len(found), found), found, strict=True):
         config = outcome(answers, layer, gpu).config
@@ -92,15 +94,17 @@ def chosen_configs(
     return configs
 
 
-def _only_target(mlgo: Mlgo, path: str | Path) -> str:
-    if len(targets := sorted({key.target for key in mlgo})) != 1:
-        raise InputError(expected(f"--target for {path}", targets or "a GPU's name", "none"))
-    return targets[0]
-
-
-def _warn_if_absent(mlgo: Mlgo, target: str, path: str | Path) -> None:
-    if target not in (targets := sorted({key.target for key in mlgo})):
-        log.warning("%s has no tree for %r; it has %s", path, target, targets or "none at all")
+def _target(mlgo: Mlgo, path: str | Path, given: str | None) -> str:
+    """The name to look up: the given one, in lower case as ACL has it, or the file's only one."""
+    targets = sorted({key.target for key in mlgo})
+    if not given:
+        if len(targets) != 1:
+            raise InputError(expected(f"--target for {path}", targets or "a GPU's name", "none"))
+        return targets[0]
+    name = given if given in (*targets, FIFTH_GEN) else given.strip().lower()
+    if name not in targets:
+        log.warning("%s has no tree for %r; it has %s", path, name, ", ".join(targets) or "none")
+    return name
 
 
 def _named_targets(sources: Layers, layers: list[Layer]) -> list[str]:
@@ -121,6 +125,21 @@ def _raw_cells(answers: Answers) -> list[str]:
         str(answers.strategy or ""),
         *(" ".join(map(str, config.fields)) if config else "" for config in configs),
     ]
+
+
+def _with_default(result: Outcome, layer: Layer, gpu: Gpu) -> Outcome:
+    """Where ACL decides, adds what it runs if that is known, and else says that it is not."""
+    if result.decided_by is not Decider.ACL or (result.note and not result.strategy):
+        return result
+    key = parse_gemm_key(layer.tuner_key)
+    seen = layer.default_config if not key or key.target == gpu.target else None
+    config, note = None, "ACL takes a config from its built-in tables, which we do not reproduce"
+    if result.strategy is NATIVE and layer.data_type.is_float:
+        config, note = Config(NATIVE, 1, 1, 1), "float native has no tables, and runs 1×1×1"
+    elif seen and result.strategy in (None, seen.strategy):
+        config, note = seen, "ACL's own choice, as its tuner CSV records it"
+    strategy = config.strategy if config else result.strategy
+    return Outcome(Decider.ACL, config, strategy, "; ".join(filter(None, (result.note, note))))
 
 
 def _outcome_columns(outcomes: list[Outcome]) -> pd.DataFrame:

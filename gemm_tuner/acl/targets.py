@@ -51,9 +51,14 @@ def _by_exact_name(device_name: str, version: AclVersion) -> str:
     return models.get(match[1]) or models.get(match[2], family)
 
 
+def known_targets(version: AclVersion) -> tuple[str, ...]:
+    """The names that this release can look up in a file."""
+    return *sorted(_g_models(version)), *_MIDGARD_MODELS, *_FAMILIES
+
+
 def parse_target(target: str, version: AclVersion) -> str:
     """A name that the user gave. ACL would silently never use a misspelt one."""
-    known = (*sorted(_g_models(version)), *_MIDGARD_MODELS, *_FAMILIES, UNASSIGNED)
+    known = (*known_targets(version), UNASSIGNED)
     if (name := target.strip().lower()) not in known:
         raise InputError(expected(f"--target for ACL {version}", known, repr(target)))
     return name

@@ -54,6 +54,12 @@ DimOption = Annotated[
         "--dim", metavar="NAME=SIZES", help="A model's dynamic dimension, such as batch=1,8,128."
     ),
 ]
+MatmulOption = Annotated[
+    bool,
+    typer.Option(
+        "--matmul", help="Add a model's products of two activations, if you run them with CLGEMM."
+    ),
+]
 OutputOption = Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="Output folder.")]
 ModeOption = Annotated[
     TunerMode,
@@ -157,6 +163,11 @@ def parse_count(option: str, text: str, word: str, most: int = 10**12) -> int | 
     if not re.fullmatch(r"[0-9]{1,13}", text) or not 1 <= int(text) <= most:
         raise InputError(expected(option, f"{word} or a number from 1 to {most:,}", repr(text)))
     return int(text)
+
+
+def require_one_mode(list_only: bool, dry: bool, trace: Path | None) -> None:
+    if list_only + dry + bool(trace) > 1:
+        raise InputError("--list, --dry-run and --trace exclude each other")
 
 
 def parse_dims(texts: list[str] | None) -> dict[str, list[int]]:

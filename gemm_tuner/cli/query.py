@@ -10,6 +10,7 @@ from gemm_tuner.cli.options import (
     AclVersionOption,
     DataTypeOption,
     DimOption,
+    MatmulOption,
     ShapesOption,
     TargetOption,
     parse_dims,
@@ -28,9 +29,13 @@ def command(
         bool, typer.Option("--explain", help="Add the path that each shape takes.")
     ] = False,
     dim: DimOption = None,
+    matmul: MatmulOption = False,
     acl_version: AclVersionOption = None,
 ) -> None:
     """Print as CSV what ACL would run for each shape.
+
+    Where decided_by is acl, ACL takes the config from its built-in tables, and the config columns
+    are blank unless SHAPES is ACL's tuner CSV, which records that choice.
 
     Without --target, the GPU is the one that the shapes name, or else the file's only one.
     """
@@ -46,6 +51,7 @@ def command(
         explain=explain,
         data_type=data_type,
         dims=dims,
+        matmul=matmul,
         acl_version=acl_version,
     )
     write_csv(frame, sys.stdout)

@@ -5,7 +5,13 @@ from typing import Annotated
 
 import typer
 
-from gemm_tuner.cli.options import DataTypeOption, DimOption, VerboseOption, parse_dims
+from gemm_tuner.cli.options import (
+    DataTypeOption,
+    DimOption,
+    MatmulOption,
+    VerboseOption,
+    parse_dims,
+)
 from gemm_tuner.inputs.shipped import shipped_networks
 
 
@@ -20,6 +26,7 @@ def command(
     ],
     data_type: DataTypeOption = None,
     dim: DimOption = None,
+    matmul: MatmulOption = False,
     verbose: VerboseOption = False,
 ) -> None:
     """Print a model's GEMMs as CSV, and say what was left out.
@@ -30,4 +37,4 @@ def command(
     from gemm_tuner.inputs.csv_output import write_csv
     from gemm_tuner.inputs.layers import shapes
 
-    write_csv(shapes(models, data_type, dims), sys.stdout)
+    write_csv(shapes(models, data_type, dims, matmul=matmul), sys.stdout)

@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from gemm_tuner.acl.tuner_csv import is_tuner_csv, read_tuner_layers
 from gemm_tuner.inputs.limits import MAX_SIZE
 from gemm_tuner.inputs.models.dims import BATCH, Dims, combinations, refuse_unknown
-from gemm_tuner.inputs.models.reader import is_model, read_model
+from gemm_tuner.inputs.models.operations import MATMUL, LeftOut
+from gemm_tuner.inputs.models.reader import is_model, log_left_out, read_model
 from gemm_tuner.inputs.shapes_file import layers_frame, read_shapes_file
 from gemm_tuner.inputs.shipped import network_file, shipped_networks
 from gemm_tuner.problem.errors import InputError, expected
@@ -27,12 +28,15 @@ def read_layers(
     sources: LayerSource | Iterable[LayerSource],
     data_type: DataType | str | None = None,
     dims: Dims | None = None,
+    *,
+    matmul: bool = False,
 ) -> list[Layer]:
     """One layer for each data row of each source, in order, repeats kept.
 
     A source is a shapes file, an ONNX or TFLite model, ACL's tuner CSV, a shipped network's name,
     a layer, or the sizes (M, N, K[, B]). `data_type` overrides the sources' own types. `dims`
-    gives the values of a model's dynamic dimensions.
+    gives the values of a model's dynamic dimensions. `matmul` adds the products that Arm NN runs on
+    ACL's MatMul kernels, such as attention's, for those who call CLGEMM for them.
     """
     wanted = None if data_type is None else DataType(data_type)
     listed = _listed(sources)
@@ -43,7 +47,7 @@ def read_layers(
             layers.append(source)
         elif isinstance(source, str | PathLike):
             path = Path(source)
-            found = _read_file(path, wanted, dims or {}, known_dims)
+            found = _read_file(path, wanted, dims or {}, known_dims, matmul)
             if len(listed) > 1:
                 found = [replace(x, network=x.network or path.stem) for x in found]
             layers += found
@@ -59,9 +63,11 @@ def shapes(
     sources: LayerSource | Iterable[LayerSource],
     data_type: DataType | str | None = None,
     dims: Dims | None = None,
+    *,
+    matmul: bool = False,
 ) -> "pd.DataFrame":
     """`read_layers` as a table. Saved as CSV, it reads back as the same layers."""
-    return layers_frame(read_layers(sources, data_type, dims))
+    return layers_frame(read_layers(sources, data_type, dims, matmul=matmul))
 
 
 def _listed(sources: Any) -> list[Any]:
@@ -82,10 +88,10 @@ def _shape(sizes: Any) -> Shape:
 
 
 def _read_file(
-    path: Path, data_type: DataType | None, dims: Dims, known_dims: list[str]
+    path: Path, data_type: DataType | None, dims: Dims, known_dims: list[str], matmul: bool
 ) -> list[Layer]:
     if not path.is_file() and str(path).lower() in shipped_networks():
-        return read_shapes_file(network_file(str(path).lower(), data_type))
+        return _read_network(str(path).lower(), data_type, matmul)
     if not path.exists():
         allowed = f"a file, or a shipped network ({', '.join(shipped_networks())})"
         raise InputError(expected(str(path), allowed, "no such file"))
@@ -95,11 +101,21 @@ def _read_file(
         return [layer for each in sizes for layer in read_tuner_layers(path, each.get(BATCH))]
     if not is_model(path):
         return read_shapes_file(path)
-    model = read_model(path, data_type, dims)
+    model = read_model(path, data_type, dims, matmul)
     if not model.layers:
         raise InputError(expected(str(path), "a layer that ACL runs as a GEMM", "none"))
     known_dims += model.dims
     return model.layers
+
+
+def _read_network(name: str, data_type: DataType | None, matmul: bool) -> list[Layer]:
+    """In a shipped file, the layers whose RHS changes are attention's products."""
+    layers = read_shapes_file(network_file(name, data_type))
+    if matmul:
+        return layers
+    products = (layer for layer in layers if not layer.variant.constant_rhs)
+    log_left_out(name, (LeftOut(layer.name, MATMUL, layer.shape) for layer in products))
+    return [layer for layer in layers if layer.variant.constant_rhs]
 
 
 def _retyped(layer: Layer, data_type: DataType) -> Layer:

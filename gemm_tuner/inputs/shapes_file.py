@@ -37,11 +37,7 @@ def read_shapes_file(path: Path) -> list[Layer]:
     sheet = Sheet(path, _PARSERS, Shape._fields[:3], MAX_LINES)
     if not sheet.header:
         return [Layer(_positional_shape(sheet, row)) for row in sheet.rows()]
-    if ignored := [name for name in sheet.header if _TRANSPOSE.fullmatch(name)]:
-        log.warning(
-            "%s: ignored the transpose columns %s: ACL's GEMM kernels take row-major operands",
-            *(path, ", ".join(ignored)),
-        )
+    _log_ignored(sheet)
     lines, columns = sheet.columns(_PARSERS)
     layers = []
     for line, *values in zip(lines, *columns.values(), strict=True):
@@ -72,6 +68,19 @@ def layers_frame(layers: Sequence[Layer]) -> "pd.DataFrame":
         frame["default_config"] = [str(layer.default_config or "") for layer in layers]
         frame["tuner_key"] = [layer.tuner_key for layer in layers]
     return frame
+
+
+def _log_ignored(sheet: Sheet) -> None:
+    """A misspelt column would silently take its default. `query` reads `target`."""
+    ignored = [name for name in sheet.header if name not in (*_PARSERS, "target", "")]
+    if transposes := list(filter(_TRANSPOSE.fullmatch, ignored)):
+        log.warning(
+            "%s: ignored the transpose columns %s: ACL's GEMM kernels take row-major operands",
+            *(sheet.path, ", ".join(transposes)),
+        )
+    if others := [name for name in ignored if name not in transposes]:
+        batches = "" if "b" in sheet.header else "; with no column b, B is 1"
+        log.info("%s: ignored the columns %s%s", sheet.path, ", ".join(others), batches)
 
 
 def _layer(values: dict[str, Any]) -> Layer:

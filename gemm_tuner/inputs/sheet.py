@@ -13,11 +13,10 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import webencodings
-
 from gemm_tuner.inputs.cells import COMMENT, Parser, bare, keyword
 from gemm_tuner.inputs.columns import ALIASES
 from gemm_tuner.inputs.limits import MAX_CSV_BYTES
+from gemm_tuner.inputs.text_files import decode, read_limited
 from gemm_tuner.problem.errors import InputError, expected
 
 log = logging.getLogger(__name__)
@@ -26,6 +25,7 @@ _TOP_ROWS = 200  # the delimiter and the header are looked for among these
 _CHUNK_ROWS = 512  # converted at once, so that a large table never exists as separate strings
 _COMMENT_LINE = re.compile(r'\s*"?' + COMMENT.pattern)
 _STARTS_AS_NUMBER = re.compile(r"[-+−]?\.?\d")
+_NUMBER = re.compile(r"[-+]?\d[\d.,]*([eE][-+]?\d+)?")
 
 
 class Row(NamedTuple):
@@ -40,7 +40,7 @@ class Sheet:
         """A header is told by the `key` columns, and must have them all."""
         self.path = path
         self.header: list[str] = []  # known columns by their names, others by their keywords
-        self.header_line = 0
+        self.header_line = 1
         self._header_cells: list[str] = []
         self._key = set(key)
         self._names = {keyword(s): name for name in known for s in (name, *ALIASES.get(name, ()))}
@@ -50,6 +50,7 @@ class Sheet:
         rows = self._split()
         top = list(islice(rows, _TOP_ROWS))
         start = self._find_header(top)
+        self._numbers_end = max((_numbers_end(row.cells) for row in top[start:]), default=0)
         # Files that were joined repeat their header.
         data = (row for row in chain(top[start:], rows) if row.cells != self._header_cells)
         if (first := next(data, None)) is None:
@@ -73,13 +74,16 @@ class Sheet:
         except ValueError as error:
             raise self.error(line, name, str(error), _shown(cell)) from None
 
-    def rows(self) -> Iterator[Row]:
-        """Under a header, each row has one cell for each column."""
+    def rows(self, least: int = 0) -> Iterator[Row]:
+        """Under a header, each row has one cell for each column, and must bring `least` of them."""
         width = len(self.header)
+        least = min(least, width)
         for line, cells in self._rows:
             if not width:
                 yield Row(line, _fields(cells))
-            elif len(cells) > width and len(_fields(cells, width - 1)) > width:
+            elif len(cells) < least or (
+                len(cells) > width and len(_fields(cells, width - 1)) > width
+            ):
                 raise self.error(line, "", f"{width} fields, as in the header", len(cells))
             else:
                 yield Row(line, cells if len(cells) == width else (cells + [""] * width)[:width])
@@ -89,7 +93,8 @@ class Sheet:
         present = {name: lru_cache(4096)(parsers[name]) for name in self.header if name in parsers}
         lines: list[int] = []
         values: dict[str, list[Any]] = {name: [] for name in present}
-        rows = self.rows()
+        # A row may leave out the text at its end. If it lacks a number, any cell may be the one.
+        rows = self.rows(least=self._numbers_end)
         while chunk := list(islice(rows, _CHUNK_ROWS)):
             lines += (row.line for row in chunk)
             cells = dict(zip(self.header, zip(*(r.cells for r in chunk), strict=True), strict=True))
@@ -171,15 +176,9 @@ class Sheet:
 
 
 def _read_text(path: Path, max_lines: int) -> str:
-    try:
-        if (size := path.stat().st_size) > MAX_CSV_BYTES:
-            raise InputError(expected(str(path), f"at most {MAX_CSV_BYTES >> 20} MiB", size))
-        with path.open("rb") as file:
-            data = file.read(MAX_CSV_BYTES + 1)  # a pipe has no size
-    except OSError as error:
-        raise InputError(expected(str(path), "a file to read", error.strerror)) from None
-    text: str = webencodings.decode(data, "utf-8")[0]
-    if "\0" in text or len(data) > MAX_CSV_BYTES:
+    # Each of several joined files may bring its byte-order mark.
+    text = decode(read_limited(path, MAX_CSV_BYTES)).replace("\ufeff", "")
+    if "\0" in text:
         raise InputError(expected(str(path), "CSV text in UTF-8 or UTF-16", "binary data"))
     if (lines := max(text.count("\n"), text.count("\r"))) > max_lines:
         raise InputError(expected(str(path), f"at most {max_lines} lines", lines))
@@ -219,6 +218,12 @@ def _fields(cells: list[str], start: int = 0) -> list[str]:
 
 def _number_count(cells: list[str]) -> int:
     return sum(bool(_STARTS_AS_NUMBER.match(bare(cell))) for cell in cells)
+
+
+def _numbers_end(cells: list[str]) -> int:
+    """How many cells there are, up to the last that holds just a number."""
+    numbers = (i for i, cell in enumerate(_fields(cells), 1) if _NUMBER.fullmatch(bare(cell)))
+    return max(numbers, default=0)
 
 
 def _might_be_data(cells: list[str]) -> bool:

@@ -24,6 +24,7 @@ UNKNOWN_DEVICE = "unknown device"
 _KEY = ("m", "n", "k", "strategy", "m0", "n0", "k0")
 _KERNEL_TIMES = [f"{role}_us" for role in Role]
 _TIMES = [*_KERNEL_TIMES, "time_us", "untuned_us"]
+_BLANK = -1  # in a config field, which only a strategy that lacks the field may leave blank
 _SETUP = ["device", "driver", "runner"]
 _LAYER = [*SHAPE_COLUMNS, "data_type", "variant", "count", "network"]
 
@@ -51,9 +52,10 @@ def _local_size(cell: str) -> str:
 _COLUMNS: dict[str, tuple[cells.Parser, Any]] = {
     **{name: (LAYER_PARSERS[name], 1) for name in SHAPE_COLUMNS},
     "strategy": (lambda cell: cells.strategy(cell).value, ""),
-    **{name: _plain(parse, 0) for name, parse in FIELD_PARSERS.items()},
+    **{name: _plain(parse, _BLANK) for name, parse in FIELD_PARSERS.items()},
     **{name: (FIELD_PARSERS[name], 0) for name in CONFIG_FIELDS[Strategy.NATIVE]},
-    "v0": _plain(FIELD_PARSERS["h0"], 0),  # 0 where the strategy has none
+    "v0": _plain(FIELD_PARSERS["h0"], _BLANK),  # 0 where the strategy has none
+    "export_image": _plain(cells.flag, 0),
     "data_type": _plain(cells.data_type, DataType.F32.value),
     "variant": _plain(cells.variant, ""),
     "count": _plain(LAYER_PARSERS["count"], 1),
@@ -71,18 +73,17 @@ _COLUMNS: dict[str, tuple[cells.Parser, Any]] = {
 def read_timings(path: str | Path) -> list[Results]:
     """One `Results` for each device, driver and runner that the table names."""
     sheet = Sheet(Path(path), _COLUMNS, _KEY, MAX_TIMING_LINES)
-    sheet.header_line = sheet.header_line or 1
     sheet.require([*_KEY, "time_us" if "time_us" in sheet.header else "gemm_us"])
     lines, values = sheet.columns({name: parse for name, (parse, _) in _COLUMNS.items()})
     columns = {
-        name: np.array(values[name], dtype=object if default.__class__ is str else type(default))
+        name: np.array(values[name], dtype=object if isinstance(default, str) else type(default))
         if name in values
         else default
         for name, (_, default) in _COLUMNS.items()
     }
     frame = pd.DataFrame({**columns, "line": lines})
     _check_fields(sheet, frame)
-    _settle_times(frame)
+    _settle_times(frame, times_lhs_reshape="reshape_lhs_us" in values)
     if not any(name in values for name in _SETUP):
         return [_results(sheet, frame)]
     return [_results(sheet, part) for _, part in frame.groupby(_SETUP, sort=False)]
@@ -92,21 +93,27 @@ def _check_fields(sheet: Sheet, frame: pd.DataFrame) -> None:
     for name in frame["strategy"].unique():
         fields = CONFIG_FIELDS[Strategy(name)]
         sheet.require(field for field in fields if field != "export_image")
-        frame.loc[frame["strategy"] == name, [f for f in FIELD_PARSERS if f not in fields]] = 0
+        own = frame["strategy"] == name
+        for field in fields:
+            for line in frame["line"][own & (frame[field] == _BLANK)]:
+                raise sheet.error(line, field, f"a value, since the strategy is {name}", "nothing")
+        frame.loc[own, [field for field in FIELD_PARSERS if field not in fields]] = 0
 
 
-def _settle_times(frame: pd.DataFrame) -> None:
+def _settle_times(frame: pd.DataFrame, times_lhs_reshape: bool) -> None:
     """Totals the kernels' times. A time that is missing, zero or negative is a failure."""
     frame["gemm_us"] = frame["gemm_us"].fillna(
         frame["time_us"] - frame[_KERNEL_TIMES].sum(axis="columns")
     )
+    lacks_reshape = (frame["strategy"] == Strategy.RESHAPED.value) & times_lhs_reshape
+    lacks_reshape &= frame["reshape_lhs_us"].isna() & frame["time_us"].isna()
     kernels = frame[_KERNEL_TIMES].fillna(0.0)
     frame[_KERNEL_TIMES] = kernels
     # Rounded, so that 0.1 + 0.2 prints as 0.3.
     frame["time_us"] = frame["time_us"].fillna(kernels.sum(axis="columns").round(9))
     times = frame[[*_KERNEL_TIMES, "time_us"]].to_numpy()
     usable = (np.isfinite(times) & (times >= 0)).all(axis=1)
-    usable &= ((frame["gemm_us"] > 0) & (frame["time_us"] > 0)).to_numpy()
+    usable &= ((frame["gemm_us"] > 0) & (frame["time_us"] > 0) & ~lacks_reshape).to_numpy()
     unusable = (frame["status"] == Status.OK.value) & ~usable
     frame.loc[unusable, ["status", "reason"]] = [Status.RUN_FAILED.value, "no positive time"]
     frame.loc[frame["status"] != Status.OK.value, [*_TIMES, "noise"]] = math.nan

@@ -8,6 +8,7 @@ from gemm_tuner.acl.confirm import confirm
 from gemm_tuner.acl.export import export
 from gemm_tuner.acl.query import chosen_configs, query
 from gemm_tuner.heuristic.model import save_model
+from gemm_tuner.inputs.layers import read_layers
 from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.experiment import DataType, Layer, Shape, Variant
 from tests.acl.models import model_of, rhs_only
@@ -33,6 +34,36 @@ def test_raw_config_is_not_clamped():
 def test_target_without_trees_is_pointed_out(caplog):
     assert query(SMALL, [(1, 2, 3)], "g76")["decided_by"].tolist() == ["acl"]
     assert "no tree for 'g76'" in caplog.text
+
+
+def test_target_may_be_typed_in_capitals_as_for_export():
+    [row] = query(N64, [(96, 64, 128)], "G610").itertuples()
+    assert (row.target, row.decided_by) == ("g610", "file")
+
+
+def test_name_that_the_release_never_asks_for_is_pointed_out(tmp_path, caplog):
+    (path := tmp_path / "x.mlgo").write_text(N64.read_text().replace("g610", "g720"))
+    query(path, [(96, 64, 128)], acl_version="v24.01")
+    assert not caplog.text
+    query(path, [(96, 64, 128)], acl_version="v23.11")
+    assert "v23.11 calls no GPU 'g720'" in caplog.text
+
+
+def test_query_on_a_tuner_csv_gives_every_config_of_acls_next_run():
+    ran = {(x.shape, x.data_type): x.default_config for x in read_layers(AFTER)}
+    frame = query(N64, BEFORE)
+    assert len(frame) == 12 and set(frame["decided_by"]) == {"file", "acl"}
+    for row in frame.to_dict("records"):
+        config = ran[(row["m"], row["n"], row["k"], row["b"]), row["data_type"]]
+        assert tuple(row[name] for name in config._fields) == config
+
+
+def test_query_says_when_it_does_not_know_acls_own_config():
+    for frame in query(N64, [(96, 63, 128)]), query(N64, BEFORE, "g76").query("m == 200"):
+        [row] = frame.itertuples()
+        assert row.decided_by == "acl" and pd.isna(row.m0) and "built-in tables" in row.note
+    [row] = query(N64, Layer(Shape(96, 63, 128), variant=Variant(constant_rhs=False))).itertuples()
+    assert (row.decided_by, row.strategy, row.m0, row.n0, row.k0) == ("acl", "native", 1, 1, 1)
 
 
 def test_file_for_several_gpus_needs_a_target():

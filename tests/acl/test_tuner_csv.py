@@ -169,6 +169,25 @@ def test_tuner_csv_is_told_from_shapes_with_or_without_its_header(tmp_path):
     for text, verdict in texts.items():
         (tmp_path / "file").write_text(text, newline="\r\n")
         assert is_tuner_csv(tmp_path / "file") is verdict
+    (tmp_path / "file").write_text("name,m,n,k\nconv_MP2,1,2,3\n")
+    assert not is_tuner_csv(tmp_path / "file")
+
+
+RESAVED = {
+    "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "spreadsheet": lambda text: (text.replace("lws", "lws;;;") + ";;;\n").encode("utf-8-sig"),
+    "commas": lambda text: text.replace(";", ",").encode(),
+    "quoted": lambda text: ('"' + text.replace(";", '";"').replace("\n", '"\r"')[:-1]).encode(),
+    "padded": lambda text: ("# G610\n" + text.replace(";", " ; ")).encode(),
+}
+
+
+@pytest.mark.parametrize("form", RESAVED)
+def test_resaved_tuner_csv_gives_the_same_rows(tmp_path, form):
+    text = (DATA / "defaults.csv").read_text()
+    (path := tmp_path / "run.csv").write_bytes(RESAVED[form](text))
+    assert is_tuner_csv(path)
+    assert str(read_tuner_table(path)) == text
 
 
 REAL_KEYS = list(read_tuner_table(DATA / "defaults.csv").rows)

@@ -72,6 +72,15 @@ def test_transformer_has_its_layers_for_each_size(save):
     ]
 
 
+def test_matmul_adds_attention_as_gemms_whose_rhs_changes(save):
+    model = read_model(save(ENCODER, **ENCODER_WEIGHTS), None, {"batch": 2, "sequence": 5}, True)
+    assert not model.left_out
+    assert [(x.name, x.shape, str(x.variant)) for x in model.layers if x.shape.b > 1] == [
+        ("scores", (5, 5, 8, 8), "constant_rhs=0"),
+        ("mixed", (5, 8, 5, 8), "constant_rhs=0"),
+    ]
+
+
 @pytest.mark.parametrize(
     ("dims", "message"),
     [

@@ -84,6 +84,13 @@ def test_headers_as_people_write_them(read, text):
 
 def test_joined_files_repeat_their_header(read):
     assert read(HEADED * 2) == LAYERS * 2
+    assert read(HEADED.encode("utf-8-sig") * 2) == LAYERS * 2
+
+
+def test_misspelt_column_is_pointed_out(read, caplog):
+    with caplog.at_level(logging.INFO):
+        assert read("m,n,k,batchs\n1,2,3,4") == [Layer(Shape(1, 2, 3, 1))]
+    assert "ignored the columns batchs; with no column b, B is 1" in caplog.text
 
 
 @pytest.mark.parametrize("above", ["", "M,N,K,B\n", "A title\n\n# a comment\n", HEADED])
@@ -107,6 +114,8 @@ def test_mistyped_row_is_an_error_naming_its_line(read, above, row):
     [
         ("m,n,b\n1,2,3", "line 1, header: expected a column k"),
         ("m,n,k,b,batch\n1,2,3,4,5", "expected one column for b; got 2"),
+        ("m,n,k,lda\n100,30,64\n1,2,3,4", "line 2: expected 4 fields, as in the header; got 3"),
+        ("m,n,k,b,count\n1,2,3,4,5\n100,30,1,5", "line 3: expected 5 fields"),
         ("m,n,k\n", "at least one data row"),
         ("", "at least one data row"),
         (b"PK\x03\x04\0\0", "binary data"),

@@ -9,9 +9,9 @@ from gemm_tuner.inputs.shipped import shipped_networks
 from gemm_tuner.problem.experiment import DataType
 
 
-def counted(network, data_type):
+def counted(network, data_type, matmul=False):
     counts = Counter()
-    for layer in read_layers(network, data_type):
+    for layer in read_layers(network, data_type, matmul=matmul):
         counts[layer.shape] += layer.count
     return counts
 
@@ -47,6 +47,15 @@ def test_resnet50_has_its_known_number_of_multiplications():
 def test_bert_base_has_the_layers_of_its_paper():
     block = [(128, 768, 768, 1)] * 4 + [(128, 3072, 768, 1), (128, 768, 3072, 1)]
     assert counted("bert_base", "f32") == Counter(block * 12)
+    attention = [(128, 128, 768 // 12, 12), (128, 768 // 12, 128, 12)]
+    assert counted("bert_base", "f32", matmul=True) == Counter((block + attention) * 12)
+
+
+def test_attention_is_named_with_the_option_that_adds_it(run_cli):
+    without, added = run_cli("shapes", "bert_base"), run_cli("shapes", "bert_base", "--matmul")
+    assert "--matmul" in without.stderr and "128,128,64,12  128,64,128,12" in without.stderr
+    assert "\n128,128,64,12," not in without.stdout and "\n128,128,64,12," in added.stdout
+    assert not added.stderr
 
 
 @pytest.mark.parametrize("data_type", DataType)

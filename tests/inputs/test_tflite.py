@@ -4,7 +4,7 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 from gemm_tuner.inputs.layers import read_layers
-from gemm_tuner.inputs.models import operations
+from gemm_tuner.inputs.models import operations, tflite_resize
 from gemm_tuner.inputs.models.reader import read_model
 from gemm_tuner.problem.errors import InputError
 from tests.inputs.tflite_builder import Builder
@@ -94,6 +94,26 @@ def test_half_weights_are_constant_and_the_rest_is_listed(tmp_path):
         ("deep", operations.DEPTHWISE, None),
         ("scores", operations.MATMUL, (6, 6, 8, 6)),
     ]
+
+
+def test_matmul_keeps_the_type_and_whether_the_rhs_is_constant(tmp_path):
+    net = Builder("int8")
+    x = net.input([3, 6, 8])
+    y = net.add("BATCH_MATMUL", [x, x], [3, 8, 8], schema.BatchMatMulOptionsT(adjX=True))
+    net.add("BATCH_MATMUL", [y, net.weights(3, 8, 5)], [3, 8, 5])
+    layers = read_layers(net.save(tmp_path), matmul=True)
+    assert [(x.shape, x.data_type, x.variant.signed, x.variant.constant_rhs) for x in layers] == [
+        ((8, 8, 6, 3), "qasymm8", True, False),
+        ((8, 5, 8, 3), "qasymm8", True, True),
+    ]
+
+
+def test_interpreter_that_does_not_end_is_stopped(tmp_path, monkeypatch):
+    monkeypatch.setattr(tflite_resize, "TIME_LIMIT_S", 0)
+    net = Builder()
+    net.add("FULLY_CONNECTED", [net.input([-1, 2]), net.weights(2, 2), -1], [1, 2], DENSE)
+    with pytest.raises(InputError, match="did not end"):
+        read_layers(net.save(tmp_path), dims={"batch": 3})
 
 
 def test_damaged_model_is_read_or_refused(tmp_path):

@@ -57,6 +57,19 @@ def test_time_that_is_not_positive_is_a_failure(read, time):
     assert math.isnan(row.time_us)
 
 
+@pytest.mark.parametrize("time", ["nan", ""])
+def test_reshaped_row_without_its_reshape_time_is_a_failure(read, time):
+    frame = read(TABLE.replace(",0.1,", f",{time},").replace(",0.0,", f",{time},"))[0].frame
+    assert frame["status"].tolist() == ["ok", "run_failed"]
+
+
+def test_only_fields_that_the_strategy_lacks_may_be_blank(read):
+    blank = TABLE.replace("0,0,0,0,0,", ",,,,,")
+    pd.testing.assert_frame_equal(read(blank)[0].frame, read(TABLE)[0].frame)
+    with pytest.raises(InputError, match="line 3, h0: expected a value"):
+        read(TABLE.replace("4,2,8,", "4,2,,"))
+
+
 def test_repeated_experiment_keeps_its_median(read):
     (results,) = read(HEADER + "\n".join(NATIVE + time for time in ("9", "0", "1", "5")))
     assert results.frame["time_us"].tolist() == [5]
@@ -83,6 +96,7 @@ def test_printed_results_read_back_the_same_and_devices_stay_apart(read):
         (TABLE.replace("reshaped,", "tiled,"), "line 3, strategy"),
         (TABLE.replace("gemm_us", "seconds"), "expected a column gemm_us"),
         (TABLE.replace("v0", "other"), "expected a column v0"),
+        (TABLE + NATIVE.replace("0,", "", 1) + "5", "line 4: expected 16 fields"),
         ("64,32,16,1", "expected a column m"),
     ],
 )

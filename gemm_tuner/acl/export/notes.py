@@ -24,8 +24,8 @@ def _section_notes(section: Section) -> Iterator[str]:
     target, device = section.gpu.target, section.device
     if target == UNASSIGNED:
         yield (
-            f"{device.name} is not a Mali, so its trees are filed under '{UNASSIGNED}', which ACL "
-            "never asks for. --target names a GPU."
+            f"{device.name} is not known to be a Mali, so its trees are filed under "
+            f"'{UNASSIGNED}', which ACL never asks for. --target names a GPU."
         )
         return
     if is_mali(device):

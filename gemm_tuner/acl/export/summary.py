@@ -52,7 +52,7 @@ class ExportSummary:
     def __str__(self) -> str:
         lines = [f"Exported for ACL {self.acl_version} with --cover {self.cover}:"]
         lines += (
-            f"  {each.target} {each.data_type} ({each.device}): ACL runs the winner for "
+            f"  {each.target} {each.data_type} ({each.device}): the file gives the winner to "
             f"{each.obeyed_layers} of {each.measured_layers} measured layers; "
             f"{TUNER_FILE} covers {each.tuner_layers}"
             for each in self.exported

@@ -23,7 +23,7 @@ from gemm_tuner.acl.mlgo.trees import (
     TreeKey,
     Value,
 )
-from gemm_tuner.acl.text_files import read_limited
+from gemm_tuner.inputs.text_files import read_limited
 from gemm_tuner.problem.experiment import CONFIG_FIELDS, Config, DataType, Strategy
 
 log = logging.getLogger(__name__)

@@ -4,14 +4,15 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gemm_tuner.acl.text_files import read_limited
+from gemm_tuner.inputs.text_files import decode, read_limited
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.geometry import Size3
 
 MAX_FILE_BYTES = 64 << 20  # half a million kernels
-_HEADER = re.compile(r"\s*(lws|wbsm|lws\s+wbsm)\s*")
+_HEADER = re.compile(r"lws|wbsm|lws\s+wbsm")
 _NUMBER = re.compile(r"-?\d{1,9}", re.ASCII)
-_START = re.compile(rb"(\xef\xbb\xbf)?\s*(lws(\s+wbsm)?\s*(\n|\Z)|[\w .-]+_MP\d+;)")
+# After any comments, the header alone on its line, or else a key.
+_START = re.compile(r'(\s*#.*)*+[\s"]*(lws( +wbsm)?[ ";,\t]*(\n|\Z)|[\w .-]+_MP\d+[ "]*[;,\t])')
 
 
 @dataclass
@@ -39,21 +40,25 @@ def is_tuner_csv(path: str | Path) -> bool:
     if not Path(path).is_file():
         return False
     with Path(path).open("rb") as file:
-        return bool(_START.match(file.read(4096)))
+        return bool(_START.match(decode(file.read(4096)).replace("\r", "\n")))
 
 
 def read_tuner_table(path: Path) -> TunerTable:
-    text = read_limited(path, MAX_FILE_BYTES).decode("utf-8-sig", errors="replace")
-    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    """Reads what ACL wrote, and what a spreadsheet or a Windows shell made of it."""
+    text = decode(read_limited(path, MAX_FILE_BYTES))
+    separator = re.compile(";" if ";" in text else "[,\t]")
     table = TunerTable()
-    if lines and _HEADER.fullmatch(lines[0][1]):
-        table.has_wbsm = "wbsm" in lines.pop(0)[1]
-    width = 3 + table.has_wbsm
-    for number, line in lines:
-        key, _, rest = line.partition(";")
-        values = rest.replace(";", " ").split()[:width]
-        if len(values) < width or not all(map(_NUMBER.fullmatch, values)):
-            allowed = "key;x;y;z" + ";wbsm" * table.has_wbsm
+    for number, line in enumerate(text.splitlines(), 1):
+        key, *cells = (cell.strip(' "\t') for cell in separator.split(line))
+        values = " ".join(cells).split()
+        if key.startswith("#") or not (key or values):
+            continue
+        if not values and not table.rows and _HEADER.fullmatch(key):
+            table.has_wbsm = "wbsm" in key
+            continue
+        width = 3 + table.has_wbsm
+        if len(values) < width or not all(map(_NUMBER.fullmatch, values[:width])):
+            allowed = "key;x;y;z" + ";wbsm" * table.has_wbsm + ", as ACL's tuner writes it"
             raise InputError(expected(f"{path}, line {number}", allowed, ascii(line.strip()[:160])))
-        table.rows.setdefault(key, tuple(map(int, values)))  # ACL keeps the first
+        table.rows.setdefault(key, tuple(map(int, values[:width])))  # ACL keeps the first
     return table

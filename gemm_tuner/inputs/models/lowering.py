@@ -12,6 +12,7 @@ from gemm_tuner.inputs.models.operations import (
     FullyConnected,
     Image,
     LeftOut,
+    MatMul,
     Operation,
     Padding,
     Size,
@@ -39,15 +40,22 @@ _MOBILENET_WINDOW = Size(3, 3), Size(2, 2), Padding(bottom=1, right=1)
 _UNIT = Size(1, 1)
 
 
-def lower(operation: Operation, data_type: DataType | None = None) -> Layer | LeftOut:
-    """`data_type` overrides the operation's own, which can change the method that ACL picks."""
+def lower(
+    operation: Operation, data_type: DataType | None = None, matmul: bool = False
+) -> Layer | LeftOut:
+    """`data_type` overrides the operation's own, which can change the method that ACL picks.
+
+    `matmul` takes what Arm NN gives to ACL's MatMul kernels as plain GEMM calls.
+    """
     if isinstance(operation, LeftOut):
         return operation
     data_type = data_type or operation.data_type
     if data_type is None:
         return LeftOut(operation.name, operations.OTHER_TYPE)
+    if isinstance(operation, MatMul):
+        return _matmul(operation, data_type, operation.shape, matmul)
     if isinstance(operation, FullyConnected):
-        return _fully_connected(operation, data_type)
+        return _fully_connected(operation, data_type, matmul)
     if operation.groups > 1:
         is_depthwise = operation.groups == operation.source.channels
         return LeftOut(operation.name, operations.DEPTHWISE if is_depthwise else operations.GROUPED)
@@ -63,10 +71,16 @@ def _layer(operation: Weighted, data_type: DataType, shape: Shape, variant: Vari
     return Layer(shape, data_type, variant, name=operation.name)
 
 
-def _fully_connected(layer: FullyConnected, data_type: DataType) -> Layer | LeftOut:
+def _matmul(product: Weighted, data_type: DataType, shape: Shape, wanted: bool) -> Layer | LeftOut:
+    if not wanted:
+        return LeftOut(product.name, operations.MATMUL, shape)
+    return _layer(product, data_type, shape, Variant())
+
+
+def _fully_connected(layer: FullyConnected, data_type: DataType, matmul: bool) -> Layer | LeftOut:
     shape = Shape(layer.rows, layer.outputs, layer.inputs)
     if not layer.constant_weights and layer.rows == 1:
-        return LeftOut(layer.name, operations.MATMUL, shape)
+        return _matmul(layer, data_type, shape, matmul)
     return _layer(layer, data_type, shape, Variant(layer.bias, layer.activation, shared_rhs=True))
 
 

@@ -18,6 +18,7 @@ from gemm_tuner.inputs.models.operations import (
     FullyConnected,
     Image,
     LeftOut,
+    MatMul,
     Operation,
     Padding,
     Size,
@@ -206,4 +207,4 @@ def _product(
         return FullyConnected(rows=prod(result) // max(n, 1), inputs=k, outputs=n, **traits)
     m = left[-2] if len(left) > 1 else 1
     batches = prod(np.broadcast_shapes(left[:-2], right[:-2]))
-    return LeftOut(traits["name"], operations.MATMUL, Shape(m, n, k, batches))
+    return MatMul(shape=Shape(m, n, k, batches), **traits)

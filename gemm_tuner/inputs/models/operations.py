@@ -28,7 +28,7 @@ class Padding(NamedTuple):
 
 
 class Weighted(Struct, frozen=True, kw_only=True):
-    """What convolutions and fully connected layers have in common."""
+    """What the operations that may become a GEMM have in common. The RHS is called weights."""
 
     name: str
     data_type: DataType | None = DataType.F32  # None for one that ACL's GEMM lacks
@@ -58,6 +58,12 @@ class FullyConnected(Weighted, frozen=True, kw_only=True):
     outputs: int
 
 
+class MatMul(Weighted, frozen=True, kw_only=True):
+    """A product of two activations, as in attention, or with weights for each batch."""
+
+    shape: Shape
+
+
 class LeftOut(Struct, frozen=True):
     """An operation that multiplies matrices, but gives no GEMM to tune."""
 
@@ -66,9 +72,12 @@ class LeftOut(Struct, frozen=True):
     shape: Shape | None = None  # as a GEMM, where it is one
 
 
-Operation = Convolution | FullyConnected | LeftOut
+Operation = Convolution | FullyConnected | MatMul | LeftOut
 
-MATMUL = "it runs on ACL's MatMul kernels, which never read a .mlgo file"
+MATMUL = (
+    "Arm NN runs it on ACL's MatMul kernels, which never read a .mlgo file. "
+    "If you run it with CLGEMM, add --matmul"
+)
 DEPTHWISE = "a depthwise convolution has kernels of its own"
 GROUPED = "ACL has no grouped convolution in NHWC"
 DIRECT = "ACL picks direct convolution, which never reads a .mlgo file"

@@ -49,12 +49,15 @@ def is_model(path: Path) -> bool:
 
 
 def read_model(
-    path: str | Path, data_type: DataType | str | None = None, dims: Dims | None = None
+    path: str | Path,
+    data_type: DataType | str | None = None,
+    dims: Dims | None = None,
+    matmul: bool = False,
 ) -> ModelLayers:
     """The GEMMs of an ONNX or TFLite model, over every combination of the sizes in `dims`."""
     wanted = None if data_type is None else DataType(data_type)
     try:
-        return _read(Path(path), wanted, dims or {})
+        return _read(Path(path), wanted, dims or {}, matmul)
     except InputError:
         raise
     except OSError as error:
@@ -65,14 +68,14 @@ def read_model(
         raise InputError(expected(str(path), "a well-formed model", given)) from None
 
 
-def _read(path: Path, wanted: DataType | None, dims: Dims) -> ModelLayers:
+def _read(path: Path, wanted: DataType | None, dims: Dims, matmul: bool) -> ModelLayers:
     model = _open(path)
     counts: Counter[Layer] = Counter()
     names: dict[Layer, str] = {}
     left_out: dict[LeftOut, None] = {}
     for sizes in combinations(path, dims, model.dims, model.needed_dims):
         for operation in model.operations(sizes):
-            layer = lower(operation, wanted)
+            layer = lower(operation, wanted, matmul)
             if isinstance(layer, LeftOut):
                 left_out[layer] = None
             elif not all(0 <= size <= MAX_SIZE for size in layer.shape):
@@ -83,7 +86,7 @@ def _read(path: Path, wanted: DataType | None, dims: Dims) -> ModelLayers:
                 counts[key] += layer.count
                 names.setdefault(key, layer.name.strip())
     layers = [replace(x, count=n, name=names[x], network=path.stem) for x, n in counts.items()]
-    _log_left_out(path, left_out)
+    log_left_out(path.name, left_out)
     return ModelLayers(layers, list(left_out), list(model.dims))
 
 
@@ -100,15 +103,15 @@ def _open(path: Path) -> Model:
     return model
 
 
-def _log_left_out(path: Path, left_out: Iterable[LeftOut]) -> None:
+def log_left_out(model: str, left_out: Iterable[LeftOut]) -> None:
     by_reason = defaultdict(list)
     for item in left_out:
         by_reason[item.reason].append(item)
-        log.debug("%s: left out %r: %s", path.name, item.name, item.reason)
+        log.debug("%s: left out %r: %s", model, item.name, item.reason)
     for reason, items in by_reason.items():
         names = list(dict.fromkeys(repr(item.name) for item in items))
         more = f" and {len(names) - _EXAMPLES} more" if len(names) > _EXAMPLES else ""
         say = log.warning if reason.startswith(UNKNOWN_SIZES) else log.info  # GEMMs may be missing
-        say("%s: left out %s%s: %s", path.name, ", ".join(names[:_EXAMPLES]), more, reason)
+        say("%s: left out %s%s: %s", model, ", ".join(names[:_EXAMPLES]), more, reason)
         if shapes := dict.fromkeys(str(item.shape) for item in items if item.shape):
             log.info("  as M,N,K,B: %s", "  ".join(shapes))

@@ -18,6 +18,7 @@ from gemm_tuner.inputs.models.operations import (
     FullyConnected,
     Image,
     LeftOut,
+    MatMul,
     Operation,
     Size,
     Sizes,
@@ -39,7 +40,10 @@ _DATA_TYPES = {
     schema.TensorType.INT8: DataType.QASYMM8,
 }
 # Where each operator has its input, its weights and its bias.
-_INPUTS = {"CONV_2D": (0, 1, 2), "FULLY_CONNECTED": (0, 1, 2), "TRANSPOSE_CONV": (2, 1, 3)}
+_INPUTS = {
+    **dict.fromkeys(("CONV_2D", "FULLY_CONNECTED", "BATCH_MATMUL"), (0, 1, 2)),
+    "TRANSPOSE_CONV": (2, 1, 3),
+}
 # What Arm NN fuses into the layer before. A quantised layer takes only the clamps.
 _CLAMPS = {"RELU", "RELU6", "RELU_N1_TO_1"}
 _ACTIVATIONS = _CLAMPS | {"LOGISTIC", "TANH", "LEAKY_RELU", "ELU", "HARD_SWISH", "GELU"}
@@ -127,10 +131,6 @@ class _Graph:
             shapes = {index: resized.get(index, self.shape(index)) for index in used}
             if node.kind in _INPUTS:
                 yield self._weighted(node, name, shapes)
-            elif node.kind == "BATCH_MATMUL":
-                *batches, m, n = shapes[node.outputs[0]]
-                k = shapes[node.inputs[0]][-2 if node.options and node.options.adjX else -1]
-                yield LeftOut(name, operations.MATMUL, Shape(m, n, k, prod(batches)))
             else:
                 yield LeftOut(name, reason or operations.unknown_operator(node.kind))
 
@@ -153,13 +153,17 @@ class _Graph:
             "bias": bias >= 0,
             "activation": self._has_activation(node, _DATA_TYPES.get(element)),
         }
+        if node.kind == "BATCH_MATMUL":
+            *batches, m, n = shapes[node.outputs[0]]
+            k = shapes[source][-2 if node.options and node.options.adjX else -1]
+            return MatMul(shape=Shape(m, n, k, prod(batches)), **traits)
         if node.kind == "FULLY_CONNECTED":
             n, k = shapes[weights]
             return FullyConnected(rows=prod(shapes[source]) // k, inputs=k, outputs=n, **traits)
         return _convolution(node, shapes[source], shapes[weights], shapes[node.outputs[0]], traits)
 
     def _has_activation(self, node: _Node, data_type: DataType | None) -> bool:
-        if node.options and node.options.fusedActivationFunction:
+        if getattr(node.options, "fusedActivationFunction", 0):
             return True
         readers = self._readers[node.outputs[0]]
         fusable = _CLAMPS if data_type is DataType.QASYMM8 else _ACTIVATIONS
@@ -202,7 +206,7 @@ def _kind(code: Any) -> str:
 def _node(operator: Any, kinds: list[str]) -> _Node:
     kind = kinds[operator.OpcodeIndex()]
     options = None
-    if kind in (*_INPUTS, "BATCH_MATMUL"):
+    if kind in _INPUTS:
         options = schema.BuiltinOptionsCreator(
             operator.BuiltinOptionsType(), operator.BuiltinOptions()
         )

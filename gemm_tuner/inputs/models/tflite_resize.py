@@ -12,17 +12,26 @@ from pathlib import Path
 from gemm_tuner.inputs.models.operations import Sizes
 from gemm_tuner.problem.errors import InputError, expected
 
+TIME_LIMIT_S = 120  # a loop in the model may never end on an input of zeros
+
 
 def resized_shapes(path: Path, inputs: dict[int, list[int]], run: bool) -> list[dict[int, Sizes]]:
     """Each subgraph's shapes, by tensor. Those that a graph computes are known only with `run`."""
     request = json.dumps([str(path), list(inputs.items()), run])
-    child = subprocess.run(
-        [sys.executable, "-P", "-m", __name__, request], capture_output=True, errors="replace"
-    )
-    if child.returncode:
-        cause = child.stderr.strip().rpartition("\n")[2] if child.returncode > 0 else "it crashed"
+    command = [sys.executable, "-P", "-m", __name__, request]
+
+    def refusal(cause: str) -> InputError:
         allowed = "sizes that TFLite can run the model with"
-        raise InputError(expected(f"{path}, --dim", allowed, f"{list(inputs.values())} ({cause})"))
+        return InputError(expected(f"{path}, --dim", allowed, f"{list(inputs.values())} ({cause})"))
+
+    try:
+        child = subprocess.run(command, capture_output=True, errors="replace", timeout=TIME_LIMIT_S)
+    except subprocess.TimeoutExpired:
+        raise refusal(f"it did not end within {TIME_LIMIT_S} s") from None
+    if child.returncode < 0:
+        raise refusal("it crashed")
+    if child.returncode:
+        raise refusal(child.stderr.strip().rpartition("\n")[2])
     graphs = json.loads(child.stdout.splitlines()[-1])
     return [{index: tuple(shape) for index, shape in graph} for graph in graphs]
 
