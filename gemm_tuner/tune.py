@@ -45,6 +45,7 @@ def tune(
     *,
     data_type: DataType | str | None = None,
     dims: Dims | None = None,
+    matmul: bool = False,
     configs: ConfigSource | Iterable[ConfigSource] | None = None,
     budget: str | None = None,
     seed: int = 0,
@@ -65,7 +66,7 @@ def tune(
     if choice.target:
         parse_target(choice.target, version)
     sources: list[Any] = [shapes] if isinstance(shapes, str | PathLike | Layer) else list(shapes)
-    layers = read_layers(sources, data_type, dims)
+    layers = read_layers(sources, data_type, dims, matmul=matmul)
     choice = replace(choice, data_types=tuple(dict.fromkeys(x.data_type for x in layers)))
     wanted = None if configs is None else read_candidates(configs, choice.data_types)
 
