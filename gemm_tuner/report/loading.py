@@ -9,7 +9,7 @@ from textwrap import dedent
 from gemm_tuner.acl.loading import MLGO_FILE, loading_lines
 from gemm_tuner.acl.mlgo.parse import read_mlgo
 from gemm_tuner.acl.operators import runs_mmul
-from gemm_tuner.acl.targets import UNASSIGNED, Gpu, resolve_target
+from gemm_tuner.acl.targets import UNASSIGNED, Gpu, is_mali, resolve_target
 from gemm_tuner.heuristic.model import Model
 from gemm_tuner.problem.acl_version import AclVersion
 from gemm_tuner.problem.errors import InputError
@@ -55,6 +55,8 @@ def _warning(gpu: Gpu, model: Model) -> str:
             f"No Mali is named, so the trees are filed under “{UNASSIGNED}”, which ACL never asks "
             "for. Tune on the board, or export with --target."
         )
+    if model.setup.runner == "opencl" and not is_mali(model.setup.device):
+        return "These times are not from that GPU, so its best configs may be others."
     on_matrix_unit = sum(
         runs_mmul(Layer(winner.shape, data_type, winner.variant), gpu)
         for data_type, heuristic in model.heuristics.items()

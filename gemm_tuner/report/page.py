@@ -21,7 +21,7 @@ from gemm_tuner.report.loading import loading
 from gemm_tuner.report.section import Section, section
 from gemm_tuner.report.timeline import Timeline
 from gemm_tuner.results.kind import Kind
-from gemm_tuner.results.sources import Recorded, Sources, load_runs
+from gemm_tuner.results.sources import Recorded, Sources, listed_paths, load_runs
 from gemm_tuner.results.table import Results
 
 MODEL_FILE = "model.json"
@@ -56,7 +56,7 @@ def report(
     if isinstance(sources, Results):
         paths, runs = [], [(sources, list[Recorded]())]
     else:
-        paths = list(map(Path, [sources] if isinstance(sources, str | Path) else sources))
+        paths = listed_paths(sources)
         runs = load_runs(paths)
     require_writable(path.parent)
 

@@ -18,7 +18,7 @@ from gemm_tuner.problem.measurement import DRIVER_LWS, Purpose, Request, Resourc
 from gemm_tuner.report.choices import DEFAULT_TOP, GroupBy
 from gemm_tuner.report.formats import duration
 from gemm_tuner.results.evidence import has_times
-from gemm_tuner.results.sources import Recorded, Sources, load_observations
+from gemm_tuner.results.sources import Recorded, Sources, listed_paths, load_observations
 from gemm_tuner.runners.replay import ReplayRunner
 
 log = logging.getLogger(__name__)
@@ -34,6 +34,7 @@ class _Launch(NamedTuple):
     name: str
     operation: str
     problem: str
+    kernel: str  # `profile`'s name for what ran
     experiment: Experiment
     role: Role
     gws: Size3
@@ -62,7 +63,7 @@ def stats(
     by = GroupBy(by)
     if top is not None and top < 1:
         raise InputError(expected("top", "None or a number from 1 up", top))
-    paths = list(map(Path, [sources] if isinstance(sources, str | Path) else sources))
+    paths = listed_paths(sources)
     with gc_paused():
         recorded = [*load_observations(paths), *_table_rows(paths)]
         samples = _samples(recorded)
@@ -94,9 +95,9 @@ def _samples(recorded: Iterable[Recorded]) -> Samples:
         if observation.purpose is Purpose.DRIFT or not has_times(observation):
             continue
         for launch in observation.launches:
-            what = launch.name, each.operation, each.problem, observation.experiment, launch.role
+            what = launch.name, each.operation, each.problem, each.kernel, observation.experiment
             is_unknown = launch.lws == DRIVER_LWS and each.setup.runner == "replay"
-            how = launch.gws, () if is_unknown else launch.lws, launch.resources
+            how = launch.role, launch.gws, () if is_unknown else launch.lws, launch.resources
             samples[_Launch(*what, *how, device.name, device.driver)] += launch.samples_us
     return samples
 
@@ -120,7 +121,7 @@ def _by_launch(samples: Samples, top: int | None) -> pd.DataFrame:
                 "dot_used": launch.uses_dot,
                 "data_type": str(experiment.data_type),
                 **experiment.shape._asdict(),
-                "config": str(experiment.config),
+                "config": launch.kernel or str(experiment.config),
                 "problem": launch.problem or str(experiment.variant),
                 "device": launch.device,
                 "driver": launch.driver,
@@ -130,7 +131,7 @@ def _by_launch(samples: Samples, top: int | None) -> pd.DataFrame:
 
 
 def _identity(launch: _Launch) -> tuple[object, ...]:
-    return (*launch[:7], launch.device, launch.driver)
+    return (*launch[:8], launch.device, launch.driver)
 
 
 def _by_operation(samples: Samples) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from gemm_tuner.heuristic.train import train
 from gemm_tuner.heuristic.tree import Branch, Leaf, Tree
 from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.experiment import DataType, Layer, Shape
+from gemm_tuner.problem.measurement import Setup
 from gemm_tuner.report.page import MODEL_FILE, report
 from gemm_tuner.report.tree_view import OPEN_BRANCHES
 from tests.report.journals import write_journal
@@ -176,6 +177,14 @@ def test_the_page_names_the_gpu_that_the_exported_file_names(open_report, tmp_pa
     page = open_report(folder)
     assert page.text(".target code") == "g710"
     assert "gemm-tuner export" not in page.text(".loading")
+
+
+def test_files_for_a_mali_that_another_gpu_timed_come_with_a_warning(open_report, tmp_path):
+    runner = SimulatedRunner()
+    runner.setup = Setup("opencl", replace(DEVICE, name="Another GPU"))
+    folder = write_journal(tmp_path / "run", LAYERS[:1], [SMALL], runner)
+    assert "unassigned" in open_report(folder).text(".warning")
+    assert "not from that GPU" in open_report(folder, target="g610").text(".warning")
 
 
 def test_each_device_is_sent_to_its_own_files(open_report, tmp_path):

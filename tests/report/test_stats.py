@@ -78,7 +78,7 @@ def test_operations_show_the_time_that_could_use_dot_products_and_the_time_that_
     folder = write_journal(tmp_path, layers, [NATIVE], runner, samples=1)
     journal = JournalWriter(folder / JOURNAL_NAME)
     lowered = runner.answer(Request(LAYER.run_with(NATIVE)))
-    journal.append(Profiled(0.0, runner.setup, "conv2d", "3x3", "native", lowered))
+    journal.append(Profiled(0.0, runner.setup, "conv2d", "3x3", "native_4x4x4", lowered))
     journal.close()
     frame = stats(folder, by="op").set_index("operation")
     times = frame[["total_us", "dot_eligible_us", "dot_used_us"]]
@@ -86,7 +86,7 @@ def test_operations_show_the_time_that_could_use_dot_products_and_the_time_that_
     assert times.T.to_dict("list") == {"conv2d": [400, 0, 0], "gemm": [200, 90, 80]}
     first = stats(folder).iloc[0]
     assert first[["private_bytes", "local_bytes", "registers"]].tolist() == [64, 0, 40]
-    assert first[["occupancy", "problem"]].tolist() == [0.5, "3x3"]
+    assert first[["occupancy", "problem", "config"]].tolist() == [0.5, "3x3", "native_4x4x4"]
 
 
 def test_acls_result_files_are_read_sample_by_sample():
