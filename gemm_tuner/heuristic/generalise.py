@@ -15,9 +15,9 @@ from gemm_tuner.heuristic.tree import LEAVE_TO_ACL, Tree
 
 SHORTLIST = 32
 SYNTHETIC_SHAPES = 24_000
-QUICK_SYNTHETIC_SHAPES = 3_000
 SYNTHETIC_FOR_A_LAYER = 400
 ACCEPTED_LOSS = 5e-6  # what one leaf may add to the mean loss
+QUICK_COARSENESS = 8
 
 
 def general_tree(losses: Losses, *, images: bool, quick: bool = False) -> Tree:
@@ -29,12 +29,11 @@ def general_tree(losses: Losses, *, images: bool, quick: bool = False) -> Tree:
     values = losses.values - losses.values.min(axis=1, keepdims=True)
     shortlist = _shortlist(values)
     configs, values = [losses.configs[at] for at in shortlist.tolist()], values[:, shortlist]
-    most = QUICK_SYNTHETIC_SHAPES if quick else SYNTHETIC_SHAPES
-    shapes = synthetic_shapes(losses.shapes, min(most, SYNTHETIC_FOR_A_LAYER * len(values)))
+    coarseness = QUICK_COARSENESS if quick else 1
+    count = min(SYNTHETIC_SHAPES // coarseness, SYNTHETIC_FOR_A_LAYER * len(values))
+    shapes = synthetic_shapes(losses.shapes, count)
     predicted = (ask_neighbours if quick else ask_forest)(losses.shapes, values, shapes)
-    return fit_tree(
-        shapes, predicted, configs, ACCEPTED_LOSS * SYNTHETIC_SHAPES * len(shapes) / most
-    )
+    return fit_tree(shapes, predicted, configs, ACCEPTED_LOSS * coarseness * count)
 
 
 def _shortlist(values: Floats) -> NDArray[np.intp]:

@@ -19,15 +19,15 @@ def training_lines(training: Training, depth: int = SHOWN_DEPTH) -> Iterator[str
     for data_type, heuristic in training.model.heuristics.items():
         leaves = (len(heuristic.tree.nodes) + 1) // 2
         yield f"{data_type} on {training.model.setup.device.name}"
-        yield f"{len(heuristic.winners)} measured layers get their own winners."
-        yield f"Other shapes follow a tree of {leaves} leaves and {heuristic.tree.depth} levels:"
+        yield f"Measured layers with a winner of their own: {len(heuristic.winners)}"
+        yield f"The tree for other shapes (leaves: {leaves}, depth: {heuristic.tree.depth}):"
         yield ""
         yield from (f"  {line}" for line in outline(heuristic, depth))
         yield ""
         if evaluation := training.evaluations.get(data_type):
             yield from _evaluation_lines(evaluation)
         else:
-            yield "There are too few shapes to cross-validate."
+            yield "There are too few shapes with a winner to cross-validate."
         yield ""
 
 
@@ -56,7 +56,7 @@ def outline(heuristic: Heuristic, depth: int = SHOWN_DEPTH) -> list[str]:
         is_below = features[rows, FEATURES.index(node.feature)] <= node.threshold
         for sign, child, part in (("<=", node.below, is_below), ("> ", node.above, ~is_below)):
             condition = f"{'|  ' * level}{node.feature} {sign} {threshold_text(node)}"
-            if isinstance(tree.nodes[child], Branch) and level + 1 < depth:
+            if isinstance(tree.nodes[child], Branch) and level + 1 < depth and part.any():
                 yield condition
                 yield from lines(child, rows[part], level + 1)
             else:

@@ -119,6 +119,6 @@ def _notes(evidence: Evidence, verdict: Verdict) -> Iterator[str]:
     winners = [(evidence.config_at(row), layers[x].shape) for x, row in verdict.rows.items()]
     if clamped := [shape for config, shape in winners if clamp(config, shape) != config]:
         yield (
-            f"on {len(clamped)} layers, such as {clamped[0]}, ACL lowers the winner's h0 or v0, "
-            "so its time there may differ; `tune` measures configs as ACL runs them"
+            f"on {len(clamped)} of {len(layers)} layers, such as {clamped[0]}, ACL lowers the "
+            "winner's h0 or v0, so its time there may differ; `tune` measures what ACL runs"
         )
