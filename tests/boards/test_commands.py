@@ -22,7 +22,9 @@ def sweep(tmp_path, programs, run_cli):
         ]
         done = run_cli("sweep", *arms_arguments, *options, cwd=tmp_path)
         assert done.returncode == 0, done.stderr
-        table = pd.read_csv(io.StringIO(run_cli("results", tmp_path / "out").stdout))
+        listed = run_cli("results", tmp_path / "out")
+        assert listed.returncode == 0, listed.stderr
+        table = pd.read_csv(io.StringIO(listed.stdout))
         assert table["status"].value_counts().to_dict() == {
             "ok": 3 * len(sizes),
             "unsupported": len(sizes),
