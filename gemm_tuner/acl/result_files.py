@@ -39,8 +39,12 @@ def write_result_file(
     """Whole or absent after a kill. It is not synced: the journal is what outlives a power cut."""
     name = result_file_name(observation.experiment, extension)
     draft = folder / f".{name}.{os.getpid()}.tmp"  # processes may share the folder
-    draft.write_bytes(format_result(observation, setup, timing))
-    draft.replace(folder / name)
+    try:
+        draft.write_bytes(format_result(observation, setup, timing))
+        draft.replace(folder / name)
+    except OSError:
+        draft.unlink(missing_ok=True)
+        raise
 
 
 def read_result_groups(folder: Path) -> list[ResultGroup]:
