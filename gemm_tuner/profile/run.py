@@ -86,11 +86,9 @@ def _outcomes(driver: Driver, cases: Sequence[Case], failures: Path) -> Iterator
             observation = outcome.observation
             saved += observation.status is Status.WRONG_RESULT
             if outcome.details:
-                bar.close()
                 what = f"Case {number}, {case.kernel}: {observation.status}: {observation.reason}"
                 log.error("%s\n%s", what, indent(outcome.details, "  "))
             elif outcome.agrees_with_clblast is False:
-                bar.close()
                 log.warning("Case %d matches the host's reference, but CLBlast differs", number)
             yield outcome
 
