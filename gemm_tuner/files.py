@@ -1,7 +1,9 @@
 """Writing output so that a failure never damages what was there."""
 
 import os
+import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from gemm_tuner.problem.errors import InputError
@@ -19,13 +21,26 @@ def require_writable(folder: Path) -> None:
 
 
 def replace_file(path: Path, content: str | bytes) -> None:
-    """Readers see the old file or the whole new one, even after a power cut."""
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
+    """Readers see the old file or the whole new one, even after a power cut.
+
+    A link stays a link, and the file keeps its permissions.
+    """
+    data = content.encode() if isinstance(content, str) else content
+    if path.exists() and not path.is_file():  # renaming over /dev/stdout would remove it
+        path.write_bytes(data)
+        return
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".{os.urandom(8).hex()}.tmp")
     try:
         with draft.open("wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
+            file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        with suppress(OSError):  # there is no old file, or the file system has no permissions
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None  # not the draft's name
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
