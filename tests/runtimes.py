@@ -50,6 +50,16 @@ def runner_on(name="default", **choice):
         yield runner
 
 
+@pytest.fixture(scope="module")
+def own_device_lock(tmp_path_factory):
+    """Or tests that hang a driver, or build for long, would hold up those of other processes."""
+    folder = str(tmp_path_factory.mktemp("lock"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TMPDIR", folder)
+        patch.setattr(tempfile, "tempdir", folder)
+        yield
+
+
 def measure(runner, requests):
     runner.ready()
     runner.prepare(requests, lambda *_: None)

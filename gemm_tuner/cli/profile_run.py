@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from gemm_tuner.cli import options
-from gemm_tuner.problem.errors import InputError, TunerError
+from gemm_tuner.problem.errors import TunerError
 from gemm_tuner.problem.experiment import DataType, Strategy
 from gemm_tuner.problem.measurement import TunerMode
 from gemm_tuner.profile.case import Format, Inputs, Settings
@@ -82,8 +82,7 @@ def run(
     trace: options.TraceOption = None,
     verbose: options.VerboseOption = False,
 ) -> None:
-    if list_only + dry + bool(trace) > 1:
-        raise InputError("--list, --dry-run and --trace exclude each other")
+    options.require_one_mode(list_only, dry, trace)
     timing = options.parse_timing(mode, iterations, lws)
     choice = options.parse_choice(device=device, jobs=jobs, acl_version=acl_version)
     settings = Settings(data_type, inputs, seed, timing, clblast, acl_version)

@@ -118,8 +118,7 @@ def command(
         return
     if not shapes:
         context.fail("Missing option '-g' / '--shapes'. See 'gemm-tuner sweep -h'.")
-    if list_only + dry + bool(trace) > 1:
-        raise InputError("--list, --dry-run and --trace exclude each other")
+    options.require_one_mode(list_only, dry, trace)
     timing = options.parse_timing(mode, iterations, lws)
     choice = options.parse_choice(
         device=device,

@@ -19,6 +19,13 @@ _UNREADABLE = (ValueError, RecursionError, msgspec.DecodeError)
 _decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
 
 
+def write_failure(path: Path, error: OSError) -> TunerError:
+    return TunerError(
+        f"{path}: {error.strerror}. What was measured is kept; "
+        "the same command carries on once the file can be written"
+    )
+
+
 class JournalWriter:
     """Shared by threads. A line survives a kill once appended, and a power cut once synced."""
 
@@ -49,7 +56,7 @@ class JournalWriter:
                     written += os.write(file, line[written:])
                 self._end, self._synced = end + written, False
             except OSError as error:
-                raise self._failure(error) from None
+                raise write_failure(self._path, error) from None
             finally:
                 fcntl.flock(file, fcntl.LOCK_UN)
 
@@ -63,17 +70,11 @@ class JournalWriter:
         try:
             os.fsync(self._file.fileno())
         except OSError as error:
-            raise self._failure(error) from None
+            raise write_failure(self._path, error) from None
 
     def close(self) -> None:
         with self._lock, self._file:
             self.sync()
-
-    def _failure(self, error: OSError) -> TunerError:
-        return TunerError(
-            f"{self._path}: {error.strerror}. What was measured is kept; "
-            "the same command carries on once the file can be written"
-        )
 
 
 class _Versioned(msgspec.Struct):

@@ -1,6 +1,7 @@
 """An experiment is one shape, run with one config in one data type."""
 
 from enum import StrEnum
+from operator import attrgetter
 from typing import NamedTuple, Self
 
 from msgspec import Struct
@@ -147,3 +148,7 @@ class Layer(Struct, frozen=True, omit_defaults=True):
 
     def run_with(self, config: Config) -> Experiment:
         return Experiment(self.shape, config, self.data_type, self.variant)
+
+
+# Of a layer or an experiment: equal for those that multiply the same operands.
+layer_key = attrgetter("shape", "data_type", "variant")

@@ -33,6 +33,16 @@ def round_up(a: int, multiple: int) -> int:
     return cdiv(a, multiple) * multiple
 
 
+def size_text(size: Size3) -> str:
+    return "x".join(map(str, size))
+
+
+def padded_range(size: Size3) -> Size3:
+    """For our own helper kernels: rounded up, so that the driver finds a good local size."""
+    x, y, z = size
+    return round_up(x, 32), round_up(y, 8) if y > 8 else y, z
+
+
 def launch_shape(experiment: Experiment) -> Shape:
     """The shape that the kernels see. Some take each line of a 1×1 convolution as a batch."""
     shape, variant = experiment.shape, experiment.variant

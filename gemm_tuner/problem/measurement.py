@@ -39,7 +39,7 @@ class TunerMode(Choice):
     EXHAUSTIVE = "exhaustive"
 
 
-class Build(StrEnum):
+class Build(Choice):
     """How much a kernel knows when it is compiled."""
 
     GENERIC = "generic"  # block sizes and flags, and h0 or v0 where they interleave

@@ -54,6 +54,13 @@ def _vectors(
     return values * _signs(rng, batches, count, 1)
 
 
+def reference_bytes(shape: Shape) -> int:
+    """The most host memory that making a reference and copying it to a device takes."""
+    m, n, k, b = shape
+    vectors = min(b, BATCH_PERIOD) * (min(m, ROW_PERIOD) + min(n, COLUMN_PERIOD))
+    return k * (16 * vectors + 24)
+
+
 def make_reference(
     shape: Shape, data_type: DataType, variant: Variant, floors_multiply: bool = True
 ) -> Reference:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from gemm_tuner.problem.acl_version import AclVersion
 from gemm_tuner.problem.experiment import Choice, Config, DataType, Experiment, Variant
+from gemm_tuner.problem.geometry import Size3, size_text
 from gemm_tuner.problem.measurement import DRIVER_LWS, Launch, Observation, Request, Timing
 from gemm_tuner.profile.catalogue import SPARSE_GROUP, Candidate
 from gemm_tuner.profile.problems import Gemm, Problem
@@ -47,8 +48,8 @@ def scales(problem: Problem) -> tuple[float, float] | None:
     )
 
 
-def lws_text(lws: tuple[int, int, int]) -> str:
-    return "driver" if lws == DRIVER_LWS else "x".join(map(str, lws))
+def lws_text(lws: Size3) -> str:
+    return "driver" if lws == DRIVER_LWS else size_text(lws)
 
 
 class Case(NamedTuple):
@@ -69,7 +70,7 @@ class Case(NamedTuple):
     def request(self) -> Request:
         return Request(self.experiment, timing=self.settings.timing, traced=self.settings.traced)
 
-    def command(self, device_number: int, lws: tuple[int, int, int] | None = None) -> str:
+    def command(self, device_number: int, lws: Size3 | None = None) -> str:
         """Runs this case again, with the same inputs and, if it is known, the same local size."""
         settings = self.settings
         sizes = ",".join(map(lws_text, [lws] if lws else settings.timing.local_sizes))

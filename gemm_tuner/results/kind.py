@@ -2,6 +2,7 @@
 
 from typing import NamedTuple, Self
 
+from gemm_tuner.problem.geometry import size_text
 from gemm_tuner.problem.measurement import Setup, Timing
 
 
@@ -21,7 +22,7 @@ class Kind(NamedTuple):
     def of(cls, setup: Setup, timing: Timing) -> Self:
         device = setup.device
         driver = " ".join(filter(None, (device.driver, device.version)))
-        sizes = ",".join("x".join(map(str, size)) for size in timing.local_sizes)
+        sizes = ",".join(map(size_text, timing.local_sizes))
         what = setup.runner, device.name, driver, device.compute_units, setup.kernel_source
         return cls(*what, str(timing.mode), timing.iterations, sizes)
 

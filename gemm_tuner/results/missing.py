@@ -6,22 +6,21 @@ from itertools import groupby
 from operator import attrgetter
 
 from gemm_tuner.journal.records import Planned
-from gemm_tuner.problem.experiment import Config
+from gemm_tuner.problem.experiment import Config, layer_key
 from gemm_tuner.problem.measurement import Observation
 
 _NAMED_RANGES = 8
-_layer_key = attrgetter("shape", "data_type", "variant")
 
 
 def _contains(plan: Planned, other: Planned) -> bool:
-    layers = set(map(_layer_key, plan.layers))
-    return set(other.configs) <= set(plan.configs) and layers >= set(map(_layer_key, other.layers))
+    layers = set(map(layer_key, plan.layers))
+    return set(other.configs) <= set(plan.configs) and layers >= set(map(layer_key, other.layers))
 
 
 def _missing_ranges(plan: Planned, measured: dict[object, set[Config]]) -> list[range]:
     ranges: list[range] = []
     for index, layer in enumerate(plan.layers):
-        have, start = measured[_layer_key(layer)], index * len(plan.configs)
+        have, start = measured[layer_key(layer)], index * len(plan.configs)
         if have.issuperset(plan.configs):
             continue
         for present, group in groupby(map(have.__contains__, plan.configs)):
@@ -37,7 +36,7 @@ def missing_notes(plans: Sequence[Planned], observations: Sequence[Observation])
     """Ids follow the latest order of the files: a plan that a later one contains is passed over."""
     measured: dict[object, set[Config]] = defaultdict(set)
     experiments = [each.experiment for each in observations] if plans else []
-    for key, group in groupby(experiments, _layer_key):
+    for key, group in groupby(experiments, layer_key):
         measured[key].update(map(attrgetter("config"), group))
     notes = []
     for place, plan in enumerate(plans):

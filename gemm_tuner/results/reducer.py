@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gemm_tuner.problem.experiment import Layer, Shape
-from gemm_tuner.problem.geometry import Role
+from gemm_tuner.problem.experiment import Layer, Shape, layer_key
+from gemm_tuner.problem.geometry import Role, size_text
 from gemm_tuner.problem.measurement import Launch, Observation
 from gemm_tuner.results.evidence import LONGEST_US, MEDIAN_ERROR, NO_TIME, OUTLIER, verdicts
 from gemm_tuner.results.table import COLUMNS, CONFIG_COLUMNS, SHAPE_COLUMNS
@@ -75,7 +75,7 @@ def _timing_columns(
         "noise": np.sqrt(np.bincount(rows, errors**2, size)) / total,
         "samples": np.zeros(size, np.int64),
     }
-    sizes = _texts(map(attrgetter("lws"), launches), lambda lws: "x".join(map(str, lws)))
+    sizes = _texts(map(attrgetter("lws"), launches), size_text)
     codes, roles = _coded(map(attrgetter("role"), launches))
     for role in Role:
         mine = (codes == (roles.index(role) if role in roles else -1)) & ~np.isnan(total[rows])
@@ -91,7 +91,6 @@ def _experiment_columns(
     chosen: Sequence[Observation], layers: Sequence[Layer], boards: dict[Shape, str]
 ) -> dict[str, Any]:
     experiments = [each.experiment for each in chosen]
-    layer_key = attrgetter("shape", "data_type", "variant")
     counts: Counter[Any] = Counter()
     for layer in layers:
         counts[layer_key(layer)] += layer.count

@@ -108,8 +108,6 @@ def plan_sweep(
     build: Build | str = Build.GENERIC,
 ) -> Plan:
     """Without `configs`, the shipped ones. `shard=(2, 4)` is the second of four."""
-    if build.lower() not in list(Build):
-        raise InputError(expected("--build", Build, repr(build)))
     layers = read_layers(shapes, data_type, dims)
     types = list(dict.fromkeys(layer.data_type for layer in layers))
     if len(types) != 1:
@@ -126,7 +124,7 @@ def plan_sweep(
     if shard:
         ours = _shard_shapes(parts, *shard)
         parts = [part for part in parts if part.layer.shape in ours]
-    plan = Plan(layers, listed, parts, Build(build.lower()))
+    plan = Plan(layers, listed, parts, Build(build))
     if len(plan) > MAX_EXPERIMENTS:
         allowed = f"at most {MAX_EXPERIMENTS:,} experiments in one run (use -n or --shard)"
         raise InputError(expected("a sweep", allowed, f"{len(plan):,}"))

@@ -34,6 +34,7 @@ from gemm_tuner.sweep.session import (
 
 _PROBES = 12
 _PROBING_S = 5.0
+_BUILDS_PER_CORE = 8  # fewer would share no program, and seem several times as slow
 _SHORT_S, _REPEATS = 0.03, 20
 
 
@@ -92,10 +93,16 @@ def _refusal(experiment: Experiment, setup: Setup) -> str | None:
 
 
 def _building_seconds(session: Session, unbuilt: Sequence[Request]) -> float:
-    """Builds enough kernels to occupy the builders, with one launch of each."""
-    sample = unbuilt[: 2 * (os.cpu_count() or 1)]
-    session.measure([replace(each, timing=Timing(iterations=1), pinned=()) for each in sample])
-    return session.build_seconds * len(unbuilt) / max(len(sample), 1)
+    """Builds enough kernels to occupy the builders, with one launch of each.
+
+    The first is built apart, since the kernels that check and prepare come with it.
+    """
+    once = [replace(each, timing=Timing(iterations=1), pinned=()) for each in unbuilt]
+    session.measure(once[:1])
+    first_s, rest = session.build_seconds, once[1:]
+    sample = rest[:: max(len(rest) // (_BUILDS_PER_CORE * (os.cpu_count() or 1)), 1)]
+    session.measure(sample)
+    return first_s + (session.build_seconds - first_s) * len(rest) / max(len(sample), 1)
 
 
 def _seconds_each(session: Session, probes: Sequence[Request]) -> float:

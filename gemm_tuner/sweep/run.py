@@ -93,7 +93,7 @@ class _Share:
         ]
         view = ResultView(session, extension) if extension else None
         if view:
-            view.restore(self._earlier, len(done))
+            view.restore(self._earlier, self.requests, len(done))
         self.round = session.round(self.requests, view.write if view else None)
         earlier = f"; {len(self._earlier):,} are there already" if self._earlier else ""
         log.info(

@@ -3,10 +3,9 @@
 import os
 import sys
 import textwrap
-import time
 
-import psutil
 import pytest
+from platformdirs import user_cache_path
 
 ONLY_IN_THE_DRIVER = """\
 import sys
@@ -31,6 +30,8 @@ def customise(tmp_path, monkeypatch):
         monkeypatch.syspath_prepend(folder)
         monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
 
+    # PoCL's own cache goes by the source, and so is safe to share.
+    monkeypatch.setenv("POCL_CACHE_DIR", str(user_cache_path("pocl") / "kcache"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     return install
 
@@ -39,18 +40,3 @@ def in_native_kernel(statement):
     """Code that makes the native kernel run this statement first."""
     start = "    sums_t tile[M0];\n    CLEAR(tile);\n\n    int done = 0;\n    for (; K0 > 1"
     return EDIT_SOURCE.format(old=start, new=f"{statement}\n{start}")
-
-
-def wait_until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return result
-
-
-def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True

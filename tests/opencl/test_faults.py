@@ -1,21 +1,28 @@
 """A real driver that hangs, crashes and prints, under the real coordinator."""
 
+import shutil
 import signal
 import subprocess
 import sys
 from contextlib import closing
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
+from gemm_tuner.problem.errors import TunerError
 from gemm_tuner.problem.experiment import Config, DataType, Experiment, Shape, Strategy
 from gemm_tuner.problem.measurement import Request, Status, Timing
+from gemm_tuner.problem.memory import memory_bytes
 from gemm_tuner.runners.base import FixedPool
 from gemm_tuner.runners.opencl import builders
 from gemm_tuner.sweep.cost import Patience
 from gemm_tuner.sweep.session import Session
-from tests.opencl.drivers import in_native_kernel, is_gone, wait_until
+from tests.opencl.drivers import in_native_kernel
+from tests.processes import is_gone, wait_for
 from tests.runtimes import measure, runner_on
+
+pytestmark = pytest.mark.usefixtures("own_device_lock")
 
 SPIN = "if (M0 == 3) for (volatile int forever = 1; forever;);"
 SEGFAULT = "if (M0 == 3) *(volatile global int *)(size_t)(8 + lhs_start) = 1;"
@@ -43,6 +50,15 @@ def test_a_failed_build_keeps_its_log_and_spares_the_rest_of_its_program(customi
         observations = measure(runner, REQUESTS)
     assert statuses(observations) == [Status.OK, Status.BUILD_FAILED, Status.OK]
     assert "no threes" in observations[1].reason
+
+
+def test_a_build_that_fails_on_a_full_disk_blames_no_config(customise, monkeypatch, tmp_path):
+    customise(in_native_kernel("#error no space left on device"))
+    with runner_on(jobs=1) as runner, Session(tmp_path, FixedPool(runner)) as session:
+        monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+        with pytest.raises(TunerError, match="no room is left to build kernels"):
+            session.measure(REQUESTS[:1])
+        assert session.past == []
 
 
 @pytest.mark.parametrize(
@@ -78,24 +94,14 @@ def test_a_hung_driver_dies_with_its_parent(customise, tmp_path, stop):
         "    ctypes.PyDLL(None).sleep(1000)  # holds the interpreter's lock\n"
         "Bench.measure = hang\n"
     )
-    command = [
-        sys.executable,
-        "-m",
-        "gemm_tuner",
-        "sweep",
-        "-g",
-        "bert_tiny",
-        "-s",
-        "native",
-        "-n1",
-    ]
+    command = [sys.executable, "-m", "gemm_tuner", "sweep", "-gbert_tiny", "-snative", "-n1"]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as parent:
-        wait_until(marker.exists)
+        wait_for(marker.exists)
         children = psutil.Process(parent.pid).children(recursive=True)
         parent.send_signal(stop)
         assert "Traceback" not in parent.communicate(timeout=30)[1]
     assert children
-    wait_until(lambda: all(map(is_gone, children)), seconds=10)
+    wait_for(lambda: all(map(is_gone, children)))
 
 
 def test_a_banner_never_reaches_standard_output(customise, run_cli):
@@ -112,6 +118,29 @@ def test_a_shape_that_does_not_fit_is_refused_and_the_rest_go_on():
         refused, rest = measure(runner, [huge, REQUESTS[0]])
     assert (refused.status, rest.status) == (Status.UNSUPPORTED, Status.OK)
     assert "MiB" in refused.reason
+
+
+def test_a_thin_shape_whose_reference_does_not_fit_is_refused(customise):
+    customise(
+        "import psutil, types\n"
+        "psutil.virtual_memory = lambda: types.SimpleNamespace(available=200 << 20)\n"
+    )
+    thin = Request(Experiment(Shape(2, 2, 5_000_000), REQUESTS[0].experiment.config, DataType.F32))
+    assert memory_bytes(thin.experiment) < 100 << 20
+    with runner_on() as runner:
+        refused, rest = measure(runner, [thin, REQUESTS[0]])
+    assert (refused.status, rest.status) == (Status.UNSUPPORTED, Status.OK)
+    assert "only 200 MiB are free" in refused.reason
+
+
+def test_a_cache_folder_that_cannot_be_written_costs_only_a_warning(monkeypatch, tmp_path, caplog):
+    monkeypatch.delenv("POCL_CACHE_DIR", raising=False)
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file/cache"))
+    with runner_on() as runner:
+        assert statuses(measure(runner, REQUESTS[:1])) == [Status.OK]
+    (warning,) = caplog.messages
+    assert "set XDG_CACHE_HOME" in warning
 
 
 def test_a_damaged_cache_is_built_again(customise, tmp_path):

@@ -7,6 +7,7 @@ from gemm_tuner.problem.experiment import Config, DataType, Experiment, Shape, S
 from gemm_tuner.problem.geometry import Role
 from gemm_tuner.problem.measurement import DRIVER_LWS, Request, Status, Timing, TunerMode
 from gemm_tuner.runners.opencl import timer
+from gemm_tuner.runners.opencl.profile.stopwatch import finish
 from gemm_tuner.runners.opencl.workers import Costs, best_worker_count
 from tests.runtimes import measure, runner_on
 
@@ -85,15 +86,7 @@ class CoarseClock(timer.Timer):
         stamps = [
             {timer._START: x // 1000 * 1000, timer._END: (x + step) // 1000 * 1000} for x in starts
         ]
-        return [SimpleNamespace(get_profiling_info=each.get) for each in stamps]
-
-
-def finish(waiting):
-    try:
-        while True:
-            next(waiting)
-    except StopIteration as done:
-        return done.value
+        return [SimpleNamespace(get_profiling_info=each.get, wait=list) for each in stamps]
 
 
 def test_kernels_shorter_than_a_tick_are_still_ranked():

@@ -1,9 +1,11 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
-from gemm_tuner.problem.experiment import PLAIN, DataType, Shape
+from gemm_tuner.problem.experiment import PLAIN, DataType, Shape, Variant
 from gemm_tuner.problem.quantisation import OutputStage, fixed_point, requantise
-from gemm_tuner.problem.reference import make_reference
+from gemm_tuner.problem.reference import make_reference, reference_bytes
 from tests.kernels.rounding import VECTORS
 
 
@@ -34,3 +36,13 @@ def test_the_host_computes_only_one_period_of_a_huge_shape():
     reference = make_reference(Shape(10**6, 10**6, 64, 1000), DataType.QASYMM8, PLAIN)
     assert reference.expected.shape == (5, 31, 37)
     assert len(np.unique(reference.expected)) > 100
+
+
+@pytest.mark.parametrize("data_type", DataType)
+@pytest.mark.parametrize("shape", [Shape(1, 1, 100_000), Shape(64, 64, 4000, 8)])
+def test_making_a_reference_stays_within_its_stated_memory(shape, data_type):
+    tracemalloc.start()
+    make_reference(shape, data_type, Variant(row_sums=False))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < reference_bytes(shape) < 4 * peak

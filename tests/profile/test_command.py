@@ -21,12 +21,14 @@ from gemm_tuner.report.stats import stats
 from gemm_tuner.results.sources import load_results
 from tests.capabilities import need
 
+pytestmark = pytest.mark.usefixtures("own_device_lock")
+
 NATIVE, RESHAPED, SPARSE = "native_2x3x4", "reshaped_3x2x4_v2_h3_il_t", "sparse_2x4x4"
 CONV = Conv((6, 6), 4, 5, padding=1)
 
 
 @pytest.fixture(scope="module")
-def profiled(tmp_path_factory):
+def profiled(tmp_path_factory, own_device_lock):
     folder = tmp_path_factory.mktemp("profiled")
     problems = [Gemm(20, 30, 40), CONV, SparseGemm(20, 30, 40)]
     kernels = [NATIVE, RESHAPED, "native_9x4x4", SPARSE]
@@ -142,19 +144,7 @@ def test_a_wrong_result_is_explained_saved_and_reproduced(run_cli, spoil, tmp_pa
 def test_a_crash_or_a_failed_build_spoils_only_its_own_rows(run_cli, spoil, tmp_path):
     spoil("native.cl", "if (K == 8) *(volatile global int *)(size_t)K = 1;")
     (tmp_path / "gemm_tuner/kernels_cl/reshaped.cl").write_text("not a kernel")
-    options = [
-        "--m",
-        "4",
-        "--n",
-        "4",
-        "--k",
-        "8,9",
-        "--no-clblast",
-        "--format",
-        "csv",
-        "--device",
-        "pthread",
-    ]
+    options = ["--m=4", "--n=4", "--k=8,9", "--no-clblast", "--format=csv", "--device=portable"]
     done = run_cli("profile", "gemm", *options, "--kernels", f"{NATIVE},{RESHAPED}", cwd=tmp_path)
     verdicts = pd.read_csv(StringIO(done.stdout))["verdict"].tolist()
     assert verdicts == ["crashed", "build_failed", "ok", "build_failed"] and done.returncode == 1

@@ -5,7 +5,6 @@ import multiprocessing
 import resource
 import subprocess
 import sys
-import time
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -106,14 +105,6 @@ def start_sweep(folder, plan, make_runner, file_limit=None, **options):
 def exit_code(process):
     process.join(120)
     return process.exitcode
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.002)
-    return result
 
 
 def journal_bytes(folder):

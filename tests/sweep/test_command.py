@@ -16,8 +16,10 @@ from gemm_tuner.problem.experiment import Shape
 from gemm_tuner.sweep.plan import plan_sweep
 from gemm_tuner.sweep.preview import dry_run
 from gemm_tuner.sweep.run import sweep
-from tests.sweep.faulty import failures, journal_bytes, recorded, wait_for
+from tests.processes import is_gone, wait_for
+from tests.sweep.faulty import failures, journal_bytes, recorded
 
+pytestmark = pytest.mark.usefixtures("own_device_lock")
 CONFIGS = "m0,n0,k0,h0,interleave_rhs,transpose_rhs,export_image\n4,4,4,1,1,1,0\n4,5,4,1,1,1,0\n"
 
 
@@ -71,13 +73,6 @@ def test_a_dry_run_foresees_the_sweep_and_a_huge_shape_does_not_stop_it(inputs, 
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["journal.jsonl"]
     (after,) = dry_run(plan, tmp_path / "out")
     assert (after.valid, after.done, after.seconds) == (0, 4, 0)
-
-
-def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def test_signals_to_the_real_processes_lose_nothing_and_leave_no_child(tmp_path):

@@ -14,6 +14,7 @@ from gemm_tuner.journal.history import read_history
 from gemm_tuner.problem.measurement import Purpose, Status
 from gemm_tuner.results.sources import load_one
 from gemm_tuner.sweep.suspects import LOOKAHEAD, Suspects
+from tests.processes import wait_for
 from tests.sweep.faulty import (
     ProcessRunner,
     exit_code,
@@ -23,7 +24,6 @@ from tests.sweep.faulty import (
     run_sweep,
     some_plan,
     start_sweep,
-    wait_for,
 )
 from tests.sweep.simulated import SimulatedRunner
 

@@ -6,14 +6,16 @@ import time
 import pytest
 from msgspec.structs import replace
 
-from gemm_tuner.problem.errors import InputError
+from gemm_tuner.problem.errors import InputError, TunerError
 from gemm_tuner.problem.experiment import Layer
 from gemm_tuner.problem.measurement import Observation, Purpose, Status, Timing, TunerMode
 from gemm_tuner.results.sources import load_one, load_results
 from gemm_tuner.results.table import experiments_of
 from gemm_tuner.runners.base import FixedPool
 from gemm_tuner.runners.replay import ReplayRunner
+from gemm_tuner.sweep import result_view
 from gemm_tuner.sweep.plan import plan_sweep
+from gemm_tuner.sweep.run import sweep_sessions
 from gemm_tuner.sweep.session import Session
 from gemm_tuner.sweep.trace import tracing
 from tests.sweep.faulty import failures, run_sweep, some_plan
@@ -176,3 +178,27 @@ def test_missing_result_files_are_restored_on_resuming(tmp_path):
         path.unlink()
     assert run_sweep(tmp_path, some_plan(), SimulatedRunner(), extension="json").measured == 0
     assert {path: path.read_bytes() for path in tmp_path.glob("*.json")} == files
+
+
+def test_a_stopped_retry_leaves_no_result_file_with_the_old_verdict(tmp_path, monkeypatch):
+    plan = some_plan(1, 4)
+    run_sweep(tmp_path, plan, SimulatedRunner(time_us=lambda _: 0.0), extension="json")
+    assert [b"run_failed" in path.read_bytes() for path in tmp_path.glob("*.json")] == [True] * 4
+
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(result_view, "write_result_file", full)
+        with pytest.raises(TunerError, match=r"f32\.json: No space left on device\. What was"):
+            run_sweep(tmp_path, plan, SimulatedRunner(), extension="json", retry_failed=True)
+    run_sweep(tmp_path, plan, SimulatedRunner(), extension="json", retry_failed=True)
+    assert [b"run_failed" in path.read_bytes() for path in tmp_path.glob("*.json")] == [False] * 4
+
+
+def test_overlapping_sweeps_in_one_folder_give_one_row_and_one_file_each(tmp_path):
+    with Session(tmp_path, FixedPool(SimulatedRunner())) as early:  # it found the folder empty
+        run_sweep(tmp_path, some_plan(count=16), SimulatedRunner(), extension="json")
+        sweep_sessions(some_plan(first=8), [early], "json")
+    assert list(load_one(tmp_path).frame["samples"]) == [4] * 8 + [8] * 8 + [4] * 8
+    assert len(list(tmp_path.glob("*.json"))) == 24

@@ -17,6 +17,7 @@ from gemm_tuner.problem.errors import TunerError
 from gemm_tuner.problem.measurement import Status
 from gemm_tuner.runners.base import RunnerCrashed
 from gemm_tuner.runners.choice import Parallel
+from gemm_tuner.runners.opencl.cache import require_room
 from gemm_tuner.runners.opencl.child import ChildTimeout
 from gemm_tuner.runners.opencl.context import HOST, Context
 from gemm_tuner.runners.opencl.source import KernelSpec
@@ -125,7 +126,11 @@ class Builders:
         if failure and not failure.is_certain:
             failure = self._attempt(context, group)
         if failure:
-            self.failures[group[0]] = Status.BUILD_FAILED, failure.reason
+            self.blame(group[0], failure.reason)
+
+    def blame(self, spec: KernelSpec, reason: str) -> None:
+        require_room()
+        self.failures[spec] = Status.BUILD_FAILED, reason
 
     def _attempt(self, context: Context, group: list[KernelSpec]) -> _Complaint | None:
         context.open()

@@ -10,6 +10,7 @@ from multiprocessing import Pipe
 from typing import Any
 
 from gemm_tuner.runners.base import RunnerCrashed
+from gemm_tuner.runners.opencl.cache import cache_home
 
 _STANDARD_ERROR = 2
 _DEFAULT_ENVIRONMENT = {
@@ -29,6 +30,7 @@ class Child:
     """Calls functions, named as `module:function`, that take the child's `Host` first."""
 
     def __init__(self) -> None:
+        paths = {"PYTHONPATH": os.pathsep.join(sys.path), "XDG_CACHE_HOME": str(cache_home())}
         self._pipe, theirs = Pipe()
         with theirs:
             self.process = subprocess.Popen(
@@ -42,7 +44,7 @@ class Child:
                 stdin=subprocess.PIPE,  # never written: its end tells the child that we are gone
                 stdout=_STANDARD_ERROR,  # some drivers print a banner
                 pass_fds=[theirs.fileno()],
-                env={**_DEFAULT_ENVIRONMENT, **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+                env={**_DEFAULT_ENVIRONMENT, **os.environ, **paths},
                 start_new_session=True,  # Ctrl-C is the parent's business
             )
 

@@ -6,10 +6,10 @@ import numpy as np
 import pyopencl as cl
 
 from gemm_tuner.problem.device import Device
-from gemm_tuner.problem.experiment import Experiment
+from gemm_tuner.problem.experiment import Experiment, layer_key
 from gemm_tuner.problem.memory import budget_bytes
 from gemm_tuner.problem.quantisation import OutputStage
-from gemm_tuner.problem.reference import make_reference
+from gemm_tuner.problem.reference import make_reference, reference_bytes
 
 _ALIGNMENT = 16
 _BUDGET_SHARE = 0.05
@@ -39,12 +39,15 @@ class PatternStore:
         self._kept: dict[object, Patterns] = {}
         self._kept_bytes = 0
 
+    def bytes_to_make(self, experiment: Experiment) -> int:
+        return 0 if layer_key(experiment) in self._kept else reference_bytes(experiment.shape)
+
     def of(self, experiment: Experiment) -> Patterns:
-        key = experiment.shape, experiment.data_type, experiment.variant
+        key = shape, data_type, variant = layer_key(experiment)
         if key not in self._kept:
             if self._kept_bytes > self._limit_bytes:
                 self._kept, self._kept_bytes = {}, 0
-            reference = make_reference(*key, self._floors_multiply)
+            reference = make_reference(shape, data_type, variant, self._floors_multiply)
             joined, places = bytearray(), {}
             for name, array in reference._asdict().items():
                 if isinstance(array, np.ndarray):

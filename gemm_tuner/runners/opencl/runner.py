@@ -38,9 +38,7 @@ class OpenClRunner:
         self._built = BuildCache(device).kernel_names()
         self._reasons: dict[Experiment, str | None] = {}
         self._stop = threading.Event()
-        is_on_chip = (
-            device.is_gpu and device.shares_host_memory
-        )  # so the board's sensors are its own
+        is_on_chip = device.is_gpu and device.shares_host_memory  # the board's sensors are its own
         self._thermostat = Thermostat(device.name, subprocess.getoutput) if is_on_chip else None
 
     def ready(self) -> Condition:
@@ -74,12 +72,11 @@ class OpenClRunner:
             progress(0, len(missing))
             self._builders.build(missing, advance)
             self._built.update(map(function_name, missing))
-        failures = self._builders.failures
-        usable = [spec for spec in specs if spec not in failures]
+        usable = [spec for spec in specs if not self.build_failure(spec)]
         complaints = list(self.context.stream(f"{HOST}:load", usable, limit_s=BUILD_LIMIT_S))
         for spec, complaint in zip(usable, complaints, strict=True):
             if complaint:
-                failures[spec] = Status.BUILD_FAILED, complaint
+                self._builders.blame(spec, complaint)
 
     def build_failure(self, spec: KernelSpec) -> Failure | None:
         return self._builders.failures.get(spec)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.experiment import Experiment
-from gemm_tuner.problem.geometry import Size3, launch_shape, rhs_batches, round_up
+from gemm_tuner.problem.geometry import Size3, launch_shape, padded_range, rhs_batches
 from gemm_tuner.problem.layout import GUARD_BYTES, Layout, dense, output_bytes
 from gemm_tuner.problem.memory import budget_bytes
 from gemm_tuner.problem.quantisation import OutputStage
@@ -91,12 +91,9 @@ class Workspace:
         cl.enqueue_fill_buffer(self.queue, self.buffers[name], zero, 0, size_bytes)
 
     def run_utility(self, spec: KernelSpec, size: Size3, *arguments: Argument) -> None:
-        """Rounds the range up, so that the driver finds a good local size for any shape."""
         kernel = self.programs.kernel(spec)
         kernel.bind(arguments)
-        x, y, z = size
-        gws = round_up(x, 32), round_up(y, 8) if y > 8 else y, z
-        cl.enqueue_nd_range_kernel(self.queue, kernel.handle, gws, None)
+        cl.enqueue_nd_range_kernel(self.queue, kernel.handle, padded_range(size), None)
 
     def poison(self, experiment: Experiment) -> None:
         self._check(experiment, ticket=0)

@@ -3,7 +3,7 @@
 from struct import pack
 
 from gemm_tuner.problem.experiment import DataType
-from gemm_tuner.problem.geometry import Role, Size3, cdiv, round_up
+from gemm_tuner.problem.geometry import Role, Size3, cdiv, padded_range
 from gemm_tuner.profile.buffers import lowered, sparse_storage
 from gemm_tuner.profile.case import Case
 from gemm_tuner.profile.operands import LHS_ZERO
@@ -16,10 +16,7 @@ from gemm_tuner.runners.opencl.workspace import Workspace, uint4
 
 
 def _step(workspace: Workspace, spec: KernelSpec, size: Size3, *arguments: Argument) -> Step:
-    """Rounds the range up, so that the driver finds a good local size for any shape."""
-    x, y, z = size
-    gws = round_up(x, 32), round_up(y, 8) if y > 8 else y, z
-    return Step(Role.RESHAPE_LHS, workspace.programs.kernel(spec), gws, arguments)
+    return Step(Role.RESHAPE_LHS, workspace.programs.kernel(spec), padded_range(size), arguments)
 
 
 def _im2col(conv: Conv, data_type: DataType, workspace: Workspace) -> Step:

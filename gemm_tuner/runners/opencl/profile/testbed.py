@@ -9,10 +9,7 @@ import pyopencl as cl
 from gemm_tuner.problem.geometry import Role
 from gemm_tuner.problem.layout import Layout, output_bytes
 from gemm_tuner.problem.measurement import Launch, Span
-from gemm_tuner.profile.buffers import (
-    case_buffers,
-    lowered,
-)
+from gemm_tuner.profile.buffers import case_buffers, lowered
 from gemm_tuner.profile.case import Case, scales
 from gemm_tuner.profile.operands import Array, elements, laid_out, make_operands
 from gemm_tuner.profile.problems import Conv
