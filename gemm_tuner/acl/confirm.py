@@ -105,8 +105,10 @@ def _problem(verdicts: list[str], asked: set[str], known: set[str]) -> str:
             ". Export again with the right --target or --acl-version"
         )
     if ignored := verdicts.count(Verdict.IGNORED):
-        hint = "" if Verdict.TAKEN in verdicts else ". Was it loaded before they were configured?"
-        return f"ACL ignored the file for {ignored} of {len(verdicts)} layers{hint}"
+        return (
+            f"ACL ignored the file for {ignored} of {len(verdicts)} layers. "
+            "Was this very file loaded, and before they were configured?"
+        )
     if Verdict.MIXED in verdicts:
         return "the CSV has rows from several runs. Let ACL write a new one, loading no older CSV"
     if Verdict.TAKEN not in verdicts:

@@ -149,6 +149,13 @@ def test_target_that_differs_from_the_tuner_csvs_is_pointed_out(tmp_path):
     assert "calls the GPU 'g610'" in str(export(model, tmp_path, target="valhall"))
 
 
+def test_core_count_that_differs_from_the_tuner_csvs_is_pointed_out(tmp_path):
+    winners = [(replace(LAYER, tuner_key=KEY), R)]
+    assert "cores" not in str(export(model_of(winners), tmp_path).notes)
+    larger = model_of(winners, replace(G610, compute_units=6))
+    assert "from a GPU with 2 cores" in str(export(larger, tmp_path))
+
+
 def test_loading_lines_quote_the_folder():
     text = "\n".join(loading_lines('a "b"; c'))
     assert r'reload_from_file("a \"b\"; c/heuristics.mlgo")' in text

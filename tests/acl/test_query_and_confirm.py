@@ -82,7 +82,10 @@ def test_run_that_loaded_the_file_is_confirmed():
     ("text", "problem"),
     [
         (BEFORE.read_text(), "ignored the file for 4 of 12"),
-        (AFTER.read_text().replace("f16_96_64_128_1_3", "f16_96_64_128_1_2"), "for 1 of 12"),
+        (
+            AFTER.read_text().replace("f16_96_64_128_1_3", "f16_96_64_128_1_2"),
+            "for 1 of 12 layers. Was this very file",
+        ),
         (AFTER.read_text().replace("g610", "5th Gen"), "calls this GPU '5th Gen'"),
         (AFTER.read_text() + BEFORE.read_text()[4:], "several runs"),
         (BEFORE.read_text().replace("_64_", "_66_"), "nothing shows"),

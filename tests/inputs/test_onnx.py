@@ -72,6 +72,13 @@ def test_transformer_has_its_layers_for_each_size(save):
     ]
 
 
+def test_standard_operators_may_be_imported_under_their_long_name(save):
+    model = onnx.load(path := save("g (float[4, 8] x) => (y) { y = MatMul(x, w) }", w=(8, 5)))
+    model.opset_import[0].domain = "ai.onnx"
+    onnx.save(model, path)
+    assert described(path) == ["4,5,8,1 f32 ×1 shared_rhs"]
+
+
 def test_matmul_adds_attention_as_gemms_whose_rhs_changes(save):
     model = read_model(save(ENCODER, **ENCODER_WEIGHTS), None, {"batch": 2, "sequence": 5}, True)
     assert not model.left_out

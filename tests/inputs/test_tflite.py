@@ -108,6 +108,24 @@ def test_matmul_keeps_the_type_and_whether_the_rhs_is_constant(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("dims", [None, {"batch": 1}])
+def test_stored_size_of_1_is_not_taken_for_batch_times_tokens(tmp_path, dims):
+    net = Builder()
+    flat = schema.ReshapeOptionsT(newShape=[-1, 8])
+    rows = net.add("RESHAPE", [net.input([-1, 16, 8])], [-1, 8], flat)
+    net.add("FULLY_CONNECTED", [rows, net.weights(4, 8), -1], [-1, 4], DENSE)
+    assert [x.shape for x in read_layers(net.save(tmp_path), dims=dims)] == [(16, 4, 8, 1)]
+
+
+def test_stored_size_of_1_is_not_taken_for_a_computed_one(tmp_path):
+    net = Builder()
+    small = net.input([-1, 3, 3, 8])
+    joined = schema.ConcatenationOptionsT(axis=1)
+    tall = net.add("CONCATENATION", [small, small], [-1, -1, 3, 8], joined)
+    net.add("FULLY_CONNECTED", [tall, net.weights(4, 8), -1], [-1, 4], DENSE)
+    assert [x.shape for x in read_layers(net.save(tmp_path))] == [(18, 4, 8, 1)]
+
+
 def test_interpreter_that_does_not_end_is_stopped(tmp_path, monkeypatch):
     monkeypatch.setattr(tflite_resize, "TIME_LIMIT_S", 0)
     net = Builder()

@@ -33,7 +33,7 @@ def _section_notes(section: Section) -> Iterator[str]:
         if set(names.values()) != {target}:
             listed = ", ".join(f"'{name}' in {version}" for version, name in names.items())
             yield f"the trees need an ACL that calls the GPU '{target}'. {device.name} is {listed}."
-    keys = filter(None, (parse_gemm_key(layer.tuner_key) for layer in section.model.layers))
+    keys = [key for layer in section.model.layers if (key := parse_gemm_key(layer.tuner_key))]
     for seen in sorted({key.target for key in keys} - {target}):
         yield (
             f"your tuner CSV calls the GPU '{seen}', and that ACL will not use trees for "
@@ -43,6 +43,11 @@ def _section_notes(section: Section) -> Iterator[str]:
         yield (
             f"{TUNER_FILE} gets no rows for {device.name}, since its keys need the GPU's core "
             "count. Let ACL's own tuner find the local sizes."
+        )
+    elif cores := {key.cores for key in keys} - {device.compute_units}:
+        yield (
+            f"your tuner CSV is from a GPU with {min(cores)} cores, which will not use the new "
+            f"rows of {TUNER_FILE}: they are for the {device.compute_units} of {device.name}."
         )
     elif all(wish.layer.variant == PLAIN and not wish.layer.tuner_key for wish in section.wishes):
         yield (

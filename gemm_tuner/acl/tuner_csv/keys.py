@@ -16,7 +16,7 @@ _GEMM = re.compile(
     r"|reshaped_lhs_n?t_rhs_(?P<reshaped>n?t))(?P<texture>_texture)?"
     r"(?:_fused_output_stage_fixedpoint)?(?(lowp)_(?:_dot8)?_|_(?:no_pad_y_)?)"
     rf"(?P<flags>(?:(?:{'|'.join(_FLAGS)})_)*)(?(lowp)|(?P<type>f32|f16)_)"
-    rf"(?P<fields>(?:(?:{_SIZE}|true|false)_){{7,11}})(?P<target>[^_]+)_MP\d+",
+    rf"(?P<fields>(?:(?:{_SIZE}|true|false)_){{7,11}})(?P<target>[^_]+)_MP(?P<cores>\d{{1,9}})",
     re.ASCII,
 )
 
@@ -32,6 +32,7 @@ class GemmKey(NamedTuple):
     k: int
     depth: int  # the output's third dimension: B, or an NHWC convolution's output height
     target: str
+    cores: int
 
 
 def parse_gemm_key(key: str) -> GemmKey | None:
@@ -49,7 +50,9 @@ def parse_gemm_key(key: str) -> GemmKey | None:
     config = Config.from_fields(strategy, *map(int, fields))
     flags = frozenset(flag for flag in _FLAGS if f"{flag}_" in match["flags"])
     data_type = DataType(match["type"] or DataType.QASYMM8)
-    return GemmKey(config, data_type, flags, height, n, k, depth, match["target"])
+    return GemmKey(
+        config, data_type, flags, height, n, k, depth, match["target"], int(match["cores"])
+    )
 
 
 def tuner_keys(

@@ -65,7 +65,10 @@ def dim_names(info: onnx.ValueInfoProto) -> list[str | int]:
 class Inference:
     def __init__(self, model: onnx.ModelProto) -> None:
         self._model = model
-        self._opsets = {opset.domain: opset.version for opset in model.opset_import}
+        self._opsets = {
+            "" if opset.domain == "ai.onnx" else opset.domain: opset.version
+            for opset in model.opset_import
+        }
         self._answers: dict[object, list[Tensor]] = {}  # networks repeat their blocks
 
     def graphs(self, sizes: Mapping[str, int]) -> Iterator[tuple[GraphProto, Scope]]:
@@ -91,7 +94,9 @@ class Inference:
                     tensor = replace(_declared(hints[name], sizes), constant=tensor.constant)
                 if tensor.sizes is None:
                     lost = (each.blocker for each in inputs if each and each.blocker)
-                    tensor = replace(tensor, blocker=next(lost, f"{node.op_type} {node.name!r}"))
+                    tensor = replace(
+                        tensor, blocker=next(lost, f"{node.op_type} {node.name or name!r}")
+                    )
                 scope[name] = replace(tensor, producer=node)
         yield graph, scope
 

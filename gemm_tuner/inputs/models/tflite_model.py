@@ -85,7 +85,8 @@ class TfliteModel:
         if BATCH in self.dims and BATCH not in sizes:
             log.info("%s: using its stored batch size; --dim batch=SIZE sets one", self._path.name)
         shapes: list[dict[int, Sizes]] = [{} for _ in self._graphs]
-        if any(tuple(shape) != main.shape(index) for index, shape in inputs.items()):
+        is_resized = any(tuple(shape) != main.shape(index) for index, shape in inputs.items())
+        if is_resized or main.stores_placeholders():
             computes_shapes = any(n.kind == "SHAPE" for graph in self._graphs for n in graph.nodes)
             shapes = resized_shapes(self._path, inputs, run=computes_shapes)
         for graph, known in zip(self._graphs, shapes, strict=True):
@@ -111,11 +112,27 @@ class _Graph:
     def shape(self, index: int) -> Sizes:
         return tuple(_vector(self._graph.Tensors(index).ShapeAsNumpy()))
 
+    def _signature(self, index: int) -> list[int]:
+        """The shape with -1 for each size that is open, or nothing if none is."""
+        return _vector(self._graph.Tensors(index).ShapeSignatureAsNumpy())
+
+    def stores_placeholders(self) -> bool:
+        """A converter stores 1 for every open size, also where it stands for batch × tokens."""
+        is_lost = False
+        for node in self.nodes:
+            if node.kind == "RESHAPE":
+                is_lost |= prod(self.shape(node.inputs[0])) != prod(self.shape(node.outputs[0]))
+            elif node.kind in _INPUTS:
+                operands = (node.inputs[place] for place in _INPUTS[node.kind][:2])
+                if is_lost or any(-1 in self._signature(index)[1:] for index in operands):
+                    return True
+        return False
+
     def dynamic_axes(self) -> dict[tuple[int, int], str]:
         return {
             (index, axis): f"{self._name(index)}:{axis}" if axis else BATCH
             for index in self.inputs
-            for axis, size in enumerate(_vector(self._graph.Tensors(index).ShapeSignatureAsNumpy()))
+            for axis, size in enumerate(self._signature(index))
             if size < 0
         }
 
