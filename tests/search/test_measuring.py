@@ -1,6 +1,7 @@
 """What `tune` asks of a device, here a simulated one."""
 
 from collections import Counter
+from itertools import cycle
 
 import pytest
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from gemm_tuner.problem.errors import TunerError
 from gemm_tuner.problem.experiment import Variant
 from gemm_tuner.problem.geometry import Role
 from gemm_tuner.problem.measurement import Build, Observation, Purpose, Status
+from gemm_tuner.search.finals import HEATS
 from gemm_tuner.tune import tune
 from tests.search.landscape import CONFIGS, LAYERS, lost, time_us
 from tests.sweep.simulated import SimulatedRunner
@@ -65,9 +67,17 @@ def test_finalists_alternate_in_exact_builds_and_stop_once_separated(plug_in, tm
 
 
 def test_noisy_finalists_are_timed_more_but_not_for_ever(plug_in, tmp_path):
-    runner = plug_in(with_times([1000, 1000], noise=0.02, seed=1))
-    tune(LAYER, tmp_path, configs=CONFIGS[:2])
-    assert 4 < len(asked(runner, Purpose.FINAL)) <= 12
+    jitter = cycle([1.03, 1.03, 0.97, 0.97])
+
+    class Runner(SimulatedRunner):
+        def answer(self, request):
+            self.slowness = next(jitter) if request.purpose is Purpose.FINAL else 1
+            return super().answer(request)
+
+    runner = plug_in(Runner(time_us=with_times([1000, 1010]).time_us))
+    tuning = tune(LAYER, tmp_path, configs=CONFIGS[:2])
+    assert len(asked(runner, Purpose.FINAL)) == 2 * 2 * HEATS
+    assert not tuning.devices[0].gains.beyond_noise
 
 
 def test_the_finals_overturn_a_lead_that_acls_own_build_does_not_have(plug_in, tmp_path):
