@@ -1,20 +1,16 @@
 """Estimates the losses that were not measured. Unmeasured is not slow, but it is uncertain."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gemm_tuner.heuristic.evidence import config_run
-from gemm_tuner.heuristic.losses import UNUSABLE, Floats, Losses
-from gemm_tuner.search.features import describe
+from gemm_tuner.heuristic.losses import UNUSABLE, Losses
+from gemm_tuner.problem.features import Floats, Floats32, Indices, describe
 
 TREES = 24
 MAX_EXAMPLES = 8_000
 CAUTION = 1.0  # in standard deviations of the estimate; a search has measured what looked best
 RIDGE = 3.0
 PRODUCT_SCALE = 0.3  # so that the ridge holds products of features back more than the features
-
-Features = NDArray[np.float32]
-Indices = NDArray[np.intp]
 
 
 def complete(losses: Losses, caution: float = CAUTION) -> Losses:
@@ -50,7 +46,7 @@ def complete_quickly(losses: Losses) -> Losses:
     return losses._replace(values=np.where(np.isnan(losses.values), usual, losses.values))
 
 
-def _features(losses: Losses, layers: Indices, columns: Indices) -> Features:
+def _features(losses: Losses, layers: Indices, columns: Indices) -> Floats32:
     configs = [*losses.configs]
     changing = [layer for layer in losses.layers if not layer.variant.constant_rhs]
     if changing:  # these layers run other configs than their leaves
@@ -61,7 +57,7 @@ def _features(losses: Losses, layers: Indices, columns: Indices) -> Features:
     return np.column_stack([described.values, losses.is_screening[layers, columns]])
 
 
-def _trend(features: Features, targets: Floats, layers: Indices, examples: Indices) -> Floats:
+def _trend(features: Floats32, targets: Floats, layers: Indices, examples: Indices) -> Floats:
     """A quadratic, fitted only to differences within layers.
 
     Losses count from a layer's best measured time, which may be far from its best possible one.

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from gemm_tuner.acl.features import feature_matrix
 from gemm_tuner.heuristic.completion import complete
 from gemm_tuner.heuristic.generalise import general_tree
-from gemm_tuner.heuristic.losses import Floats, Losses
+from gemm_tuner.heuristic.losses import Losses
 from gemm_tuner.heuristic.reach import is_near
 from gemm_tuner.problem.experiment import Layer, Shape
+from gemm_tuner.problem.features import Floats
 
 FOLDS = 5
 TREE_ALL, TREE_NEAR = "tree, --cover all", "tree, --cover near"

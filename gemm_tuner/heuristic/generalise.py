@@ -7,11 +7,12 @@ many made-up shapes, and a large tree is fitted to its answers.
 import numpy as np
 from numpy.typing import NDArray
 
-from gemm_tuner.heuristic.losses import Floats, Losses
+from gemm_tuner.heuristic.losses import Losses
 from gemm_tuner.heuristic.prediction import ask_forest, ask_neighbours
 from gemm_tuner.heuristic.splitting import closeness, fit_tree
 from gemm_tuner.heuristic.synthetic import synthetic_shapes
 from gemm_tuner.heuristic.tree import LEAVE_TO_ACL, Tree
+from gemm_tuner.problem.features import Floats
 
 SHORTLIST = 32
 SYNTHETIC_SHAPES = 24_000

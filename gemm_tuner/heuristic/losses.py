@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from gemm_tuner.heuristic.candidates import promising_configs
 from gemm_tuner.heuristic.evidence import Evidence, config_run
 from gemm_tuner.problem.experiment import Config, Layer
+from gemm_tuner.problem.features import Floats
 from gemm_tuner.problem.measurement import Status
 
 # Failures that may be the kernel's fault on any shape. Limits of time or memory are not.
@@ -15,8 +16,6 @@ UNTRUSTED = (Status.WRONG_RESULT, Status.BUILD_FAILED, Status.CRASHED)
 MAX_LAYERS = 2_000  # more would cost time, and the tree could hardly show the difference
 MOST_NOISE = 0.1  # such a time was disturbed, and an estimate from its neighbours is better
 UNUSABLE = float(np.log(8))  # the loss of a config that failed, or that ACL would not run
-
-Floats = NDArray[np.float64]
 
 
 class Losses(NamedTuple):

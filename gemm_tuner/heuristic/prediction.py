@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from gemm_tuner.heuristic.losses import Floats
+from gemm_tuner.problem.features import Floats
 
 TREES = 100
 FOCUS = 3.0  # shapes are alike if their fast configs agree; how slow the slow ones are is no matter

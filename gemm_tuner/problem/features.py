@@ -1,0 +1,82 @@
+"""What is known of a candidate before it is measured, as numbers for a model of its time."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gemm_tuner.problem.experiment import Config, Layer, Strategy
+from gemm_tuner.problem.geometry import launch_shape
+
+Floats = NDArray[np.float64]
+Floats32 = NDArray[np.float32]
+Indices = NDArray[np.intp]
+Flags = NDArray[np.bool_]
+
+STRATEGIES = list(Strategy)
+
+
+class Kind(IntEnum):
+    LAYER = 0
+    CONFIG = 1
+    JOINT = 2
+
+
+# Scaling by less would make a job's nearly equal layers look far apart.
+LEAST_SPREAD = {Kind.LAYER: 1.0, Kind.CONFIG: 0.25, Kind.JOINT: 0.25}
+
+
+class Features(NamedTuple):
+    """One row for each candidate. Candidates that launch the same kernel have equal rows."""
+
+    values: Floats32  # standardised, without the columns that never vary
+    kinds: Indices  # each column's Kind
+    log_work: Floats  # multiply-adds, for each layer
+
+
+def describe(
+    layers: Sequence[Layer], configs: Sequence[Config], layer_ids: Indices, config_ids: Indices
+) -> Features:
+    table = np.array([(STRATEGIES.index(c.strategy), *c[1:]) for c in configs], dtype=np.int32)
+    strategy, m0, n0, k0, v0, h0, *flags = table[config_ids].T
+    launched = [
+        [launch_shape(layer.run_with(Config(each, 1, 1, 1))) for each in STRATEGIES]
+        for layer in layers
+    ]
+    m, n, k, b = np.array(launched, dtype=float)[layer_ids, strategy].T
+    is_native = strategy == STRATEGIES.index(Strategy.NATIVE)
+    is_reshaped = strategy == STRATEGIES.index(Strategy.RESHAPED)
+    m0 = np.where(is_reshaped, m0, np.minimum(m0, m))
+    h0 = np.where(is_native | (h0 > 0), h0, n // n0)
+    tiles = np.ceil(m / m0) * np.ceil(n / n0)
+    # The kernels that read the plain LHS finish K one element at a time.
+    steps = np.where(is_reshaped, np.ceil(k / k0), k // k0 + k % k0)
+    load = np.where(table[config_ids, Config._fields.index("transpose_rhs")], k0, n0)
+
+    sizes = (load, m0, n0, k0, np.maximum(v0, 1), np.maximum(h0, 1), m0 * n0, k0 * (m0 + n0))
+    columns = {
+        Kind.LAYER: (column[layer_ids] for column in np.array([*map(_layer_row, layers)]).T),
+        Kind.CONFIG: (is_native, is_reshaped, *flags, *map(np.log2, sizes)),
+        Kind.JOINT: map(np.log2, (tiles * b, tiles * m0 * n0 / (m * n), steps * k0 / k)),
+    }
+    varying = [
+        (kind, ((column - column.mean()) / max(column.std(), LEAST_SPREAD[kind])).astype("f4"))
+        for kind, group in columns.items()
+        for column in group
+        if column.min() < column.max()
+    ] or [(Kind.CONFIG, np.zeros(len(layer_ids), "f4"))]
+    return Features(
+        np.stack([column for _, column in varying], axis=1),
+        np.array([kind for kind, _ in varying]),
+        np.log([layer.shape for layer in layers]).sum(axis=1),
+    )
+
+
+def _layer_row(layer: Layer) -> Floats:
+    m, n, k, b = layer.shape
+    alignments = np.gcd([n, k], 16)
+    # Data types have little to teach each other, so they are set far apart.
+    apart = layer.data_type.size_bytes**4
+    return np.log2([m, n, k, b, float(m * n * b), *alignments, apart, 1 + layer.variant.row_sums])
