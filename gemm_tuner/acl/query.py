@@ -61,8 +61,7 @@ def query(
         outcomes = list(map(_with_default, map(outcome, answers, found, gpus), found, gpus))
         frame["variant"] = [str(layer.variant) for layer in found]
         frame = frame.join(_outcome_columns(outcomes))
-        for name in sorted(set(targets) - {*known_targets(version), FIFTH_GEN}):
-            log.warning("ACL %s calls no GPU %r, so it would never ask these trees", version, name)
+        _warn_of_unused_trees(mlgo, path, gpus, found)
         if failing := sum(each.decided_by is Decider.ERROR for each in outcomes):
             log.warning("%s makes ACL fail on %d of these layers: see `note`", path, failing)
     if explain:
@@ -105,6 +104,18 @@ def _target(mlgo: Mlgo, path: str | Path, given: str | None) -> str:
     if name not in targets:
         log.warning("%s has no tree for %r; it has %s", path, name, ", ".join(targets) or "none")
     return name
+
+
+def _warn_of_unused_trees(
+    mlgo: Mlgo, path: str | Path, gpus: list[Gpu], layers: list[Layer]
+) -> None:
+    for gpu in dict.fromkeys(gpus):
+        if gpu.target not in (*known_targets(gpu.version), FIFTH_GEN):
+            log.warning("ACL %s calls no GPU %r, so it never asks for it", gpu.version, gpu.target)
+        asked = {x.data_type for x, each in zip(layers, gpus, strict=True) if each == gpu}
+        held = {key.data_type for key in mlgo if key.target == gpu.target}
+        if held and (missing := ", ".join(sorted(asked - held))):
+            log.warning("%s has no %s tree for %r", path, missing, gpu.target)
 
 
 def _named_targets(sources: Layers, layers: list[Layer]) -> list[str]:

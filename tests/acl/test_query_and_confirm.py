@@ -36,6 +36,11 @@ def test_target_without_trees_is_pointed_out(caplog):
     assert "no tree for 'g76'" in caplog.text
 
 
+def test_type_without_trees_is_pointed_out(caplog):
+    assert query(SMALL, [(1, 2, 3)], data_type="f16")["decided_by"].tolist() == ["acl"]
+    assert "no f16 tree for 'g610'" in caplog.text
+
+
 def test_target_may_be_typed_in_capitals_as_for_export():
     [row] = query(N64, [(96, 64, 128)], "G610").itertuples()
     assert (row.target, row.decided_by) == ("g610", "file")

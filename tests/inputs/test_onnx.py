@@ -79,6 +79,14 @@ def test_standard_operators_may_be_imported_under_their_long_name(save):
     assert described(path) == ["4,5,8,1 f32 ×1 shared_rhs"]
 
 
+@pytest.mark.parametrize(("arguments", "body"), [("x, x", "Relu(a)"), ("x", "local.f(a)")])
+def test_function_that_cannot_be_inlined_is_refused(save, arguments, body):
+    text = f"""g (float[4, 8] x) => (y) {{ y = local.f({arguments}) }}
+    <domain: "local", opset_import: ["": 17, "local": 1]> f(a) => (b) {{ b = {body} }}"""
+    with pytest.raises(InputError, match="well-formed functions"):
+        read_layers(save(text))
+
+
 def test_matmul_adds_attention_as_gemms_whose_rhs_changes(save):
     model = read_model(save(ENCODER, **ENCODER_WEIGHTS), None, {"batch": 2, "sequence": 5}, True)
     assert not model.left_out

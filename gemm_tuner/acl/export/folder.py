@@ -41,7 +41,7 @@ def export(
     rows, and gains those of `tuner_csvs`.
     """
     folder, cover, version = Path(folder), Cover(cover), AclVersion.parse(acl_version)
-    sections = _sections(_loaded(models), target, acl_version, cover)
+    sections = _sections(_loaded(models), target, version, cover)
     require_writable(folder)
     older_mlgo = _older_trees(folder / MLGO_FILE)
     table = _older_rows(folder / TUNER_FILE, tuner_csvs)
@@ -103,14 +103,12 @@ def _loaded(models: ModelSource | Iterable[ModelSource]) -> list[Model]:
 
 
 def _sections(
-    models: list[Model], target: str | None, acl_version: str | None, cover: Cover
+    models: list[Model], target: str | None, version: AclVersion, cover: Cover
 ) -> list[Section]:
     sections: dict[tuple[str, DataType], Section] = {}
     for model in models:
         device = model.setup.device
-        gpu = Gpu(
-            resolve_target(device, target, acl_version), AclVersion.parse(acl_version), device
-        )
+        gpu = Gpu(resolve_target(device, target, str(version)), version, device)
         for data_type in (each for each, found in model.heuristics.items() if found.winners):
             if other := sections.get((gpu.target, data_type)):
                 raise InputError(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, NodeProto, TensorProto, inliner
+from onnx import GraphProto, NodeProto, TensorProto, checker, inliner
 
 from gemm_tuner.inputs.models import operations
 from gemm_tuner.inputs.models.onnx_file import load_without_weights
@@ -25,6 +25,7 @@ from gemm_tuner.inputs.models.operations import (
     Sizes,
     same_padding,
 )
+from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import DataType, Shape
 
 # Where each operator has its weights, their zero point and its bias, among its inputs.
@@ -54,7 +55,11 @@ _OTHER_PRODUCTS = ("Conv", "Gemm", "MatMul", "Attention", "Einsum", "MoE")  # pa
 class OnnxModel:
     def __init__(self, path: Path) -> None:
         model = load_without_weights(path)
-        model = inliner.inline_local_functions(model) if model.functions else model
+        try:
+            model = inliner.inline_local_functions(model) if model.functions else model
+        except (RuntimeError, checker.ValidationError) as error:
+            given = f"ones that cannot be inlined ({str(error).rpartition(': ')[2]})"
+            raise InputError(expected(str(path), "well-formed functions", given)) from None
         standardise(graph := model.graph)
         weights = {tensor.name for tensor in graph.initializer}
         inputs = [info for info in graph.input if info.name not in weights]
