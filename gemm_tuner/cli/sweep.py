@@ -59,7 +59,7 @@ def _parse_shard(text: str | None) -> tuple[int, int] | None:
     if text is None:
         return None
     match = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", text.strip())
-    if not match or not 1 <= int(match[1]) <= int(match[2]):
+    if not match:
         raise InputError(expected("--shard", "I/N with I from 1 to N, such as 2/4", repr(text)))
     return int(match[1]), int(match[2])
 
@@ -88,6 +88,7 @@ def command(
     lws: options.LwsOption = None,
     build: BuildOption = Build.GENERIC,
     dim: options.DimOption = None,
+    matmul: options.MatmulOption = False,
     retry_failed: options.RetryFailedOption = False,
     device: options.DeviceOption = None,
     jobs: options.JobsOption = "auto",
@@ -142,6 +143,7 @@ def command(
         strategy=strategy,
         data_type=data_type,
         dims=dims,
+        matmul=matmul,
         first=first,
         count=how_many,
         shard=share,

@@ -1,10 +1,11 @@
 """An experiment is one shape, run with one config in one data type."""
 
 from enum import StrEnum
-from operator import attrgetter
+from operator import attrgetter, index
 from typing import NamedTuple, Self
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from gemm_tuner.problem.errors import InputError, expected
 
@@ -84,6 +85,11 @@ class Config(NamedTuple):
     def fields(self) -> tuple[int, ...]:
         return tuple(getattr(self, name) for name in CONFIG_FIELDS[self.strategy])
 
+    def normalised(self) -> Self:
+        """From one that a script made, with a strategy's name or NumPy's integers."""
+        named = self._replace(strategy=Strategy(self.strategy))
+        return self.from_fields(named.strategy, *map(int, named.fields))
+
     def __str__(self) -> str:
         return f"{self.strategy} {','.join(map(str, self.fields))}"
 
@@ -145,6 +151,11 @@ class Layer(Struct, frozen=True, omit_defaults=True):
     network: str = ""
     default_config: Config | None = None  # what ACL chose, where its tuner CSV tells us
     tuner_key: str = ""  # the row of that CSV
+
+    def __post_init__(self) -> None:
+        """Takes a plain tuple, and a type's name."""
+        force_setattr(self, "shape", Shape(*map(index, self.shape)))
+        force_setattr(self, "data_type", DataType(self.data_type))
 
     def run_with(self, config: Config) -> Experiment:
         return Experiment(self.shape, config, self.data_type, self.variant)

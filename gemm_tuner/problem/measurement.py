@@ -1,12 +1,16 @@
 """What is asked of a runner, and what it answers. The journal stores these records."""
 
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
+from numbers import Integral
 from statistics import median
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from gemm_tuner.problem.device import Device
+from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import Choice, Experiment
 from gemm_tuner.problem.geometry import Role, Size3
 
@@ -46,12 +50,33 @@ class Build(Choice):
     EXACT = "exact"  # all that ACL's build knows, such as the edge remainders
 
 
+def _local_size(given: Sequence[int]) -> Size3:
+    sizes = list(given) if isinstance(given, Iterable) else []
+    if len(sizes) not in (2, 3) or not all(isinstance(x, Integral) and x >= 0 for x in sizes):
+        raise InputError(expected("local_sizes", "sizes such as (8, 2) or (32, 4, 1)", given))
+    x, y, z, *_ = *map(int, sizes), 1
+    return (x, y, z) if x and y and z else DRIVER_LWS
+
+
 class Timing(Struct, frozen=True, omit_defaults=True):
     """As with Arm's script, iteration 1 is the local-size search and the others are samples."""
 
     mode: TunerMode = TunerMode.RAPID
     iterations: int = 5
     local_sizes: tuple[Size3, ...] = ()  # replaces the mode's candidates for the GEMM kernel
+
+    def __post_init__(self) -> None:
+        """Takes a mode's name, and sizes such as `[(8, 2)]`."""
+        if not isinstance(self.iterations, Integral) or self.iterations < 1:
+            raise InputError(expected("iterations", "a positive number", repr(self.iterations)))
+        force_setattr(self, "mode", TunerMode(self.mode))
+        force_setattr(self, "iterations", int(self.iterations))
+        force_setattr(self, "local_sizes", tuple(map(_local_size, self.local_sizes)))
+
+    @property
+    def samples(self) -> int:
+        """How often the winner of the search runs again."""
+        return max(self.iterations - 1, 1)
 
 
 class Request(Struct, frozen=True, omit_defaults=True, gc=False):

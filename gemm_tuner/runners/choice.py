@@ -1,10 +1,12 @@
 """Where to measure, and the one place that turns that into runners."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
-from gemm_tuner.problem.errors import InputError
+from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import Choice, DataType
 from gemm_tuner.runners.base import FixedPool, Pool
 
@@ -28,6 +30,17 @@ class RunnerChoice(Struct, frozen=True, kw_only=True):
     target: str | None = None  # the GPU's name in ACL, for boards that do not tell
     acl_version: str | None = None  # decides qasymm8's rounding; None is the newest
     data_types: tuple[DataType, ...] = ()  # a device that has these is preferred
+
+    def __post_init__(self) -> None:
+        """Takes a device's number, one board, and plain strings for paths and `parallel`."""
+        if self.jobs is not None and not (isinstance(self.jobs, int) and self.jobs > 0):
+            raise InputError(expected("jobs", "None or a positive number", repr(self.jobs)))
+        via: Iterable[str] = self.via
+        force_setattr(self, "device", None if self.device is None else str(self.device))
+        force_setattr(self, "parallel", Parallel(self.parallel))
+        force_setattr(self, "via", (via,) if isinstance(via, str) else tuple(via))
+        force_setattr(self, "binaries", self.binaries and Path(self.binaries))
+        force_setattr(self, "replay", self.replay and Path(self.replay))
 
 
 def open_pools(choice: RunnerChoice) -> list[Pool]:

@@ -91,7 +91,7 @@ def _configs(
         return shipped_configs(kind, strategy)
     if isinstance(given, str | Path):
         return read_configs(given, strategy, kind) if strategy else read_any_configs(given, kind)
-    configs = [config._replace(strategy=Strategy(config.strategy)) for config in given]
+    configs = [config.normalised() for config in given]
     return [config for config in configs if not strategy or config.strategy is Strategy(strategy)]
 
 
@@ -102,13 +102,14 @@ def plan_sweep(
     strategy: Strategy | str | None = None,
     data_type: DataType | str | None = None,
     dims: Dims | None = None,
+    matmul: bool = False,
     first: int = 0,
     count: int | None = None,
     shard: tuple[int, int] | None = None,
     build: Build | str = Build.GENERIC,
 ) -> Plan:
     """Without `configs`, the shipped ones. `shard=(2, 4)` is the second of four."""
-    layers = read_layers(shapes, data_type, dims)
+    layers = read_layers(shapes, data_type, dims, matmul=matmul)
     types = list(dict.fromkeys(layer.data_type for layer in layers))
     if len(types) != 1:
         given = " and ".join(types) + " layers; choose one with -d" if types else "no layers"

@@ -1,6 +1,5 @@
 """`--list` and `--dry-run`: what a sweep would do."""
 
-import os
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 from msgspec.structs import replace
@@ -95,12 +95,13 @@ def _refusal(experiment: Experiment, setup: Setup) -> str | None:
 def _building_seconds(session: Session, unbuilt: Sequence[Request]) -> float:
     """Builds enough kernels to occupy the builders, with one launch of each.
 
-    The first is built apart, since the kernels that check and prepare come with it.
+    The first few are timed apart: they bring the kernels that check, and start the builders.
     """
+    cores = joblib.cpu_count()
     once = [replace(each, timing=Timing(iterations=1), pinned=()) for each in unbuilt]
-    session.measure(once[:1])
-    first_s, rest = session.build_seconds, once[1:]
-    sample = rest[:: max(len(rest) // (_BUILDS_PER_CORE * (os.cpu_count() or 1)), 1)]
+    session.measure(once[: 4 * cores])
+    first_s, rest = session.build_seconds, once[4 * cores :]
+    sample = rest[:: max(len(rest) // (_BUILDS_PER_CORE * cores), 1)]
     session.measure(sample)
     return first_s + (session.build_seconds - first_s) * len(rest) / max(len(sample), 1)
 

@@ -40,7 +40,7 @@ class ResultView:
         names = os.listdir(self._folder)  # noqa: PTH208 (far quicker than Paths)
         suffix = f".{self._extension}"
         present = {name for name in names if name.endswith(suffix)}
-        if len(present) == journal_count and not to_do:
+        if len(present) == journal_count:
             return  # working out the names would take seconds for a large sweep
         for request in to_do if present else ():
             if (name := self._name(request.experiment)) in present:

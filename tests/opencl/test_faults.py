@@ -39,7 +39,7 @@ def statuses(observations):
 @pytest.mark.parametrize(("fault", "status"), [(SPIN, Status.TIMEOUT), (SEGFAULT, Status.CRASHED)])
 def test_only_the_culprit_is_blamed(customise, tmp_path, fault, status):
     customise(in_native_kernel(fault))
-    patience = Patience(answer_s=3, first_answer_s=20, cooling_s=0)
+    patience = Patience(answer_s=1.5, first_answer_s=20, cooling_s=0)
     with runner_on() as runner, Session(tmp_path, FixedPool(runner), patience=patience) as session:
         assert statuses(session.measure(REQUESTS)) == [Status.OK, status, Status.OK]
 

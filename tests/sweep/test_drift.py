@@ -1,4 +1,5 @@
 import logging
+import os
 
 import numpy as np
 import pytest
@@ -12,6 +13,11 @@ from tests.sweep.faulty import failures, run_sweep, some_plan
 from tests.sweep.simulated import SimulatedRunner, some_requests, true_time_us
 
 PLAN = some_plan(12, 48)
+
+
+@pytest.fixture(autouse=True)
+def no_waiting_for_the_disk(monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda _: None)  # a thousand tiny batches would each sync
 
 
 class Drifting(SimulatedRunner):

@@ -6,8 +6,8 @@ from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.experiment import DataType, Layer, Shape
 from gemm_tuner.sweep.cost import shape_work
 from gemm_tuner.sweep.plan import plan_sweep
-from gemm_tuner.sweep.preview import list_experiments
-from tests.sweep.simulated import some_configs, some_shapes
+from gemm_tuner.sweep.preview import _building_seconds, list_experiments
+from tests.sweep.simulated import some_configs, some_requests, some_shapes
 
 
 @settings(derandomize=True, deadline=None, max_examples=50)
@@ -66,3 +66,18 @@ def test_mixed_types_and_huge_sweeps_are_refused():
         plan_sweep([Layer(Shape(8, 8, 8)), Layer(Shape(8, 8, 8), DataType.F16)])
     with pytest.raises(InputError, match="at most 5,000,000 experiments"):
         plan_sweep(some_shapes(3000), some_configs(3000))
+
+
+def test_matmul_adds_the_products_of_attention():
+    plain, more = (plan_sweep("bert_tiny", matmul=matmul).layers for matmul in (False, True))
+    assert set(plain) < set(more)
+
+
+def test_a_dry_run_does_not_take_the_cost_of_starting_for_that_of_each_build():
+    class Building:
+        build_seconds = 0.0
+
+        def measure(self, requests):
+            self.build_seconds += (0 if self.build_seconds else 5) + 0.1 * len(requests)
+
+    assert _building_seconds(Building(), some_requests(50, 100)) == pytest.approx(505)

@@ -139,7 +139,7 @@ class Bench:
             picks.append(Pick(launch.lws) if launch else (yield from self.pick(step, request)))
 
         # From here to the comparison nothing yields, so no other experiment touches the buffers.
-        samples = max(iterations - 1, 1) if searches else iterations
+        samples = request.timing.samples if searches else iterations
         # The first launch finds the caches cold, and on an H100 takes a tenth longer. A search has
         # warmed them; a single screening launch is not worth a second one.
         warm_ups = int(not searches and samples > 1)

@@ -5,7 +5,7 @@ import socket
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 from gemm_tuner.problem.acl_version import AclVersion
 from gemm_tuner.problem.errors import TunerError
@@ -33,7 +33,7 @@ class OpenClRunner:
         source = timed_source_digest() + ("" if floors_multiply else "-rounding")
         self.setup = Setup("opencl", device, source, f"{socket.gethostname()}:{number}")
         self.context = context
-        self._chooser = KernelChooser(device, floors_multiply)
+        self.chooser = KernelChooser(device, floors_multiply)
         self._builders = Builders(context, choice.jobs, choice.parallel)
         self._built = BuildCache(device).kernel_names()
         self._reasons: dict[Experiment, str | None] = {}
@@ -50,17 +50,20 @@ class OpenClRunner:
         return self._thermostat.wait_until_cool(self._stop) if self._thermostat else Condition()
 
     def build_key(self, request: Request) -> Hashable | None:
-        specs = tuple(self._chooser.timed(request.experiment, request.build).values())
-        return None if all(function_name(spec) in self._built for spec in specs) else specs
+        specs = tuple(self.chooser.timed(request.experiment, request.build).values())
+        return specs if self.unbuilt(specs) else None
+
+    def unbuilt(self, specs: Iterable[KernelSpec]) -> list[KernelSpec]:
+        return [spec for spec in specs if function_name(spec) not in self._built]
 
     def prepare(self, requests: Sequence[Request], progress: Callable[[int, int], None]) -> None:
         supported = (request for request in requests if not self._unsupported(request))
-        needed = (self._chooser.needed(request.experiment, request.build) for request in supported)
+        needed = (self.chooser.needed(request.experiment, request.build) for request in supported)
         self.build(list(dict.fromkeys(spec for specs in needed for spec in specs)), progress)
 
     def build(self, specs: list[KernelSpec], progress: Callable[[int, int], None]) -> None:
         """Builds what the cache lacks, then loads it all, so that measuring waits for nothing."""
-        missing = [spec for spec in specs if function_name(spec) not in self._built]
+        missing = self.unbuilt(specs)
         done = 0
 
         def advance(count: int) -> None:
@@ -72,14 +75,15 @@ class OpenClRunner:
             progress(0, len(missing))
             self._builders.build(missing, advance)
             self._built.update(map(function_name, missing))
-        usable = [spec for spec in specs if not self.build_failure(spec)]
+        usable = [spec for spec in specs if spec not in self._builders.failures]
         complaints = list(self.context.stream(f"{HOST}:load", usable, limit_s=BUILD_LIMIT_S))
         for spec, complaint in zip(usable, complaints, strict=True):
             if complaint:
                 self._builders.blame(spec, complaint)
 
-    def build_failure(self, spec: KernelSpec) -> Failure | None:
-        return self._builders.failures.get(spec)
+    def build_failure(self, *specs: KernelSpec) -> Failure | None:
+        """The first among these kernels."""
+        return next(filter(None, map(self._builders.failures.get, specs)), None)
 
     def measure(self, requests: Sequence[Request]) -> Iterator[Observation]:
         refusals = [self._refusal(request) for request in requests]
@@ -104,8 +108,7 @@ class OpenClRunner:
             return Status.UNSUPPORTED, reason
         if not self._builders.failures:
             return None
-        specs = self._chooser.needed(request.experiment, request.build)
-        return next(filter(None, map(self.build_failure, specs)), None)
+        return self.build_failure(*self.chooser.needed(request.experiment, request.build))
 
     def kill(self) -> None:
         self._stop.set()

@@ -19,9 +19,7 @@ from gemm_tuner.profile.problems import Problem
 from gemm_tuner.runners.base import RunnerCrashed
 from gemm_tuner.runners.choice import RunnerChoice
 from gemm_tuner.runners.opencl.builders import BUILD_LIMIT_S, Failure
-from gemm_tuner.runners.opencl.cache import BuildCache
 from gemm_tuner.runners.opencl.child import ChildTimeout
-from gemm_tuner.runners.opencl.kernels import KernelChooser
 from gemm_tuner.runners.opencl.profile.specs import (
     COPY_SPECS,
     NOISE_SPEC,
@@ -29,7 +27,7 @@ from gemm_tuner.runners.opencl.profile.specs import (
     case_specs,
 )
 from gemm_tuner.runners.opencl.runner import OpenClRunner, open_devices
-from gemm_tuner.runners.opencl.source import KernelSpec, function_name
+from gemm_tuner.runners.opencl.source import KernelSpec
 from gemm_tuner.sweep.cost import request_work, shape_work
 from gemm_tuner.sweep.device_lock import DeviceLock
 from gemm_tuner.sweep.guard import with_usable_times
@@ -45,8 +43,8 @@ _SLOWDOWN = 1000  # how far below the peak a poor kernel at a poor local size ca
 class Driver:
     def __init__(self, runner: OpenClRunner) -> None:
         self.runner, self.setup = runner, runner.setup
-        self._number, self._device, floors_multiply = runner.context.target
-        self._chooser = KernelChooser(self._device, floors_multiply)
+        self._number, self._device, _ = runner.context.target
+        self._chooser = runner.chooser
         self._lock = DeviceLock(self.setup.board)
         self._loaded: tuple[Problem, tuple[Launch, ...]] | None = None
         self._unloadable: tuple[Problem, Failure] | None = None
@@ -67,8 +65,7 @@ class Driver:
         return list(dict.fromkeys(s for case in cases for s in case_specs(case, self._chooser)))
 
     def unbuilt(self, cases: Sequence[Case]) -> list[KernelSpec]:
-        built = BuildCache(self._device).kernel_names()
-        return [spec for spec in self.specs(cases) if function_name(spec) not in built]
+        return self.runner.unbuilt(self.specs(cases))
 
     def peak_specs(self, data_type: DataType) -> list[KernelSpec]:
         return [NOISE_SPEC, *COPY_SPECS, *arithmetic_specs(data_type, self._chooser)]
@@ -78,7 +75,7 @@ class Driver:
             self.runner.build(specs, progress)
 
     def peak(self, data_type: DataType) -> Peak:
-        for failure in filter(None, map(self.runner.build_failure, self.peak_specs(data_type))):
+        if failure := self.runner.build_failure(*self.peak_specs(data_type)):
             raise TunerError(f"the kernels that measure the peak did not build: {failure[1]}")
         peak: Peak = self._call("peak", data_type, limit_s=_PATIENCE_S)
         self._seconds_per_work = 2e-9 / peak.gflops
@@ -106,7 +103,7 @@ class Driver:
             return Status.UNSUPPORTED, reason
         if self._unloadable and self._unloadable[0] == case.problem:
             return self._unloadable[1]
-        return next(filter(None, map(self.runner.build_failure, self.specs([case]))), None)
+        return self.runner.build_failure(*self.specs([case]))
 
     def _load(self, case: Case) -> tuple[Launch, ...]:
         if self._loaded and self._loaded[0] == case.problem:

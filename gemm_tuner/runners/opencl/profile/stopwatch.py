@@ -45,7 +45,7 @@ class Stopwatch:
     def sample(self, searched: Searched, name: str = "") -> Launch:
         """Under ACL's name for the kernel, unless it is given another."""
         (request, step, pick), timer = searched, self._bench.timer
-        sizes = [pick.lws] * max(request.timing.iterations - 1, 1)
+        sizes = [pick.lws] * request.timing.samples
         times_ns, _ = finish(timer.resolve_ns(step, sizes, finish(timer.run_ns(step, sizes))))
         launch = self._bench.launch(request, step, pick, times_ns)
         name = name or launch.name

@@ -124,7 +124,7 @@ class Testbed:
         factors = scales(problem) or (1.0, 0.0)
         gemm = clblast.Gemm(library, queue, data_type, problem.shape, factors, matrices)
         cl.enqueue_copy(queue, memory, buffers["dst"], wait_for=[gemm.enqueue()])
-        count = min(max(self._first.settings.timing.iterations - 1, 1), _CLBLAST_SAMPLES)
+        count = min(self._first.settings.timing.samples, _CLBLAST_SAMPLES)
         return elements(memory, problem.dst), median(gemm.samples_us(count))
 
     def _dense(self, case: Case, dst: Layout) -> Run:
