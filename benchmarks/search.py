@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from benchmarks.heuristic import TARGET
 from gemm_tuner.acl.query import chosen_configs
+from gemm_tuner.heuristic.baseline import gains
 from gemm_tuner.heuristic.evidence import evidence_of
 from gemm_tuner.results.sources import load_one
 from gemm_tuner.runners.choice import RunnerChoice
@@ -26,7 +27,7 @@ BUDGETS = {"5%": "target 1%", "10%": "target 0.5%", "default": "meant to leave a
 
 
 def replay(table, evidence, chosen, budget, seed):
-    """The chosen layers' log times over their best, the share measured, and the seconds."""
+    """The chosen layers' log times over their best, the share measured, seconds and gain."""
     layers = [replace(x, count=1) for x, kept in zip(evidence.layers, chosen, strict=True) if kept]
     choice = RunnerChoice(replay=table, target=TARGET)
     with tempfile.TemporaryDirectory() as folder:
@@ -37,8 +38,8 @@ def replay(table, evidence, chosen, budget, seed):
     best_us = times.groupby(evidence.layer_of).min().to_numpy()
     # A layer without an answer that the table holds must not pass unnoticed.
     ratios = np.nan_to_num(evidence.times_at(evidence.find_each(configs)) / best_us, nan=np.inf)
-    effort = tuning.devices[0].effort
-    return np.log(ratios[chosen]), effort.measured / effort.candidates, effort.seconds
+    effort, gain = tuning.devices[0].effort, tuning.devices[0].gains.speedup
+    return np.log(ratios[chosen]), effort.measured / effort.candidates, effort.seconds, gain
 
 
 def main():
@@ -49,7 +50,8 @@ def main():
     parser.add_argument("--each-network", action="store_true", help="tune each network alone")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
-    for evidence in evidence_of(load_one(arguments.table)):
+    table = load_one(arguments.table)
+    for evidence in evidence_of(table):
         networks = np.array([layer.network for layer in evidence.layers])
         jobs = [networks == name for name in np.unique(networks)]
         jobs = jobs if arguments.each_network else [np.ones(len(networks), dtype=bool)]
@@ -61,13 +63,16 @@ def main():
             ]
             losses = np.array([np.concatenate([logs for logs, *_ in runs]) for runs in seeds])
             lost = np.expm1(losses.mean(axis=1))
-            share, seconds = np.mean([run[1:] for runs in seeds for run in runs], axis=0)
+            share, seconds = np.mean([run[1:3] for runs in seeds for run in runs], axis=0)
             print(
                 f"  {budget} ({BUDGETS.get(budget, 'no target')}): {lost.mean():.2%} lost "
                 f"(seeds {lost.min():.2%} to {lost.max():.2%}), worst {np.exp(losses.max()):.2f}×; "
                 f"{share:.1%} measured; searching took {seconds:.1f} s",
                 flush=True,
             )
+            if budget == "default" and not arguments.each_network:
+                stated = ", ".join(f"{runs[0][3]:.2f}" for runs in seeds)
+                print(f"    stated gains: {stated}; by the whole table: {gains(table).speedup:.2f}")
 
 
 if __name__ == "__main__":

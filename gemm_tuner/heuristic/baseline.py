@@ -87,7 +87,8 @@ def best_single_rows(evidence: Evidence) -> NDArray[np.intp]:
     is_timed = ~np.isnan(times)
     least = np.fmin.reduce(times, axis=1, keepdims=True)
     slowdown = np.nansum(times, axis=0) / np.where(is_timed, least, 0).sum(axis=0)
-    coverage = is_timed.sum(axis=0)
+    # A single launch is not set against a tuned winner, so it counts only for want of better.
+    coverage = (is_timed * np.where(evidence.is_screening[rows], 1e-6, 1)).sum(axis=0)
     return rows[:, np.where(coverage >= COVERAGE * coverage.max(), slowdown, np.inf).argmin()]
 
 

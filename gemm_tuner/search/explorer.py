@@ -103,6 +103,18 @@ class Explorer:
         order = np.argsort(-values, kind="stable")
         return Proposal(candidates[order[:count]], caution * gain_left / len(self._weights))
 
+    def forecast(self, log_times: Floats, candidates: Indices) -> Floats:
+        """The known log times of these candidates, and fresh predictions for the others."""
+        times = log_times.copy()
+        unknown = np.unique(candidates[np.isnan(times[candidates])])
+        if len(unknown):
+            known = np.flatnonzero(~np.isnan(log_times))
+            self._model.learn(known, log_times[known])
+            for group in self._model.groups(np.unique(self._layer_of[unknown])):
+                own = unknown[np.isin(self._layer_of[unknown], group)]
+                times[own], _ = self._model.around(group).predict(own)
+        return np.asarray(times[candidates])
+
     def _survey(
         self, is_new: Flags, best: Floats, worth: Floats, group: Indices
     ) -> list[Shortlist]:

@@ -12,7 +12,7 @@ from gemm_tuner.search.budget import Budget
 from gemm_tuner.search.explorer import Explorer, Prices
 from gemm_tuner.search.features import Flags, Floats, Indices
 from gemm_tuner.search.finals import FINALISTS, finalists, hold_finals
-from gemm_tuner.search.single import GUESSES, best_singles, guess_singles
+from gemm_tuner.search.single import GUESSES, baseline_experiments, best_singles
 from gemm_tuner.search.stop import Stop
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ class Search:
         allowed = len(space) if budget.share is None else int(budget.share * len(space) + 1e-9)
         self._has_baseline = budget.share is None or allowed >= BASELINE_NEEDS * len(space.layers)
         is_reserved = self._has_baseline and allowed < len(space)
-        self._allowed = max(allowed - is_reserved * GUESSES * len(space.layers), 1)
+        self._allowed = max(allowed - is_reserved * baseline_experiments(len(space.layers)), 1)
         self._allowed_in_all = max(allowed, 1)
 
     def run(self) -> Stop:
@@ -136,11 +136,20 @@ class Search:
         ledger, defaults = self._ledger, self._space.defaults()
         if not ledger.failed[defaults].all() or not self._has_baseline:
             return defaults
-        times = np.where(ledger.tried, ledger.lessons(), self._explorer.predicted)
-        guesses = guess_singles(self._space, times, ledger.fastest(ledger.times(), 1))
-        new = np.array([c for c in self._within_budget(guesses) if not ledger.tried[c]], np.intp)
-        self._bench.measure(self._first_looks(new, times[new]), self._halfway())
-        return self._within_budget(best_singles(self._space, ledger.lessons()))
+
+        def forecast(candidates: Indices) -> Floats:
+            return self._explorer.forecast(ledger.lessons(), candidates)
+
+        def look(candidates: Indices, guesses: Floats) -> None:
+            by_candidate = dict(zip(candidates.tolist(), guesses.tolist(), strict=True))
+            new = (c for c in self._within_budget([*by_candidate]) if not ledger.tried[c])
+            requests = [self._bench.first_look(each, by_candidate[each]) for each in new]
+            self._bench.measure(requests, self._halfway())
+
+        if time.monotonic() >= self._deadline:
+            return []
+        has_news = self._bench.has_measured
+        return self._within_budget(best_singles(self._space, ledger, forecast, look, has_news))
 
     def _confirm(self, candidates: list[int], deadline: float) -> None:
         ledger = self._ledger

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from gemm_tuner.acl.export import ExportSummary
-from gemm_tuner.heuristic.baseline import Gains
+from gemm_tuner.heuristic.baseline import Baseline, Gains
 from gemm_tuner.heuristic.model import Model
 from gemm_tuner.problem.experiment import Shape
 from gemm_tuner.results.table import SHAPE_COLUMNS, Results
@@ -73,16 +73,20 @@ class Tuning:
 
 
 def _headline(gains: Gains) -> str:
+    # A search times only a few configs on every layer, so a better single one may exist.
+    baseline = (
+        f"{gains.baseline} found" if gains.baseline is Baseline.BEST_SINGLE else gains.baseline
+    )
     if not gains.compared:
-        return f"Gain over {gains.baseline}: unknown, as no layer was timed with it"
+        return f"Gain over {baseline}: unknown, as no layer was timed with it"
     layers = len(gains.layers)
     scope = f", on the {gains.compared} of {layers} layers timed with it" * (
         gains.compared < layers
     )
     if not gains.beyond_noise:
-        return f"Gain over {gains.baseline}: none beyond noise{scope}"
+        return f"Gain over {baseline}: none beyond noise{scope}"
     interval = f"95% interval {gains.low:.2f} to {gains.high:.2f}"
-    return f"Gain over {gains.baseline}: {gains.speedup:.2f}× ({interval}){scope}"
+    return f"Gain over {baseline}: {gains.speedup:.2f}× ({interval}){scope}"
 
 
 def _layer_table(layers: pd.DataFrame) -> str:
