@@ -1,10 +1,14 @@
 """The command lines of ACL's five benchmark programs."""
 
 import re
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
 
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import (
     CONFIG_FIELDS,
+    PLAIN,
     Config,
     DataType,
     Experiment,
@@ -12,7 +16,7 @@ from gemm_tuner.problem.experiment import (
     Strategy,
 )
 from gemm_tuner.problem.geometry import launch_shape
-from gemm_tuner.problem.measurement import Timing, TunerMode
+from gemm_tuner.problem.measurement import Observation, Timing, TunerMode
 
 FUSED = "benchmark_cl_gemmlowp_reshaped_rhs_only_fused_output_stage_fixedpoint"
 # By strategy and by whether the type is a float.
@@ -47,6 +51,18 @@ def program_arguments(experiment: Experiment, timing: Timing) -> list[str]:
         f"--iterations={timing.iterations}",
         "--instruments=OPENCL_TIMER_MS",
     ]
+
+
+def plain_gemm_notes(observations: Iterable[Observation]) -> Iterator[str]:
+    """Says how many of a model's layers the programs could only approximate."""
+    timed = (each.experiment for each in observations if each.launches)
+    layers = {(each.shape, each.data_type, each.variant) for each in timed}
+    # Whether the RHS is constant changes no kernel.
+    if count := sum(replace(variant, constant_rhs=True) != PLAIN for *_, variant in layers):
+        yield (
+            f"Layers that were timed as plain GEMMs of their size: {count:,}. "
+            "ACL's programs cannot apply a layer's own bias, activation or layout."
+        )
 
 
 def parse_command_line(program: str, command_line: str) -> tuple[Experiment, TunerMode]:

@@ -38,7 +38,10 @@ def command(
     verbose: VerboseOption = False,
 ) -> None:
     """Fit a decision tree to measurements, and cross-validate it."""
-    if output.is_dir() or output.resolve() in map(Path.resolve, sources):
+    # Else a slip such as `-o out/journal.jsonl` would replace the user's measurements.
+    if output.is_dir() or (output.is_file() and output.suffix.lower() != ".json"):
+        raise InputError(expected("-o", "a new file, or a .json file to replace", output))
+    if output.resolve() in map(Path.resolve, sources):
         raise InputError(expected("-o", "a file that is not among the sources", output))
     require_writable(output.parent)
 

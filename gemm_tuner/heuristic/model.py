@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from gemm_tuner.acl.features import FEATURES
 from gemm_tuner.files import replace_file
 from gemm_tuner.heuristic.tree import Branch, Tree
+from gemm_tuner.inputs.text_files import read_limited
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import (
     PLAIN,
@@ -86,11 +87,8 @@ def save_model(model: Model, path: str | Path) -> None:
 
 
 def load_model(path: str | Path) -> Model:
-    path, wanted = Path(path), "a model that `gemm-tuner train` wrote"
+    content = read_limited(Path(path), MAX_FILE_BYTES)
     try:
-        if (size := path.stat().st_size) > MAX_FILE_BYTES:
-            raise InputError(expected("size", f"at most {MAX_FILE_BYTES >> 20} MiB", size))
-        content = path.read_bytes()
         header = msgspec.json.decode(content, type=_Header)
         if header.format != FORMAT:
             raise InputError(expected("format", repr(FORMAT), repr(header.format)))
@@ -104,9 +102,8 @@ def load_model(path: str | Path) -> Model:
             _check_layer(layer.shape, layer.variant)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    except OSError as error:
-        raise InputError(f"{path}: expected {wanted}; {error.strerror}") from None
     except (ValueError, RecursionError) as error:
+        wanted = "a model that `gemm-tuner train` wrote"
         raise InputError(f"{path}: expected {wanted}; {error}") from None
     return model
 

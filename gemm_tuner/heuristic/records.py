@@ -18,7 +18,7 @@ def winner_records(evidence: Evidence, chosen: dict[int, int]) -> Iterator[Winne
     for (number, row), texts in zip(chosen.items(), columns.to_numpy().tolist(), strict=True):
         layer = evidence.layers[number]
         sizes = {role: _local_size(text) for role, text in zip(Role, texts, strict=True) if text}
-        time_us = _rounded(evidence.time_us[row])
+        time_us = round(float(evidence.time_us[row]), 4)
         yield Winner(layer.shape, evidence.config_at(row), time_us, layer.variant, sizes)
 
 
@@ -42,10 +42,6 @@ def near_ties(evidence: Evidence) -> Iterator[NearTies]:
         kernel_us = np.maximum(evidence.time_us[rows] - reshape_us[rows], 0)
         parts = np.round([reshape_us[rows], kernel_us], 4).tolist()
         yield NearTies(shape, tuple(map(Contender, configs, *parts)))
-
-
-def _rounded(time_us: float) -> float:
-    return round(float(time_us), 4)
 
 
 def _local_size(text: str) -> Size3:

@@ -17,10 +17,10 @@ SHOWN_DEPTH = 4
 
 def training_lines(training: Training, depth: int = SHOWN_DEPTH) -> Iterator[str]:
     for data_type, heuristic in training.model.heuristics.items():
-        leaves = (len(heuristic.tree.nodes) + 1) // 2
+        tree = heuristic.tree
         yield f"{data_type} on {training.model.setup.device.name}"
         yield f"Measured layers with a winner of their own: {len(heuristic.winners)}"
-        yield f"The tree for other shapes (leaves: {leaves}, depth: {heuristic.tree.depth}):"
+        yield f"The tree for other shapes (leaves: {tree.leaf_count}, depth: {tree.depth}):"
         yield ""
         yield from (f"  {line}" for line in outline(heuristic, depth))
         yield ""

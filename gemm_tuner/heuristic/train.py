@@ -106,7 +106,7 @@ def _untuned(results: Results) -> Results:
 def _notes(evidence: Evidence, verdict: Verdict) -> Iterator[str]:
     frame, layers = evidence.frame, evidence.layers
     if evidence.failed.all():
-        yield f"all {len(frame)} experiments failed; the first says: {frame['reason'].iloc[0]}"
+        yield f"every experiment failed; the first says: {frame['reason'].iloc[0]}"
         return
     caveats = frame["caveat"][(frame["caveat"] != "") & ~evidence.failed]
     for caveat, count in caveats.value_counts().items():

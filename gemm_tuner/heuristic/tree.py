@@ -82,6 +82,10 @@ class Tree(Struct, frozen=True):
         return sorted({config for config in leaves if config})
 
     @property
+    def leaf_count(self) -> int:
+        return (len(self.nodes) + 1) // 2
+
+    @property
     def depth(self) -> int:
         """The most branches that a shape can pass."""
         depths = [0] * len(self.nodes)

@@ -1,5 +1,6 @@
 """Sets two sources, or two .mlgo files, side by side."""
 
+import logging
 from pathlib import Path
 
 from gemm_tuner.problem.errors import InputError, expected
@@ -9,6 +10,8 @@ from gemm_tuner.report.compare_sources import compare_sources
 from gemm_tuner.report.comparison import Comparison
 from gemm_tuner.results.sources import Sources, load_one
 from gemm_tuner.results.table import Results
+
+log = logging.getLogger(__name__)
 
 
 def compare(
@@ -38,4 +41,7 @@ def compare(
 
 
 def _loaded(source: Results | Sources) -> Results:
-    return source if isinstance(source, Results) else load_one(source)
+    results = source if isinstance(source, Results) else load_one(source)
+    for note in results.notes:  # a file that was left out can look like a change
+        log.warning("%s", note)
+    return results

@@ -11,7 +11,6 @@ from gemm_tuner.acl.targets import is_mali, resolve_target
 from gemm_tuner.heuristic.evidence import Evidence, evidence_of
 from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.errors import InputError, expected
-from gemm_tuner.problem.measurement import Status
 from gemm_tuner.report.comparison import (
     TIME_COLUMNS,
     Change,
@@ -60,7 +59,7 @@ def _choices(
     rivals = frame["time_us"].groupby(evidence.layer_of)
     chosen = frame.assign(
         noise=evidence.noise,
-        failed=evidence.failed & (frame["status"] != Status.UNSUPPORTED),
+        failed=evidence.broke,
         rank=rivals.rank(method="min").astype("Int64"),
         slowdown=frame["time_us"] / rivals.transform("min"),
     )[["time_us", "noise", "failed", "rank", "slowdown"]].reindex(rows)

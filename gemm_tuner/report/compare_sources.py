@@ -7,7 +7,6 @@ import pandas as pd
 
 from gemm_tuner.heuristic.evidence import Evidence, evidence_of
 from gemm_tuner.problem.errors import InputError, expected
-from gemm_tuner.problem.measurement import Status
 from gemm_tuner.report.comparison import (
     ACROSS,
     TIME_COLUMNS,
@@ -26,7 +25,9 @@ CPU_NOISE = 0.1  # a CPU has other work, so its runs differ far more than one ru
 
 
 def compare_sources(a: Results, b: Results, tolerance: float) -> Comparison:
-    rows_a, rows_b = _rows(a, "A"), _rows(b, "B")
+    if not a.frame["time_us"].notna().any():
+        raise InputError(expected("A", "a source with times", "one where nothing ran"))
+    rows_a, rows_b = _rows(a), _rows(b)
     pairs = _side_by_side(rows_a, rows_b, [*LAYER_COLUMNS, "config"], "inner")
     pairs["log_speedup"] = np.log(pairs["time_us_a"] / pairs["time_us_b"])
     # A single launch at the untuned local size does not compare with a full measurement.
@@ -108,9 +109,7 @@ def _slowdowns_by_strategy(
     return slowdowns
 
 
-def _rows(results: Results, side: str) -> pd.DataFrame:
-    if not results.frame["time_us"].notna().any():
-        raise InputError(expected(side, "a source with times", "one where nothing ran"))
+def _rows(results: Results) -> pd.DataFrame:
     rows = pd.concat(map(_evidence_rows, evidence_of(results)), ignore_index=True)
     rows["layer"] = rows.groupby(LAYER_COLUMNS).ngroup()
     # The error of a few samples is itself noisy, so no row counts as quieter than its peers.
@@ -126,13 +125,12 @@ def _rows(results: Results, side: str) -> pd.DataFrame:
 
 
 def _evidence_rows(evidence: Evidence) -> pd.DataFrame:
-    frame = evidence.frame
-    return frame[[*LAYER_COLUMNS, "strategy", "time_us", "reason"]].assign(
+    return evidence.frame[[*LAYER_COLUMNS, "strategy", "time_us", "reason"]].assign(
         config=np.array(list(map(str, evidence.configs)), dtype=object)[evidence.config_of],
         noise=evidence.noise,
         obeyed=evidence.eligible,
         screening=evidence.is_screening,
-        failed=evidence.failed & (frame["status"] != Status.UNSUPPORTED),
+        failed=evidence.broke,
     )
 
 

@@ -44,7 +44,7 @@ def loading(
         name, warning = UNASSIGNED, str(error)
     named = shlex.join(map(str, sources)) or "SOURCE"
     options = {"--target": target, "--acl-version": acl_version}
-    given = "".join(f" {option} {value}" for option, value in options.items() if value)
+    given = "".join(f" {flag} {shlex.quote(value)}" for flag, value in options.items() if value)
     commands = f"gemm-tuner train {named} -o model.json\ngemm-tuner export model.json{given} -o ."
     return Loading(folder, commands, _snippets(), "" if name == UNASSIGNED else name, warning)
 

@@ -65,11 +65,11 @@ def report(
         raise InputError(expected("--model", allowed, "another"))
     saved = list(_saved_models(paths))
     sections = []
-    for results, recorded in runs:
+    all_gains = _gains([results for results, _ in runs], baseline, target, acl_version)
+    for (results, recorded), gain in zip(runs, all_gains, strict=True):
         own = [each for each in saved if _kind(each.model) == _kind(results)]
         candidates = [*known, *(each.model for each in own)]
         given = next((each for each in candidates if _kind(each) == _kind(results)), None)
-        gain = gains(results, baseline, target=target, acl_version=acl_version)
         model = given or _quick_model(results, gain)
         # Among several devices' sources, only a saved model tells which is whose.
         own_paths = paths if len(runs) == 1 else []
@@ -79,6 +79,22 @@ def report(
         sections.append(section(results, gain, model, timeline, how_to_load, quick=not given))
     replace_file(path, _render(sections).encode(errors="replace"))
     return path
+
+
+def _gains(
+    tables: list[Results], baseline: str | Path | None, target: str | None, version: str | None
+) -> list[Gains]:
+    """An old file need fit only one of the devices. Each section names its own baseline."""
+    found, refusals = [], []
+    for results in tables:
+        try:
+            found.append(gains(results, baseline, target=target, acl_version=version))
+        except InputError as error:
+            refusals.append(error)
+            found.append(gains(results))
+    if len(refusals) == len(tables):
+        raise refusals[0]
+    return found
 
 
 def _kind(measured: Model | Results) -> Kind:

@@ -98,7 +98,8 @@ def _samples(recorded: Iterable[Recorded]) -> Samples:
             what = launch.name, each.operation, each.problem, each.kernel, observation.experiment
             is_unknown = launch.lws == DRIVER_LWS and each.setup.runner == "replay"
             how = launch.role, launch.gws, () if is_unknown else launch.lws, launch.resources
-            samples[_Launch(*what, *how, device.name, device.driver)] += launch.samples_us
+            driver = device.driver or device.version  # ACL's result files tell only the version
+            samples[_Launch(*what, *how, device.name, driver)] += launch.samples_us
     return samples
 
 

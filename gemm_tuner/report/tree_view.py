@@ -52,4 +52,4 @@ def _view(data_type: str, heuristic: Heuristic) -> TreeView:
             opened.append(at)
             for child in (node.below, node.above):
                 heappush(frontier, (-answers[child].total(), child))
-    return TreeView(data_type, (len(nodes) + 1) // 2, tree.depth, nodes[::-1], opened)
+    return TreeView(data_type, tree.leaf_count, tree.depth, nodes[::-1], opened)

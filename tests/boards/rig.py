@@ -20,7 +20,7 @@ from tests.capabilities import need
 HERE = Path(__file__).parent
 MALI_VERSION = "OpenCL 3.0 v1.r38p1-01eac0.c1a71ccca2acf211eb87c5db5322f569"
 SSHD = shutil.which("sshd", path="/usr/sbin:/usr/bin:/sbin")
-TOYS = "cat chmod grep mkdir mv printf rm sleep sync tail tr"
+TOYS = "cat chmod find grep mkdir mv printf rm sleep sync tail tr"
 
 
 def request(m=64, m0=4, data_type=DataType.F32, variant=PLAIN, **options):
@@ -95,6 +95,9 @@ class Phone:
 
     def tool(self, name, script):
         write(self.root / "system/bin" / name, f"#!/bin/sh\n{script}\n", 0o755)
+
+    def processes(self):
+        return [each for each in psutil.process_iter(["cwd"]) if each.info["cwd"] == str(self.root)]
 
     def heat(self, celsius):
         zone = self.root / "sys/class/thermal/thermal_zone3"

@@ -1,8 +1,12 @@
 """Members of a real Dask cluster, as the coordinator sees them."""
 
+import signal
 import socket
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from importlib.util import find_spec
+from subprocess import PIPE, Popen
 
 import pytest
 
@@ -11,6 +15,7 @@ from gemm_tuner.problem.measurement import Status, Timing, TunerMode
 from gemm_tuner.runners.base import RunnerCrashed, RunnerLost
 from gemm_tuner.runners.choice import RunnerChoice, open_pools
 from tests.boards.rig import has_ended, request, wait_for
+from tests.capabilities import need
 
 
 @pytest.fixture
@@ -64,6 +69,21 @@ def test_a_member_streams_is_killed_dies_and_is_replaced(cluster, programs, open
     assert next(newcomer.measure([request()])).status is Status.OK
 
 
+def test_a_kill_waits_for_no_frozen_worker_and_overtakes_no_later_work(
+    cluster, programs, open_fleet
+):
+    cluster.add("Mali-G610")
+    [pool] = open_fleet()
+    [member] = pool.runners()
+    programs.set(delay="0.3")
+    cluster.workers[0].send_signal(signal.SIGSTOP)
+    for _ in range(100):  # at a second each, the worker's lease would run out
+        member.kill()
+    cluster.workers[0].send_signal(signal.SIGCONT)
+    member.ready()
+    assert next(member.measure([request()])).status is Status.OK
+
+
 def test_a_worker_serves_one_run_at_a_time(cluster, open_fleet, tmp_path, caplog):
     cluster.add("Mali-G610")
     with pytest.raises(InputError, match=r"no worker .* no such folder"):
@@ -86,3 +106,29 @@ def test_a_scheduler_that_is_not_there_is_named(monkeypatch):
             open_pools(RunnerChoice(scheduler=f"127.0.0.1:{unused.getsockname()[1]}"))
     with pytest.raises(InputError, match="--scheduler"):
         open_pools(RunnerChoice(scheduler="http://127.0.0.1:x"))
+
+
+def test_leaving_a_scheduler_that_has_died_prints_no_traceback():
+    need(find_spec("distributed"), "Dask")
+    script = """
+import sys, time
+from gemm_tuner.runners.fleet.line import connect
+client = connect(sys.argv[1])
+print(flush=True)
+while client.status == "running":
+    time.sleep(0.02)
+client.close()
+"""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    serve = [sys.executable, "-m", "distributed.cli.dask_scheduler", "--host", "127.0.0.1"]
+    serve += ["--port", str(port), "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    with Popen(serve, stderr=PIPE, text=True) as scheduler:
+        try:
+            next(line for line in scheduler.stderr if "Scheduler at" in line)
+            command = [sys.executable, "-c", script, f"tcp://127.0.0.1:{port}"]
+            client = Popen(command, stdout=PIPE, stderr=PIPE, text=True)
+            client.stdout.readline()
+        finally:
+            scheduler.kill()
+    assert (client.communicate()[1], client.returncode) == ("", 0)

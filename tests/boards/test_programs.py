@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from msgspec.structs import replace
 
-from gemm_tuner.acl.programs import FUSED
+from gemm_tuner.acl.programs import FUSED, plain_gemm_notes
 from gemm_tuner.problem.errors import InputError, TunerError
 from gemm_tuner.problem.experiment import Config, DataType, Experiment, Shape, Strategy, Variant
 from gemm_tuner.problem.measurement import Purpose, Request, Status, Timing, TunerMode
@@ -97,7 +97,10 @@ def test_answers_say_what_was_really_measured(open_board):
     assert (screening.purpose, len(screening.launches[0].samples_us)) == (Purpose.FULL, 4)
     assert (single.launches[0].samples_us, single.launches[0].untuned_us) == ((14.1,), 28.2)
     assert layer.experiment.variant.activation
-    assert "plain GEMM" in layer.reason
+    assert not layer.reason
+    assert not list(plain_gemm_notes([pinned, screening]))
+    [note] = plain_gemm_notes([pinned, layer, layer])
+    assert "plain GEMMs of their size: 1." in note
 
 
 def test_a_driver_that_changes_midway_is_not_mixed_in(programs, open_board):
@@ -136,3 +139,10 @@ def test_a_folder_without_the_programs_is_refused(tmp_path):
         open_boards(RunnerChoice(binaries=tmp_path))
     with pytest.raises(InputError, match="-e"):
         open_boards(RunnerChoice(via=("adb",)))
+
+
+@pytest.mark.parametrize(("via", "program"), [("adb", "adb"), ("ssh://board", "ssh")])
+def test_a_missing_client_is_named(programs, tools, monkeypatch, via, program):
+    monkeypatch.setenv("PATH", str(tools))
+    with pytest.raises(TunerError, match=f"needs `{program}` on the PATH"):
+        open_boards(RunnerChoice(binaries=programs.folder, via=(via,)))

@@ -1,15 +1,18 @@
 """Cables, reboots and heat, over a real sshd and a stand-in for adb."""
 
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+from gemm_tuner.problem.errors import TunerError
 from gemm_tuner.problem.measurement import Status
 from gemm_tuner.runners import heat
 from gemm_tuner.runners.base import RunnerCrashed, RunnerLost
-from gemm_tuner.runners.binaries import runner, shell
+from gemm_tuner.runners.binaries import links, open_boards, runner, shell
+from gemm_tuner.runners.choice import RunnerChoice
 from tests.boards.rig import Phone, has_ended, request, wait_for, write
 
 
@@ -34,6 +37,42 @@ def test_programs_are_copied_once_and_then_one_connection_serves(programs, open_
     [copy] = (sshd.home / ".cache/gemm-tuner").iterdir()
     assert (copy / "libarm_compute.so").read_text() == "a library"
     assert Path(programs.runs()[-1][2]) == copy
+
+
+def test_a_copy_that_fails_says_so_and_leaves_nothing(open_board, sshd, monkeypatch):
+    copy = links.Ssh.copy
+
+    def fill_the_disk(link, files, folder):
+        copy(link, files[:1], folder)
+        raise RunnerLost("tar: No space left on device")
+
+    monkeypatch.setattr(links.Ssh, "copy", fill_the_disk)
+    with pytest.raises(TunerError, match=r"could not copy .* No space left on device$"):
+        open_board(sshd.via)
+    wait_for(lambda: not list((sshd.home / ".cache/gemm-tuner").iterdir()))
+
+
+def test_a_copy_that_a_power_cut_left_is_removed_once_it_is_old(open_board, phone):
+    old, young = (phone.root / f"data/local/tmp/gemm-tuner/draft-{name}" for name in "12")
+    for draft in (old, young):
+        write(draft / "libarm_compute.so", "half")
+    os.utime(old, (0, time.time() - 3 * 3600))
+    open_board("adb")
+    assert (old.exists(), young.exists()) == (False, True)
+
+
+def test_a_board_that_cannot_be_opened_leaves_no_other_open(programs, phone):
+    choice = RunnerChoice(binaries=programs.folder, via=("adb:absent", "adb"))
+    with pytest.raises(RunnerLost, match="'absent' not found"):
+        open_boards(choice)
+    assert programs.runs()
+    wait_for(lambda: not list(phone.root.glob("data/local/tmp/gemm-tuner-*")))
+
+
+def test_a_login_command_in_the_users_configuration_is_no_obstacle(open_board, sshd):
+    config = sshd.root / "ssh_config"
+    write(config, f"{config.read_text()}RemoteCommand tmux attach\nRequestTTY force\n")
+    assert next(open_board(sshd.via).measure([request()])).status is Status.OK
 
 
 def test_a_host_with_another_key_is_refused(programs, open_board, sshd):
@@ -86,6 +125,7 @@ def test_a_link_that_falls_silent_ends_at_both_ends(programs, open_board, phone,
     assert isinstance(error, RunnerLost)
     wait_for(lambda: has_ended(pid))
     wait_for(lambda: not list(phone.root.glob("data/local/tmp/gemm-tuner-*")))
+    wait_for(lambda: not phone.processes())
 
 
 def test_a_time_limit_on_a_silent_link_blames_nobody_and_reconnecting_cleans_up(

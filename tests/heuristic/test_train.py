@@ -21,6 +21,7 @@ from tests.heuristic.tables import (
     toy_lost,
     toy_rows,
 )
+from tests.report.journals import write_journal
 
 A, B = rhs_only(1), rhs_only(2)
 UNSEEN = [Shape(m, n, 300) for m in (12, 90, 700, 2000) for n in (24, 128, 512)]
@@ -166,6 +167,13 @@ def test_the_command_writes_a_model_and_prints_its_evaluation(run_cli, tmp_path)
     for text in ("holding out networks", "best single config", "plain classifier", "<="):
         assert text in done.stdout
     assert len(load_model(tmp_path / "new" / "model.json").heuristics["f32"].winners) == 6
+
+
+def test_the_command_never_replaces_a_journal(run_cli, tmp_path):
+    journal = write_journal(tmp_path, [Layer(SHAPE)], [A]) / "journal.jsonl"
+    before = journal.read_bytes()
+    assert run_cli("train", tmp_path, "-o", journal).returncode == 2
+    assert journal.read_bytes() == before
 
 
 def test_the_command_spares_older_files_when_it_cannot_train(run_cli, tmp_path):

@@ -1,9 +1,22 @@
-"""Output folders, written by a real session on the simulated device."""
+"""Output folders: ACL's, and those of a real session on the simulated device."""
+
+import shutil
+from pathlib import Path
 
 from gemm_tuner.problem.measurement import Request, Timing
 from gemm_tuner.runners.base import FixedPool
 from gemm_tuner.sweep.session import Session
 from tests.sweep.simulated import SimulatedRunner
+
+ACL_RESULTS = Path(__file__).parents[1] / "boards" / "acl_results" / "h100"
+CUT_FILE = "native_784_128_1152_1_4_4_4_f32.mlgo_benchmark"
+
+
+def cut_short(folder):
+    """A copy of ACL's results, in which one file has lost its end."""
+    copy = shutil.copytree(ACL_RESULTS, folder / "cut")
+    (copy / CUT_FILE).write_text((copy / CUT_FILE).read_text()[:300])
+    return copy
 
 
 def write_journal(folder, layers, configs, runner=None, samples=4):

@@ -9,7 +9,7 @@ from scipy.stats import spearmanr
 from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.experiment import Layer, Shape
 from gemm_tuner.report.compare import compare
-from tests.report.journals import write_journal
+from tests.report.journals import ACL_RESULTS, CUT_FILE, cut_short, write_journal
 from tests.report.tables import (
     LARGE,
     MEDIUM,
@@ -180,6 +180,18 @@ def test_files_need_a_source_and_trees_for_the_named_gpu(tmp_path):
     assert compare(file, file, on=table).speedup == 1
     with pytest.raises(InputError, match="--on"):
         compare(file, file)
+
+
+def test_a_driver_on_which_nothing_runs_has_failed(compared):
+    dead = {m: dict.fromkeys(row, "crashed") for m, row in TIMES.items()}
+    assert "shapes that fail only in B: 3" in compared(TIMES, dead).failures()
+    with pytest.raises(InputError, match="nothing ran"):
+        compared(dead, TIMES)
+
+
+def test_a_result_file_that_was_left_out_is_named(tmp_path, caplog):
+    compare(ACL_RESULTS, cut_short(tmp_path))
+    assert f"{CUT_FILE}: left out" in caplog.text
 
 
 def test_the_command_prints_csv_and_its_exit_status_tells_ci(tmp_path, run_cli):

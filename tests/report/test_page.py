@@ -69,6 +69,15 @@ def test_the_baseline_is_the_best_single_config_unless_an_old_file_is_given(
     assert "the old tuning file" in page.text(".against")
 
 
+def test_an_old_file_need_fit_only_one_of_the_devices(open_report, table, tmp_path):
+    other = write_journal(tmp_path / "run", LAYERS[:1], [LARGE, PACKED])
+    old = write_mlgo(tmp_path / "old.mlgo", SMALL, MEDIUM)
+    page = open_report([table, other], baseline=old)
+    assert page.texts(".against strong") == ["the old tuning file", "the best single config"]
+    with pytest.raises(InputError, match="chooses none"):
+        report(other, tmp_path / "other.html", baseline=old)
+
+
 def test_acls_defaults_are_the_baseline_where_they_were_measured(open_report, tmp_path):
     layer = Layer(Shape(64, 64, 32), default_config=SMALL)
     runner = SimulatedRunner(time_us=lambda experiment: 400 / experiment.config.m0)

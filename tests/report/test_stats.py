@@ -1,6 +1,5 @@
 import io
 import json
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -13,11 +12,10 @@ from gemm_tuner.problem.experiment import DataType, Layer, Shape
 from gemm_tuner.problem.geometry import Role
 from gemm_tuner.problem.measurement import Request, Resources
 from gemm_tuner.report.stats import stats
-from tests.report.journals import write_journal
+from tests.report.journals import ACL_RESULTS, write_journal
 from tests.report.tables import LARGE, MEDIUM, NATIVE, SMALL, TIMES, write_table
 from tests.sweep.simulated import DEVICE, SimulatedRunner
 
-ACL_RESULTS = Path(__file__).parents[1] / "boards" / "acl_results" / "h100"
 LAYER = Layer(Shape(64, 64, 32))
 
 
@@ -98,6 +96,11 @@ def test_acls_result_files_are_read_sample_by_sample():
     assert frame["total_us"].sum() == pytest.approx(1000 * sum(samples_ms))
     assert "gemm_mm_native" in set(frame["name"])
     assert stats(ACL_RESULTS, by="op")["dot_used_us"].isna().all()
+
+
+def test_result_files_of_two_drivers_are_never_merged():
+    drivers = stats(ACL_RESULTS.parent, by="op")["driver"]
+    assert [("CUDA" in driver, "PoCL" in driver) for driver in drivers] == [(1, 0), (0, 1)]
 
 
 def test_a_source_where_nothing_ran_is_refused(tmp_path):

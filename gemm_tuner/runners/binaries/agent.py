@@ -7,18 +7,22 @@ SCRIPT = r"""
 newline='
 '
 
-# Kills the program that runs in a scratch folder. After a reboot its pid may be another's.
+# Takes a connection's token. Kills its program, whose pid may be another's after a reboot, and
+# removes its scratch folder and its unfinished copy.
 discard() {
-  rm -f "$1/open"
-  pid=$(cat "$1/pid") && grep -qF "$1" "/proc/$pid/cmdline" && kill -9 "$pid"
-  rm -rf "$1"
+  folder=$temporary/gemm-tuner-$1
+  rm -f "$folder/open"
+  pid=$(cat "$folder/pid") && grep -qF "$folder" "/proc/$pid/cmdline" && kill -9 "$pid"
+  mv "$cache/draft-$1" "$cache/draft-$1-gone" # so that a half-removed copy is never installed
+  rm -rf "$folder" "$cache/draft-$1-gone"
 } 2>/dev/null
 
-# A pulled cable ends no input, so silence has to stop the experiment too.
+# A pulled cable ends no input, so silence has to stop the experiment and this shell too.
 watchdog() {
   trap 'kill $!; exit' TERM
   while sleep "$1" & wait $! && rm "$scratch/heard"; do :; done
-  discard "$scratch"
+  discard "$token"
+  kill $$
 }
 
 # Takes the library path, the program and its arguments.
@@ -36,16 +40,17 @@ experiment() {
 # The end of the input and a signal often come together. The second must not cut this short.
 finish() {
   trap '' HUP INT TERM PIPE
-  discard "$scratch"
+  discard "$token"
   kill "$guard"
   exit
 }
 
+# Takes a token, two folders, the longest silence, and the previous connection's token, if any.
 serve() {
-  token=$1 scratch=$2/gemm-tuner-$1
-  test -z "$4" || discard "$2/gemm-tuner-$4"
+  token=$1 temporary=$2 cache=$3/gemm-tuner scratch=$2/gemm-tuner-$1
+  test -z "$5" || discard "$5"
   mkdir -m 700 "$scratch" && true >"$scratch/open" && true >"$scratch/heard" || exit
-  watchdog "$3" </dev/null >/dev/null 2>&1 &
+  watchdog "$4" </dev/null >/dev/null 2>&1 &
   guard=$!
   trap finish HUP INT TERM PIPE
   echo "$token 0"

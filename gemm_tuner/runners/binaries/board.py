@@ -8,7 +8,7 @@ from gemm_tuner.acl.programs import program_arguments, program_for
 from gemm_tuner.problem.experiment import Experiment
 from gemm_tuner.problem.measurement import Timing
 from gemm_tuner.runners.binaries.install import Bundle, install
-from gemm_tuner.runners.binaries.links import Adb, Local, Ssh
+from gemm_tuner.runners.binaries.links import Link
 from gemm_tuner.runners.binaries.shell import Shell
 
 
@@ -19,7 +19,7 @@ class Run(NamedTuple):
 
 
 class Board:
-    def __init__(self, link: Local | Ssh | Adb, bundle: Bundle) -> None:
+    def __init__(self, link: Link, bundle: Bundle) -> None:
         self.link, self.bundle = link, bundle
         self.shell = Shell(link)
         self._install()

@@ -9,12 +9,14 @@ from typing import NamedTuple
 from gemm_tuner.acl.programs import PROGRAMS
 from gemm_tuner.problem.errors import InputError, TunerError, expected
 from gemm_tuner.problem.experiment import Strategy
-from gemm_tuner.runners.binaries.links import Adb, Local, Ssh
+from gemm_tuner.runners.base import RunnerLost
+from gemm_tuner.runners.binaries.links import Link, Local
 from gemm_tuner.runners.binaries.shell import Shell
 
 log = logging.getLogger(__name__)
 
 _REQUIRED = PROGRAMS[Strategy.RESHAPED_RHS_ONLY, True]  # it runs the probes and the drift checks
+_STALE_DRAFT_MINUTES = 120
 
 
 class Bundle(NamedTuple):
@@ -51,27 +53,38 @@ def find_bundle(folder: Path) -> Bundle:
     return Bundle(root, programs, libraries, digest.hexdigest()[:16])
 
 
-def install(bundle: Bundle, link: Local | Ssh | Adb, shell: Shell) -> Installed:
+def install(bundle: Bundle, link: Link, shell: Shell) -> Installed:
     if isinstance(link, Local):
         folders = dict.fromkeys([bundle.folder, *(path.parent for path in bundle.libraries)])
         return Installed(str(bundle.folder), ":".join(map(str, folders)))
-    cache = shell.output(f"printf %s {link.cache}")
-    folder = f"{cache}/gemm-tuner/acl-{bundle.digest}"
+    cache = shell.output('printf %s "$cache"')
+    folder = f"{cache}/acl-{bundle.digest}"
+    # The shell removes its own draft, unless the power is cut. A younger one may be in use.
+    stale = f"-maxdepth 1 -name 'draft-*' -mmin +{_STALE_DRAFT_MINUTES}"
+    shell.run(f"find {quote(cache)} {stale} -exec rm -rf {{}} +")
     if shell.run(f"test -d {quote(folder)}").status:
         files = (*bundle.programs, *bundle.libraries)
         megabytes = sum(path.stat().st_size for path in files) / 1e6
         log.info("Copying ACL's programs to %s (%.0f MB)", link.name, megabytes)
         # A folder under its final name is whole, even after a power cut.
-        draft = f"{folder}.{shell.token}"
+        draft = f"{cache}/draft-{shell.token}"
         _require(shell, link, f"mkdir -p {quote(draft)}")
-        link.copy(files, draft)
+        try:
+            link.copy(files, draft)
+        except RunnerLost as error:
+            shell.run("true")  # raises too if the link is down; if not, waiting would not help
+            raise _failure(link, str(error)) from None
         _require(shell, link, f"chmod 755 {quote(draft)}/* && sync")
         _require(shell, link, f"test -d {quote(folder)} || mv {quote(draft)} {quote(folder)}")
         shell.run(f"rm -rf {quote(draft)}")
     return Installed(folder, folder)
 
 
-def _require(shell: Shell, link: Ssh | Adb, command: str) -> None:
+def _require(shell: Shell, link: Link, command: str) -> None:
     status, text = shell.run(command)
     if status:
-        raise TunerError(f"could not copy ACL's programs to {link.name}: {text.strip()}")
+        raise _failure(link, text.strip())
+
+
+def _failure(link: Link, why: str) -> TunerError:
+    return TunerError(f"could not copy ACL's programs to {link.name}: {why}")

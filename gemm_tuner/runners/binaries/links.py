@@ -2,15 +2,16 @@
 
 import re
 import shlex
+import shutil
 import socket
 import subprocess
 import tarfile
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, Protocol
+from typing import IO
 
-from gemm_tuner.problem.errors import InputError, expected
+from gemm_tuner.problem.errors import InputError, TunerError, expected
 from gemm_tuner.runners.base import RunnerLost
 
 # No part may start with a dash, which ssh or adb would take for an option.
@@ -24,28 +25,21 @@ _COPY_LIMIT_S = 1800
 _ADB_LIMIT_S = 30
 
 
-class Link(Protocol):
-    name: str  # becomes the setup's board
-    temporary: str  # a shell word for the folder that takes scratch files
-    advice: str  # for a first connection that fails
-
-    def shell_command(self) -> list[str]: ...
-
-
 class Local:
+    # Shell words for the folders that take scratch files and copies.
     temporary = '"${TMPDIR:-/tmp}"'
-    advice = ""
+    cache = '"${XDG_CACHE_HOME:-$HOME/.cache}"'
+    advice = ""  # for a first connection that fails
 
     def __init__(self) -> None:
-        self.name = socket.gethostname()
+        self.name = socket.gethostname()  # becomes the setup's board
 
     def shell_command(self) -> list[str]:
         return ["sh"]
 
 
 class Ssh:
-    temporary = Local.temporary
-    cache = '"${XDG_CACHE_HOME:-$HOME/.cache}"'
+    temporary, cache = Local.temporary, Local.cache
 
     def __init__(self, user: str | None, host: str, port: str | None) -> None:
         self.name = f"ssh://{host}" + (f":{port}" if port else "")
@@ -57,7 +51,8 @@ class Ssh:
 
     def _command(self, remote: str) -> list[str]:
         # Nobody is there to answer a prompt when we reconnect. All else is the user's to configure.
-        options = ("BatchMode=yes", "ConnectTimeout=15", "ServerAliveInterval=15")
+        options = ["BatchMode=yes", "ConnectTimeout=15", "ServerAliveInterval=15"]
+        options.append("RemoteCommand=none")  # ssh takes no command beside a configured one
         return ["ssh", "-T", *(f"-o{option}" for option in options), *self._address, remote]
 
     def shell_command(self) -> list[str]:
@@ -92,15 +87,25 @@ class Adb:
             _run(["adb", "-s", self._serial, "push", source, target], _COPY_LIMIT_S)
 
 
+Link = Local | Ssh | Adb
+
+
 def parse_link(via: str) -> Ssh | Adb:
     if (match := _SSH.fullmatch(via)) and int(match["port"] or 0) < 1 << 16:
+        _require("ssh", "OpenSSH's client")
         return Ssh(match["user"], match["host"] or match["ipv6"], match["port"])
     if match := _ADB.fullmatch(via):
+        _require("adb", "Android's platform tools")
         try:
             return Adb(match["serial"])
         except RunnerLost as error:
             raise RunnerLost(f"{error}\n{Adb.advice} Name one of several as adb:SERIAL.") from None
     raise InputError(expected("--via", "adb[:SERIAL] or ssh://[USER@]HOST[:PORT]", repr(via)))
+
+
+def _require(program: str, package: str) -> None:
+    if not shutil.which(program):
+        raise TunerError(f"--via needs `{program}` on the PATH: install {package}")
 
 
 def _run(command: list[str], limit_s: float, source: IO[bytes] | None = None) -> str:
@@ -116,5 +121,6 @@ def _run(command: list[str], limit_s: float, source: IO[bytes] | None = None) ->
     except subprocess.TimeoutExpired:
         raise RunnerLost(f"{command[0]} did not finish in {limit_s} s") from None
     if done.returncode:
-        raise RunnerLost((done.stderr or done.stdout).strip())
+        said = (done.stderr or done.stdout).strip()
+        raise RunnerLost(said or f"{command[0]} ended with status {done.returncode}")
     return done.stdout

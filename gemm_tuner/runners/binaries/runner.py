@@ -6,8 +6,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.pool import ThreadPool
 
-from msgspec.structs import replace
-
 from gemm_tuner.acl.programs import program_for
 from gemm_tuner.acl.result_json import parse_result
 from gemm_tuner.problem.errors import InputError, TunerError, expected
@@ -17,7 +15,7 @@ from gemm_tuner.runners.binaries import translate
 from gemm_tuner.runners.binaries.board import Board, Run
 from gemm_tuner.runners.binaries.identify import identify
 from gemm_tuner.runners.binaries.install import Bundle, find_bundle
-from gemm_tuner.runners.binaries.links import Adb, Local, Ssh, parse_link
+from gemm_tuner.runners.binaries.links import Link, Local, parse_link
 from gemm_tuner.runners.choice import RunnerChoice
 from gemm_tuner.runners.heat import Thermostat
 from gemm_tuner.runners.losses import Losses
@@ -35,22 +33,35 @@ def open_boards(choice: RunnerChoice) -> list[Runner]:
     if choice.device:
         raise InputError("-e takes no --device: ACL's programs use the first OpenCL device")
     bundle = find_bundle(choice.binaries)
-    links: list[Local | Ssh | Adb] = [parse_link(via) for via in choice.via] or [Local()]
+    links: list[Link] = [parse_link(via) for via in choice.via] or [Local()]
     if len({link.name for link in links}) < len(links):
         raise InputError(expected("--via", "each board once", ", ".join(choice.via)))
-    with ThreadPool(len(links)) as threads:  # unlike an executor, it does not hold up Ctrl-C
-        openings = [threads.apply_async(ProgramRunner, (link, bundle)) for link in links]
-        for opening in openings:
-            opening.wait()
-    if not all(opening.successful() for opening in openings):
-        for opening in openings:
-            if opening.successful():
-                opening.get().close()
-    return [opening.get() for opening in openings]
+    return _open_all(links, bundle)
+
+
+def _open_all(links: list[Link], bundle: Bundle) -> list[Runner]:
+    """Side by side. After a failure or Ctrl-C none stays open, even one that is still opening."""
+    opened: list[Runner] = []
+    abandoned = threading.Event()
+
+    def open_one(link: Link) -> Runner:
+        opened.append(runner := ProgramRunner(link, bundle))
+        if abandoned.is_set():
+            runner.close()
+        return runner
+
+    try:
+        with ThreadPool(len(links)) as threads:  # unlike an executor, it does not hold up Ctrl-C
+            return threads.map(open_one, links)
+    except BaseException:
+        abandoned.set()
+        for runner in opened:
+            runner.close()
+        raise
 
 
 class ProgramRunner:
-    def __init__(self, link: Local | Ssh | Adb, bundle: Bundle) -> None:
+    def __init__(self, link: Link, bundle: Bundle) -> None:
         try:
             self._board = Board(link, bundle)
         except RunnerLost as error:
@@ -130,7 +141,7 @@ class ProgramRunner:
         if setup.device.version != self.setup.device.version:
             driver = repr(self.setup.device.version), repr(setup.device.version)
             raise TunerError(expected(f"the driver of {self.setup.board}", *driver))
-        return replace(observation, experiment=request.experiment)
+        return observation
 
     def kill(self) -> None:
         self._killed.set()

@@ -50,7 +50,8 @@ class Shell:
             )
             threading.Thread(target=self._receive, daemon=True).start()
             stale = previous.token if previous else ""
-            self._send(f"{SCRIPT}serve {self.token} {link.temporary} {SILENCE_S} {stale}")
+            folders = f"{link.temporary} {link.cache}"
+            self._send(f"{SCRIPT}serve {self.token} {folders} {SILENCE_S} {stale}")
             try:
                 self._reply(_COMMAND_LIMIT_S)
             except RunnerLost as error:

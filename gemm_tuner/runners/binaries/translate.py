@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from gemm_tuner.acl.programs import program_for
 from gemm_tuner.problem.errors import InputError, expected
-from gemm_tuner.problem.experiment import PLAIN
 from gemm_tuner.problem.measurement import (
     Build,
     Observation,
@@ -18,8 +17,6 @@ from gemm_tuner.problem.measurement import (
 )
 from gemm_tuner.problem.rules import invalid_reason
 from gemm_tuner.runners.binaries.install import Bundle
-
-TIMED_AS_PLAIN = "timed as a plain GEMM: ACL's programs have one bias row, no activation, no layer"
 
 
 def require_possible(requests: Sequence[Request], bundle: Bundle) -> None:
@@ -61,6 +58,4 @@ def program_timing(request: Request) -> Timing:
 def answer(request: Request, observation: Observation) -> Observation:
     """Starting and building dwarf the launches, so a screening is a full measurement."""
     purpose = Purpose.FULL if request.purpose is Purpose.SCREENING else request.purpose
-    variant = replace(request.experiment.variant, constant_rhs=True)  # changes no kernel
-    reason = observation.reason or ("" if variant == PLAIN else TIMED_AS_PLAIN)
-    return replace(observation, purpose=purpose, reason=reason)
+    return replace(observation, experiment=request.experiment, purpose=purpose)

@@ -1,6 +1,7 @@
 """The coordinator's line to one worker. It goes through the scheduler."""
 
 import asyncio
+import logging
 import secrets
 import time
 from collections.abc import Generator
@@ -18,9 +19,16 @@ SILENCE_S = 30.0
 CONNECT_LIMIT_S = 10.0
 
 
+def _is_a_fault(record: logging.LogRecord) -> bool:
+    """A client that is closed while it looks for its scheduler logs an error or a traceback."""
+    is_cancelled = record.exc_info and record.exc_info[0] is asyncio.CancelledError
+    return not (is_cancelled or record.getMessage().startswith("Failed to reconnect"))
+
+
 def connect(address: str) -> Any:
     """Checks first: a Dask client that fails for anything but the network hangs on its way out."""
     dask: Any = distributed  # it has few annotations
+    logging.getLogger("distributed.client").addFilter(_is_a_fault)
     try:
         resolved = dask.comm.resolve_address(address)
         if resolved.startswith("tls:") and not dask.Security().tls_client_cert:
@@ -41,20 +49,30 @@ class Line:
         self.tenant = secrets.token_hex(8)
         self._client = client
         self._last_sent = time.monotonic()
+        self._turn = asyncio.Lock()  # held by a call that no later one may overtake
+        self._undelivered: set[Call] = set()
         self.is_cut = False  # once set, calls under way and later ones raise `RunnerLost`
 
-    def send(self, call: Call) -> Future[list[Message]]:
+    def send(self, call: Call, *, holds_up_others: bool = False) -> Future[list[Message]]:
         async def deliver() -> list[Message]:
             replies = await self._client.run(serve_gemm_tuner, call, workers=[self.address])
             return list(replies[self.address])
 
+        async def in_turn() -> list[Message]:
+            async with self._turn:
+                if holds_up_others:
+                    return await deliver()
+            return await deliver()
+
         self._last_sent = time.monotonic()
-        return asyncio.run_coroutine_threadsafe(deliver(), self._client.loop.asyncio_loop)
+        return asyncio.run_coroutine_threadsafe(in_turn(), self._client.loop.asyncio_loop)
 
     def tell(self, call: Call) -> None:
-        """Waits briefly, so that the call does not overtake a later one. Never raises."""
-        if not self.is_cut:
-            wait([self.send(call)], timeout=1)
+        """Returns at once, since a silent worker must not stall the others. Never raises."""
+        if not self.is_cut and call not in self._undelivered:
+            self._undelivered.add(call)
+            delivery = self.send(call, holds_up_others=True)
+            delivery.add_done_callback(lambda _: self._undelivered.discard(call))
 
     def renew(self, every_s: float) -> None:
         """Keeps the lease while there is no work."""

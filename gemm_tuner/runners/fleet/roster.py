@@ -4,9 +4,8 @@ import logging
 import threading
 import time
 from collections.abc import Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from importlib.metadata import version
-from typing import Any
 
 from distributed.comm.addressing import get_address_host
 from msgspec.structs import replace
@@ -26,6 +25,7 @@ FIRST_WORKER_LIMIT_S = 60.0
 ROLL_CALL_S = 0.5
 RETRY_S = 1.0  # for a worker that is busy or out of reach
 BROKEN_RETRY_S = 60.0  # for one that could not open its device
+GOODBYE_S = 0.5  # a worker that does not hear it waits for its lease to end
 
 
 def _kind(setup: Setup) -> Setup:
@@ -161,8 +161,7 @@ class Roster:
     def _close(self) -> None:
         self._closed.set()
         lines = [line for line in list(self._lines.values()) if not line.is_cut]
-        goodbyes: list[Future[Any]] = [line.send(Call(line.tenant, "close")) for line in lines]
-        wait(goodbyes, timeout=1)  # a worker that does not hear it waits for its lease to end
+        wait([line.send(Call(line.tenant, "close")) for line in lines], timeout=GOODBYE_S)
         for line in lines:
             line.is_cut = True
         self._client.close()
