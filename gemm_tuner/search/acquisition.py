@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from gemm_tuner.search.features import Floats, Indices
+from gemm_tuner.problem.features import Floats, Indices
 
 DRAWS = 64
 # Kernel times have cliffs, so now and then a prediction is wrong by far more than its spread.

@@ -7,8 +7,8 @@ from math import inf
 
 import numpy as np
 
+from gemm_tuner.problem.features import Flags, Floats
 from gemm_tuner.problem.measurement import Build, Purpose, Request, Timing
-from gemm_tuner.search.features import Flags, Floats
 from gemm_tuner.search.ledger import Ledger
 from gemm_tuner.search.space import Space
 from gemm_tuner.sweep.coordinator import drive

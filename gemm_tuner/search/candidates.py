@@ -31,7 +31,7 @@ def read_candidates(
     for data_type, configs in found.items():
         for source in listed:
             if isinstance(source, Config):
-                configs.append(source)
+                configs.append(source.normalised())
             else:
                 configs += read_any_configs(Path(source), data_type)
         if invalid := [c for c in configs if invalid_reason(c, data_type)]:

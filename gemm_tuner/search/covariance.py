@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.linalg import lapack
 from sklearn.gaussian_process.kernels import Kernel
 
-from gemm_tuner.search.features import Floats, Indices, Kind
+from gemm_tuner.problem.features import Floats, Indices, Kind
 
 Points = NDArray[np.floating[Any]]
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from joblib import cpu_count
 
+from gemm_tuner.problem.features import Features, Flags, Floats, Indices
 from gemm_tuner.search.acquisition import Shortlist, expected_gain
-from gemm_tuner.search.features import Features, Flags, Floats, Indices
 from gemm_tuner.search.model import TimeModel
 
 # Each round predicts a layer's most promising candidates again, and its longest unvisited ones.

@@ -5,10 +5,10 @@ from math import log
 
 import numpy as np
 
+from gemm_tuner.problem.features import Flags, Floats, Indices
 from gemm_tuner.problem.geometry import Role, Size3
 from gemm_tuner.problem.measurement import Observation, Purpose, Status
 from gemm_tuner.results.evidence import has_times
-from gemm_tuner.search.features import Flags, Floats, Indices
 from gemm_tuner.search.space import Space
 
 Pins = tuple[tuple[Role, Size3], ...]

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.gaussian_process import GaussianProcessRegressor
 
+from gemm_tuner.problem.features import Features, Floats, Floats32, Indices
 from gemm_tuner.search.covariance import CovarianceLearner
-from gemm_tuner.search.features import Features, Floats, Floats32, Indices
 
 NEIGHBOURS = 600  # measurements in one fit
 GROUP_LAYERS = 28  # layers that share a fit, unless their own measurements would half fill it

@@ -6,11 +6,11 @@ from math import inf
 
 import numpy as np
 
+from gemm_tuner.problem.features import Flags, Floats, Indices
 from gemm_tuner.problem.measurement import Request
 from gemm_tuner.search.bench import Bench
 from gemm_tuner.search.budget import Budget
 from gemm_tuner.search.explorer import Explorer, Prices
-from gemm_tuner.search.features import Flags, Floats, Indices
 from gemm_tuner.search.finals import FINALISTS, finalists, hold_finals
 from gemm_tuner.search.single import GUESSES, baseline_experiments, best_singles
 from gemm_tuner.search.stop import Stop

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gemm_tuner.problem.experiment import DataType
-from gemm_tuner.search.features import Floats, Indices
+from gemm_tuner.problem.features import Floats, Indices
 from gemm_tuner.search.ledger import Ledger
 from gemm_tuner.search.space import Space
 

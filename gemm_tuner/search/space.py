@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from gemm_tuner.acl.operators import obeys
 from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.experiment import Config, DataType, Experiment, Layer, Shape, Variant
+from gemm_tuner.problem.features import Features, Flags, Indices, describe
 from gemm_tuner.problem.rules import clamp, image_reason
-from gemm_tuner.search.features import Features, Flags, Indices, describe
 
 LayerKey = tuple[Shape, DataType, Variant]
 Offer = dict[Config, Config]  # from a config as a file would give it, to the one that is timed
