@@ -71,7 +71,7 @@ def mali_advice(root: Path = Path("/")) -> list[str]:
 def no_device_advice() -> list[str]:
     return mali_advice() or [
         "Install your GPU's OpenCL driver. To try the tuner on a CPU, install PoCL "
-        "(Debian and Ubuntu: sudo apt-get install pocl-opencl-icd)."
+        "(Debian and Ubuntu: sudo apt-get install pocl-opencl-icd), or run ./setup.sh."
     ]
 
 

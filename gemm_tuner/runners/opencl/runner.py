@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 from gemm_tuner.problem.acl_version import AclVersion
 from gemm_tuner.problem.errors import TunerError
-from gemm_tuner.problem.experiment import Experiment
+from gemm_tuner.problem.experiment import DataType, Experiment
 from gemm_tuner.problem.measurement import Observation, Request, Setup, Status
 from gemm_tuner.problem.memory import memory_reason
 from gemm_tuner.problem.rules import unsupported_reason
@@ -30,7 +30,9 @@ log = logging.getLogger(__name__)
 class OpenClRunner:
     def __init__(self, context: Context, choice: RunnerChoice) -> None:
         number, device, floors_multiply = context.target
-        source = timed_source_digest() + ("" if floors_multiply else "-rounding")
+        source = timed_source_digest()
+        if DataType.QASYMM8 in choice.data_types and not floors_multiply:
+            source += " with the qasymm8 rounding of an --acl-version before v24.11.1"
         self.setup = Setup("opencl", device, source, f"{socket.gethostname()}:{number}")
         self.context = context
         self.chooser = KernelChooser(device, floors_multiply)
