@@ -22,7 +22,7 @@ from gemm_tuner.runners.choice import RunnerChoice, open_pools
 LOCAL_SIZES = DRIVER_LWS, (8, 2, 1), (8, 8, 1), (32, 4, 1), (2, 32, 1)
 
 
-def requests_for(experiment, build):
+def requests_for(experiment, build, launches):
     def fitting(role):
         gws = global_size(experiment, role)
         return [lws for lws in LOCAL_SIZES if not any(map(lambda g, x: x and g % x, gws, lws))]
@@ -30,7 +30,7 @@ def requests_for(experiment, build):
     sizes = {role: fitting(role) for role in roles(experiment)}
     for turn in range(max(map(len, sizes.values()))):
         pinned = tuple((role, each[min(turn, len(each) - 1)]) for role, each in sizes.items())
-        yield Request(experiment, timing=Timing(iterations=3), build=build, pinned=pinned)
+        yield Request(experiment, timing=Timing(iterations=launches), build=build, pinned=pinned)
 
 
 def row(experiment, observations):
@@ -44,9 +44,9 @@ def row(experiment, observations):
     return experiment.shape._asdict() | experiment.config._asdict() | best
 
 
-def measure(job, build):
+def measure(job, build, launches):
     experiments = [Experiment(s, c, DataType.F32) for s in job.shapes for c in job.configs]
-    requests = [request for each in experiments for request in requests_for(each, build)]
+    requests = [request for each in experiments for request in requests_for(each, build, launches)]
     with closing(open_pools(RunnerChoice())[0]) as pool:
         (runner,) = pool.runners()
         print(f"device: {runner.setup.device.name}; {build} builds; {len(job.shapes)} shapes")
@@ -60,10 +60,13 @@ def main():
     parser.add_argument("table")
     parser.add_argument("--build", type=Build, default=Build.EXACT, choices=list(Build))
     parser.add_argument("--every", type=int, default=1, help="take every Nth shape")
+    parser.add_argument("--launches", type=int, default=3, help="more make our side less noisy")
     parser.add_argument("--keep", type=Path, help="a CSV file for our times")
     options = parser.parse_args()
     job = Job.of(options.table)
-    ours = measure(job._replace(shapes=job.shapes[:: -options.every]), options.build)
+    ours = measure(
+        job._replace(shapes=job.shapes[:: -options.every]), options.build, options.launches
+    )
     with tempfile.TemporaryDirectory() as scratch:
         path = options.keep or Path(scratch, "ours.csv")
         ours.to_csv(path, index=False)
