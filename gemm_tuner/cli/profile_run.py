@@ -103,5 +103,7 @@ def run(
 
         result = run_cases(cases, choice, folder, trace)
         write_frame(result.frame, output or Format.TABLE, sys.stdout)
+        if not result.is_complete:
+            raise KeyboardInterrupt
         if result.fault:
             raise TunerError(result.fault)

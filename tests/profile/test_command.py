@@ -5,6 +5,10 @@ import json
 import os
 import shlex
 import shutil
+import signal
+import subprocess
+import sys
+import time
 from importlib.resources import files
 from io import StringIO
 from pathlib import Path
@@ -15,11 +19,18 @@ import pytest
 
 import gemm_tuner
 from gemm_tuner.problem.errors import InputError
+from gemm_tuner.profile.case import Settings
+from gemm_tuner.profile.plan import plan_cases
+from gemm_tuner.profile.preview import dry_run
 from gemm_tuner.profile.problems import Conv, Gemm, SparseGemm
 from gemm_tuner.profile.run import profile
 from gemm_tuner.report.stats import stats
 from gemm_tuner.results.sources import load_results
+from gemm_tuner.runners.choice import RunnerChoice
+from gemm_tuner.runners.opencl.profile.driver import Driver
 from tests.capabilities import need
+from tests.processes import wait_for
+from tests.sweep.faulty import journal_bytes
 
 pytestmark = pytest.mark.usefixtures("own_device_lock")
 
@@ -104,6 +115,22 @@ def test_dry_run_says_what_is_valid_and_writes_nothing(run_cli, tmp_path):
     assert "1 valid, 1 unsupported" in done.stdout and "needs a buffer" in done.stdout
     assert "Memory: 0.1 MiB" in done.stdout and "Time: about" in done.stdout
     assert not any(tmp_path.iterdir())
+
+
+def test_a_dry_run_counts_the_time_of_measuring_the_peaks(monkeypatch):
+    monkeypatch.setattr(Driver, "peak", lambda *_: time.sleep(0.5))
+    assert dry_run(plan_cases(Gemm(8, 8, 8), Settings(), NATIVE), RunnerChoice()).seconds >= 0.5
+
+
+def test_ctrl_c_prints_the_rows_so_far(tmp_path):
+    options = ["--m=2:20000", "--n=4", "--k=4", "--kernels", NATIVE, "--no-clblast", "--format=csv"]
+    command = [sys.executable, "-m", "gemm_tuner", "profile", "gemm", *options, "-o", tmp_path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        wait_for(lambda: journal_bytes(tmp_path))
+        process.send_signal(signal.SIGINT)
+        rows = pd.read_csv(StringIO(process.communicate()[0]))
+    assert process.returncode == 130
+    assert 0 < len(rows) < 19_999 and set(rows["verdict"]) == {"ok"}
 
 
 @pytest.fixture
