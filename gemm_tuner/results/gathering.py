@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from gemm_tuner.acl.programs import plain_gemm_notes
 from gemm_tuner.acl.result_files import ResultGroup
 from gemm_tuner.journal.history import History
 from gemm_tuner.journal.records import Planned
@@ -78,6 +79,8 @@ class Gathering:
             tick_us = self.setup.device.timer_tick_ns / 1000
             frames.insert(0, reduce(self.observations, layers, boards, tick_us))
         notes = [*self.notes, *missing_notes(self.plans, self.observations)]
+        if self.setup.runner == "acl":
+            notes += plain_gemm_notes(self.observations)
         if scaled := len(self.leveller.scaled_shapes):
             notes.append(
                 f"Shapes that were timed on several boards or at several speeds: {scaled:,}. "

@@ -1,5 +1,6 @@
 """Reads SOURCEs: our folders, folders of ACL's result files, and CSVs of timings."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import groupby
@@ -17,6 +18,8 @@ from gemm_tuner.problem.measurement import Observation, Setup, Timing
 from gemm_tuner.results.gathering import Gathering
 from gemm_tuner.results.kind import Kind
 from gemm_tuner.results.table import SHAPE_COLUMNS, Results
+
+log = logging.getLogger(__name__)
 
 Sources = str | Path | Iterable[str | Path]
 _Content = History | list[ResultGroup] | list[Results]
@@ -108,7 +111,9 @@ def load_results(sources: Sources) -> list[Results]:
         return _tables({path: _read(path) for path in _paths(sources)})
 
 
-def load_one(sources: Sources) -> Results:
+def load_one(sources: Results | Sources) -> Results:
+    if isinstance(sources, Results):
+        return sources
     first, *others = load_results(sources)
     if others:
         ours, theirs = (Kind.of(each.setup, each.timing) for each in (first, others[0]))
@@ -136,6 +141,8 @@ def load_observations(sources: Sources) -> list[Recorded]:
     with gc_paused():
         for content in map(_read, _paths(sources)):
             recorded += _recorded(content)
+            for note in () if isinstance(content, History) else content[0].notes:
+                log.warning("%s", note)
             for row in content.profiled if isinstance(content, History) else ():
                 where = row.setup, Timing(), row.at, None
                 recorded.append(

@@ -19,7 +19,7 @@ from gemm_tuner.problem.measurement import (
     Status,
 )
 from gemm_tuner.results.sources import load_one
-from gemm_tuner.results.table import experiments_of
+from gemm_tuner.results.table import Results, experiments_of
 from gemm_tuner.runners.base import Condition
 
 _ANSWER_COLUMNS = ["status", "reason", "checked", "caveat", "untuned_us"]
@@ -33,7 +33,7 @@ def _size(text: str) -> Size3:
 class ReplayRunner:
     """`path` is any SOURCE. A row has one time, which answers every kind of request."""
 
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: Results | str | Path) -> None:
         table = load_one(path)
         self._frame, self.layers = table.frame, table.layers
         times = self._frame["time_us"].sort_values().to_numpy()
