@@ -46,7 +46,7 @@ def train(
     somewhat worse ones. `mode="off"` ranks by the times at ACL's untuned local sizes.
     `keep_caveats` also uses the times that ACL's operators are known not to match.
     """
-    results = sources if isinstance(sources, Results) else load_one(sources)
+    results = load_one(sources)
     if keep_caveats:
         results = replace(results, frame=results.frame.assign(caveat=""))
     if mode and TunerMode(mode) is TunerMode.OFF:

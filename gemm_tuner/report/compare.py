@@ -41,7 +41,7 @@ def compare(
 
 
 def _loaded(source: Results | Sources) -> Results:
-    results = source if isinstance(source, Results) else load_one(source)
+    results = load_one(source)
     for note in results.notes:  # a file that was left out can look like a change
         log.warning("%s", note)
     return results

@@ -66,7 +66,7 @@ def section(
     charts = {
         "profile": gain_profile(layers),
         "roofline": roofline(layers.head(MAX_LAYERS)) if len(layers) else None,
-        "gain": timeline.gain(frame, layers),
+        "gain": timeline.gain(frame, gains),
         "drift": timeline.drift(),
     }
     return Section(

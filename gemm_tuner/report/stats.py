@@ -18,7 +18,13 @@ from gemm_tuner.problem.measurement import DRIVER_LWS, Purpose, Request, Resourc
 from gemm_tuner.report.choices import DEFAULT_TOP, GroupBy
 from gemm_tuner.report.formats import duration
 from gemm_tuner.results.evidence import has_times
-from gemm_tuner.results.sources import Recorded, Sources, listed_paths, load_observations
+from gemm_tuner.results.sources import (
+    Recorded,
+    Sources,
+    listed_paths,
+    load_observations,
+    load_results,
+)
 from gemm_tuner.runners.replay import ReplayRunner
 
 log = logging.getLogger(__name__)
@@ -83,9 +89,9 @@ def stats(
 def _table_rows(paths: Iterable[Path]) -> Iterator[Recorded]:
     """A CSV of timings has no samples, so each of its times is one occurrence."""
     for path in {path.resolve() for path in paths if path.is_file() and path.suffix != ".jsonl"}:
-        table = ReplayRunner(path)
-        answers = table.measure(list(map(Request, table.experiments)))
-        yield from (Recorded(answer, table.setup, Timing()) for answer in answers)
+        for table in map(ReplayRunner, load_results(path)):
+            answers = table.measure(list(map(Request, table.experiments)))
+            yield from (Recorded(answer, table.setup, Timing()) for answer in answers)
 
 
 def _samples(recorded: Iterable[Recorded]) -> Samples:

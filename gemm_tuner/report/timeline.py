@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gemm_tuner.acl.operators import obeys
+from gemm_tuner.heuristic.baseline import Gains
 from gemm_tuner.problem.measurement import Purpose
 from gemm_tuner.report.chart import MAX_POINTS, Axis, Chart, Series, thinned
 from gemm_tuner.report.formats import counted, duration
@@ -33,9 +34,9 @@ class Timeline:
         self._seconds = np.cumsum(np.where(is_same_run, gaps, 0))
         self.spent_s = float(self._seconds.max(initial=0))
 
-    def gain(self, frame: pd.DataFrame, layers: pd.DataFrame) -> Chart | None:
+    def gain(self, frame: pd.DataFrame, gains: Gains) -> Chart | None:
         """The speed-up of all layers together, had the run stopped at each moment."""
-        layers = layers.dropna(subset="baseline_us").reset_index(drop=True)
+        layers = gains.layers.dropna(subset="baseline_us").reset_index(drop=True)
         if not self.spent_s or layers.empty:
             return None
         baseline_us = float(layers["count"] @ layers["baseline_us"])
@@ -44,7 +45,10 @@ class Timeline:
         moments = np.linspace(0, self.spent_s, MAX_POINTS)
         reached = speedups[np.searchsorted(self._seconds, moments, "right") - 1]
         caption = "A config counts from when it was first tried, with its final time."
-        if (gain := speedups[-1] - 1) > 0:
+        gain = speedups[-1] - 1
+        if not gains.beyond_noise:
+            caption = f"The total stayed within noise. {caption}"
+        elif gain > 0:
             most_s = self._seconds[np.argmax(speedups - 1 >= MOST_OF_THE_GAIN * gain)]
             caption = (
                 f"{MOST_OF_THE_GAIN:.0%} of the gain was there after {duration(most_s * 1e6)} of "

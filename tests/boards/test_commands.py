@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pandas as pd
 import pytest
 
-from tests.boards.rig import wait_for
+from gemm_tuner import api
+from tests.boards.rig import request, wait_for
 
 CONFIGS = ["4,4,4,1,1,1,0", "2,4,4,1,1,1,0", "4,8,4,1,1,1,0", "4,4,4,9999,1,1,1"]
 
@@ -74,6 +75,17 @@ def test_tune_on_a_phone_names_the_gpu_itself(tune, phone, tmp_path):
     assert done.returncode == 0, done.stderr
     assert ", g78," in (tmp_path / "tuned/heuristics.mlgo").read_text()
     assert "_g78_MP" not in (tmp_path / "tuned/acl_tuner.csv").read_text()
+
+
+def test_layers_that_the_programs_only_approximate_are_counted(programs, tmp_path):
+    plan = api.plan_sweep(
+        [api.Layer(api.Shape(8, 32, 16), variant=api.Variant(activation=True)), (9, 32, 16, 1)],
+        [request().experiment.config],
+    )
+    api.sweep(plan, tmp_path / "out", choice=api.RunnerChoice(binaries=programs.folder))
+    results = api.load_one(tmp_path / "out")
+    assert set(results.frame["reason"]) == {""}
+    assert "plain GEMMs of their size: 1." in results.notes[0]
 
 
 def test_a_fleet_loses_a_worker_and_no_measurement(sweep, tune, programs, cluster, tmp_path):

@@ -37,7 +37,7 @@ def test_the_gain_grows_to_the_headline_and_skips_pauses_and_configs_that_acl_ig
     resumed = [(9000, 512, SMALL), (9010, 512, PACKED)]
     timeline = Timeline([*(recorded(*x) for x in steps), *(recorded(*x, run=2) for x in resumed)])
     gain = gains(results)
-    (line,) = timeline.gain(results.frame, gain.layers).series
+    (line,) = timeline.gain(results.frame, gain).series
     assert timeline.spent_s == 40
     reached = np.interp([5, 15, 35, 40], line.x, line.y)
     assert reached == pytest.approx([1, 170 / 165, 170 / 160, gain.speedup])

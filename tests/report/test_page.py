@@ -14,6 +14,7 @@ from gemm_tuner.problem.experiment import DataType, Layer, Shape
 from gemm_tuner.problem.measurement import Setup
 from gemm_tuner.report.page import MODEL_FILE, report
 from gemm_tuner.report.tree_view import OPEN_BRANCHES
+from gemm_tuner.results.sources import load_one
 from tests.report.journals import write_journal
 from tests.report.tables import (
     LARGE,
@@ -91,6 +92,34 @@ def test_a_gain_within_noise_is_called_none_and_shown_as_a_tie(open_report, tmp_
     page = open_report(write_table(tmp_path / "times.csv", times))
     assert page.text(".headline") == "No gain beyond noise"
     assert page.texts(".shapes td pre") == [str(LARGE), str(SMALL)]
+
+
+def test_gains_too_small_to_move_the_total_are_not_called_none(open_report, tmp_path):
+    times = {(8, SMALL): 2, (64, SMALL): 5010, (128, SMALL): 5000}
+    times |= {(8, LARGE): 4, (64, LARGE): 5000, (128, LARGE): 5005}
+    runner = SimulatedRunner(time_us=lambda each: times.get((each.shape.m, each.config), 50))
+    layers = [Layer(Shape(m, 64, 32)) for m in (8, 64, 128)]
+    page = open_report(write_journal(tmp_path / "run", layers, [SMALL, LARGE], runner))
+    assert page.text(".headline") == "No clear gain in total"
+    assert "1 of 3" in page.text(".facts")
+    assert "geometric mean" not in page.text(".verdict")
+    assert "within noise" in page.text("[data-chart=gain] figcaption")
+
+
+def test_what_a_search_left_unmeasured_is_explained(open_report, table, tmp_path):
+    assert "blank" not in open_report(table).text(".shapes")
+    times = {8: {SMALL: 10, LARGE: 20}, 64: {LARGE: 40}, 128: {LARGE: 60}, 512: {PACKED: 100}}
+    page = open_report(write_table(tmp_path / "sparse.csv", times))
+    assert page.text(".against") == "than the best single config found"
+    assert page.column("Speed-up")[0] == ""
+    assert "A blank speed-up means" in page.text(".shapes")
+    assert "42% of the cells" in page.text(".heat figcaption")
+
+
+def test_a_winner_without_a_local_size_of_its_own_reads_untuned(open_report, tmp_path):
+    results = load_one(write_table(tmp_path / "times.csv", {8: {SMALL: 9}, 64: {SMALL: 5}}))
+    results.frame["gemm_lws"] = ["0x0x0", "8x2x1"]
+    assert open_report(results).column("Local size") == ["untuned", "8x2x1"]
 
 
 def test_shapes_sort_by_number_both_ways(open_report, table):

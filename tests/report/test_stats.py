@@ -12,7 +12,8 @@ from gemm_tuner.problem.experiment import DataType, Layer, Shape
 from gemm_tuner.problem.geometry import Role
 from gemm_tuner.problem.measurement import Request, Resources
 from gemm_tuner.report.stats import stats
-from tests.report.journals import ACL_RESULTS, write_journal
+from gemm_tuner.results.listing import results
+from tests.report.journals import ACL_RESULTS, CUT_FILE, cut_short, write_journal
 from tests.report.tables import LARGE, MEDIUM, NATIVE, SMALL, TIMES, write_table
 from tests.sweep.simulated import DEVICE, SimulatedRunner
 
@@ -101,6 +102,16 @@ def test_acls_result_files_are_read_sample_by_sample():
 def test_result_files_of_two_drivers_are_never_merged():
     drivers = stats(ACL_RESULTS.parent, by="op")["driver"]
     assert [("CUDA" in driver, "PoCL" in driver) for driver in drivers] == [(1, 0), (0, 1)]
+
+
+def test_a_table_of_two_drivers_has_rows_for_each(tmp_path):
+    results(ACL_RESULTS.parent).to_csv(tmp_path / "both.csv", index=False)
+    assert stats(tmp_path / "both.csv", by="op")["driver"].nunique() == 2
+
+
+def test_a_result_file_that_was_left_out_is_named(tmp_path, caplog):
+    stats(cut_short(tmp_path))
+    assert caplog.text.count(f"{CUT_FILE}: left out") == 1
 
 
 def test_a_source_where_nothing_ran_is_refused(tmp_path):
