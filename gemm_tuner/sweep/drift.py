@@ -34,6 +34,8 @@ REFERENCE = Request(
 )
 _AGREEING_CHECKS = 3  # noise can spoil one check, but hardly three in the same direction
 _TRIES = 5
+_ANNOUNCED_CHANGES = 2  # a busy CPU has dozens
+_ANNOUNCED_PAUSE_S = 1.0
 
 
 class Pace:
@@ -41,10 +43,12 @@ class Pace:
 
     def __init__(self, guard: Guard, patience: Patience, earlier_us: float | None) -> None:
         self.level_us = earlier_us
+        self.changes = 0  # batches during which the speed changed
         self.checks: list[Observation] = []  # made, and not yet in the journal
         self._guard, self._patience = guard, patience
         self._threshold = drift_threshold(guard.runner.setup.device)
-        self._name = guard.runner.setup.board or "The device"
+        setup = guard.runner.setup
+        self._name = setup.device.name + (f" (board {setup.board})" if setup.board else "")
         self._latest_us = 0.0
         self._waited_s = 0.0
 
@@ -80,6 +84,16 @@ class Pace:
         self._latest_us = median(times)
         return False
 
+    def note_change(self, count: int, redo: bool) -> None:
+        """The speed changed while `count` experiments were timed."""
+        self.changes += 1
+        if self.changes == _ANNOUNCED_CHANGES + 1:
+            log.info("%s keeps changing speed. We allow for it; -v shows each change", self._name)
+        if redo:
+            self._say(f"changed speed: measuring the last {count:,} experiments again")
+        else:
+            self._say(f"has not settled: {count:,} measurements are less sure")
+
     def wait_for_recovery(self, worked_s: float, seconds_left: float) -> bool:
         """Pauses while the device is slow, within limits. True if it is back at its level."""
         patience = self._patience
@@ -87,9 +101,8 @@ class Pace:
         allowed_s = min(allowed_s, patience.cooling_s, seconds_left / 2)
         if self._direction(self._latest_us) < 0 or allowed_s <= 0:
             return False
-        log.info(
-            "%s has slowed to %s: pausing for up to %.1f s", self._name, self._share, allowed_s
-        )
+        if allowed_s >= _ANNOUNCED_PAUSE_S:
+            self._say(f"has slowed to {self._share}: pausing for up to {allowed_s:.0f} s")
         for pause_s in (allowed_s / 7, allowed_s * 2 / 7, allowed_s * 4 / 7):
             self._guard.stop.wait(pause_s)
             self._waited_s += pause_s
@@ -98,8 +111,12 @@ class Pace:
         return False
 
     def accept(self) -> None:
-        log.info("%s runs at %s: going on, and allowing for it", self._name, self._share)
+        self._say(f"runs at {self._share}: going on, and allowing for it")
         self.level_us = self._latest_us
+
+    def _say(self, what: str) -> None:
+        level = logging.INFO if self.changes <= _ANNOUNCED_CHANGES else logging.DEBUG
+        log.log(level, "%s %s", self._name, what)
 
     @property
     def _share(self) -> str:

@@ -43,6 +43,7 @@ class SweepSummary:
     reasons: dict[str, int]  # of the failures, the commonest first
     measured: int  # in this run
     seconds: float
+    speed_changes: int
 
     @property
     def has_only_failures(self) -> bool:
@@ -56,6 +57,8 @@ class SweepSummary:
             lines[0] += (
                 f"; measured {self.measured:,} in {self.seconds:.1f} s, {rate:,.1f} a second"
             )
+        if self.speed_changes:
+            lines.append(f"  changes of the device's speed: {self.speed_changes:,}")
         commonest = list(self.reasons.items())[:_NAMED_REASONS]
         return "\n".join([*lines, *(f"  {count:,} × {reason}" for reason, count in commonest)])
 
@@ -116,6 +119,7 @@ class _Share:
             dict(reasons.most_common()),
             len(new),
             seconds,
+            self._session.speed_changes,
         )
 
 

@@ -75,6 +75,10 @@ class Session:
         """Summed over the boards, without builds, drift checks and waiting."""
         return sum(each.worked_s for each in self._crew.workers.values())
 
+    @property
+    def speed_changes(self) -> int:
+        return sum(each.pace.changes for each in self._crew.workers.values())
+
     def build_key(self, request: Request) -> Hashable | None:
         return self.runner.build_key(request)
 

@@ -1,6 +1,5 @@
 """Takes batches for one runner, and vouches for them by the reference kernel."""
 
-import logging
 import math
 import threading
 import time
@@ -21,8 +20,6 @@ from gemm_tuner.sweep.logbook import Logbook
 from gemm_tuner.sweep.suspects import Suspects
 from gemm_tuner.sweep.trace import Trace
 from gemm_tuner.sweep.trial import Trial
-
-log = logging.getLogger(__name__)
 
 # A device whose speed never settles must not hang the sweep: the third batch in a row is kept.
 _REDOS_IN_A_ROW = 2
@@ -62,7 +59,7 @@ class Worker:
         self.lost: Exception | None = None
         self.answers: Answers = []  # of the batch under way, which no drift check has passed yet
         self._shared = shared
-        self._pace = Pace(self.guard, shared.patience, shared.levels_us.get(self.board))
+        self.pace = Pace(self.guard, shared.patience, shared.levels_us.get(self.board))
         self._lock = DeviceLock(self.board)
         self._logbook: Logbook | None = None
         self._redos = self._losses = 0
@@ -101,7 +98,7 @@ class Worker:
                 self.guard.has_everything = True
 
     def _prepare(self, requests: Sequence[Request]) -> None:
-        self._pace.prove_context()
+        self.pace.prove_context()
         if not self.guard.is_open:
             self.guard.ready()
         if not self.guard.has_everything:
@@ -113,7 +110,7 @@ class Worker:
             with self._lock.held(task.stop):
                 condition = self.guard.ready()
                 if logbook is None:
-                    self._pace.start()
+                    self.pace.start()
                     logbook = self._logbook = self._new_run()
                 logbook.sensed(condition)
                 self._note_checks()
@@ -142,7 +139,7 @@ class Worker:
         if len(self.answers) == len(batch):
             self.guard.speed.note_batch([job.request for job in batch], wall_s)
         good = sum(observation.status is Status.OK for _, observation in self.answers)
-        if not good or self._pace.is_steady():
+        if not good or self.pace.is_steady():
             self._redos = 0
         else:
             self._handle_drift(task, logbook, good)
@@ -152,15 +149,12 @@ class Worker:
         redo = self._redos < _REDOS_IN_A_ROW
         self._redos = self._redos + 1 if redo else 0
         logbook.drifted(good, dropped=redo)
-        name = self.board or "The device"
+        self.pace.note_change(good, redo)
         if redo:
             self.answers = [each for each in self.answers if each[1].status is not Status.OK]
-            log.info("%s changed speed: measuring the last %d experiments again", name, good)
-        else:
-            log.warning("%s keeps changing speed: %d measurements are less sure", name, good)
-        if not self._pace.wait_for_recovery(self.worked_s, task.deadline - time.monotonic()):
+        if not self.pace.wait_for_recovery(self.worked_s, task.deadline - time.monotonic()):
             self._note_checks()
-            self._pace.accept()
+            self.pace.accept()
             self._logbook = self._new_run()
 
     def _answered(self, job: Job, observation: Observation) -> None:
@@ -168,8 +162,8 @@ class Worker:
 
     def _new_run(self) -> Logbook:
         shared, setup = self._shared, self.guard.runner.setup
-        return Logbook(shared.journal, setup, shared.timing, self._pace.level_us)
+        return Logbook(shared.journal, setup, shared.timing, self.pace.level_us)
 
     def _note_checks(self) -> None:
-        while self._logbook and self._pace.checks:
-            self._logbook.observed(self._pace.checks.pop(0))
+        while self._logbook and self.pace.checks:
+            self._logbook.observed(self.pace.checks.pop(0))
