@@ -84,12 +84,30 @@ def default_strategies(layer: Layer, gpu: Gpu) -> tuple[Strategy, ...]:
     return (RHS_ONLY,)
 
 
+def _asks_type(layer: Layer) -> bool:
+    return layer.variant.constant_rhs if layer.data_type.is_float else not layer.variant.signed
+
+
+def _forced_strategy(answers: Answers, layer: Layer) -> Strategy | None:
+    is_obeyed = _asks_type(layer) and answers.strategy is not ignored_strategy(layer.data_type)
+    return answers.strategy if is_obeyed else None
+
+
+def _config_tree(strategy: Strategy, layer: Layer) -> Strategy:
+    return RHS_ONLY if strategy is NATIVE and layer.data_type.is_float else strategy
+
+
+def deciding_trees(answers: Answers, layer: Layer, gpu: Gpu) -> set[Strategy | None]:
+    """The strategies whose config trees ACL may read for a layer, and None for the type tree."""
+    defaults = () if runs_mmul(layer, gpu) else default_strategies(layer, gpu)
+    forced = _forced_strategy(answers, layer)
+    configs = {_config_tree(each, layer) for each in ((forced,) if forced else defaults)}
+    return {None, *configs} if _asks_type(layer) else {*configs}
+
+
 def outcome(answers: Answers, layer: Layer, gpu: Gpu) -> Outcome:
     """What ACL runs for a layer."""
-    data_type, variant = layer.data_type, layer.variant
-    asks_type = variant.constant_rhs if data_type.is_float else not variant.signed
-    forced = answers.strategy if asks_type else None
-    if forced and forced is not ignored_strategy(data_type):
+    if forced := _forced_strategy(answers, layer):
         if forced is RHS_ONLY and runs_mmul(layer, gpu):
             return Outcome(Decider.ERROR, note="validate() fails: the default here is MMUL")
         return _configure(forced, answers, layer, gpu)
@@ -107,7 +125,7 @@ def outcome(answers: Answers, layer: Layer, gpu: Gpu) -> Outcome:
 
 def _configure(strategy: Strategy, answers: Answers, layer: Layer, gpu: Gpu) -> Outcome:
     float_native = strategy is NATIVE and layer.data_type.is_float
-    leaf = answers.config(RHS_ONLY if float_native else strategy)
+    leaf = answers.config(_config_tree(strategy, layer))
     if leaf is None or leaf == DECLINED[leaf.strategy]:
         return Outcome(Decider.ACL, strategy=strategy)
     if 0 in (leaf.m0, leaf.n0) or (leaf.strategy is RESHAPED and not leaf.v0):

@@ -8,9 +8,9 @@ import pandas as pd
 
 from gemm_tuner.acl.mlgo.ask import ask, explain_paths
 from gemm_tuner.acl.mlgo.parse import read_mlgo
-from gemm_tuner.acl.mlgo.trees import Mlgo
-from gemm_tuner.acl.operators import NATIVE, Answers, Decider, Outcome, outcome
-from gemm_tuner.acl.targets import FIFTH_GEN, Gpu, known_targets
+from gemm_tuner.acl.mlgo.trees import KINDS, Mlgo
+from gemm_tuner.acl.operators import NATIVE, Answers, Decider, Outcome, deciding_trees, outcome
+from gemm_tuner.acl.targets import FIFTH_GEN, Gpu, device_target, known_targets
 from gemm_tuner.acl.tuner_csv import is_tuner_csv
 from gemm_tuner.acl.tuner_csv.keys import parse_gemm_key
 from gemm_tuner.inputs.cells import text
@@ -48,8 +48,9 @@ def query(
     version, mlgo = AclVersion.parse(acl_version), read_mlgo(path)
     found = read_layers(layers, data_type, dims, matmul=matmul)
     named = [target] * len(found) if target else _named_targets(layers, found)
-    resolved = {name: _target(mlgo, path, name) for name in dict.fromkeys(named)}
+    resolved = {name: _target(mlgo, path, name, version) for name in dict.fromkeys(named)}
     targets = [resolved[name] for name in named]
+    gpus = [Gpu(name, version) for name in targets]
     answers = ask(mlgo, targets, found)
     frame = pd.DataFrame([layer.shape for layer in found], columns=Shape._fields)
     frame.insert(0, "target", targets)
@@ -57,7 +58,6 @@ def query(
     if raw:
         frame[list(Answers._fields)] = list(map(_raw_cells, answers))
     else:
-        gpus = [Gpu(name, version) for name in targets]
         outcomes = list(map(_with_default, map(outcome, answers, found, gpus), found, gpus))
         frame["variant"] = [str(layer.variant) for layer in found]
         frame = frame.join(_outcome_columns(outcomes))
@@ -65,7 +65,9 @@ def query(
         if failing := sum(each.decided_by is Decider.ERROR for each in outcomes):
             log.warning("%s makes ACL fail on %d of these layers: see `note`", path, failing)
     if explain:
-        frame["path"] = explain_paths(mlgo, targets, found)
+        every_tree = [set(KINDS.values())] * len(found)
+        shown = every_tree if raw else list(map(deciding_trees, answers, found, gpus))
+        frame["path"] = explain_paths(mlgo, targets, found, shown)
     return frame
 
 
@@ -83,7 +85,8 @@ def chosen_configs(
     `device` brings its image limits in. `raw` leaves h0 and v0 as the file has them.
     """
     mlgo, found = read_mlgo(path), read_layers(layers)
-    gpu = Gpu(_target(mlgo, path, target), AclVersion.parse(acl_version), device)
+    version = AclVersion.parse(acl_version)
+    gpu = Gpu(_target(mlgo, path, target, version), version, device)
     configs = []
     for answers, layer in zip(ask(mlgo, [gpu.target] * len(found), found), found, strict=True):
         config = outcome(answers, layer, gpu).config
@@ -93,14 +96,15 @@ def chosen_configs(
     return configs
 
 
-def _target(mlgo: Mlgo, path: str | Path, given: str | None) -> str:
-    """The name to look up: the given one, in lower case as ACL has it, or the file's only one."""
+def _target(mlgo: Mlgo, path: str | Path, given: str | None, version: AclVersion) -> str:
+    """The name to look up: the given one or the given device's, as ACL has it, or the only one."""
     targets = sorted({key.target for key in mlgo})
     if not given:
         if len(targets) != 1:
             raise InputError(expected(f"--target for {path}", targets or "a GPU's name", "none"))
         return targets[0]
-    name = given if given in (*targets, FIFTH_GEN) else given.strip().lower()
+    spelt = device_target(given, version) or given.strip().lower()
+    name = given if given in (*targets, FIFTH_GEN) else spelt
     if name not in targets:
         log.warning("%s has no tree for %r; it has %s", path, name, ", ".join(targets) or "none")
     return name

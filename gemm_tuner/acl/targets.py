@@ -21,6 +21,11 @@ _VALHALL_MODELS = (
 _BIFROST_MODELS = ("g71", "g72", "g51big", "g51lit", "g51", "g52lit", "g52", "g76", "g31")
 _MIDGARD_MODELS = ("t600", "t700", "t800")
 _FAMILIES = ("valhall", "bifrost", "midgard")
+# A model, or a code name such as LODX, with whatever a driver or a data sheet puts around it.
+_TYPED_NAME = re.compile(
+    r"(?P<brand>(?:ARM )?(?:MALI|IMMORTALIS)[- ]?)?"
+    r"(?P<model>[GT]\d+(?:AE|BIG|LIT)?|[LT][A-Z]{2}X)(?:M[PC]\d+)?(?:[- ].*)?"
+)
 
 
 def _g_models(version: AclVersion) -> tuple[str, ...]:
@@ -57,11 +62,27 @@ def known_targets(version: AclVersion) -> tuple[str, ...]:
 
 
 def parse_target(target: str, version: AclVersion) -> str:
-    """A name that the user gave. ACL would silently never use a misspelt one."""
+    """ACL's name for a GPU, or a device's. ACL would silently never use a misspelt one."""
     known = (*known_targets(version), UNASSIGNED)
-    if (name := target.strip().lower()) not in known:
-        raise InputError(expected(f"--target for ACL {version}", known, repr(target)))
-    return name
+    if (name := target.strip().lower()) in known:
+        return name
+    if not (match := _TYPED_NAME.fullmatch(name.upper())):
+        allowed = f"one of {', '.join(known)}, or a device's name such as Mali-G610"
+        raise InputError(expected(f"--target for ACL {version}", allowed, repr(target)))
+    device_name = f"Mali-{match['model']}"
+    name = _writable_target(device_name, version)
+    if match["brand"]:
+        return name
+    raise InputError(
+        f"--target {target}: ACL {version} calls a {device_name} '{name}'. "
+        f"Give --target {name}, or your release with --acl-version"
+    )
+
+
+def device_target(text: str, version: AclVersion) -> str | None:
+    """What ACL calls a device whose name the user typed. None if the text names no device."""
+    match = _TYPED_NAME.fullmatch(text.strip().upper())
+    return acl_target(f"Mali-{match['model']}", version) if match and match["brand"] else None
 
 
 def is_mali(device: Device) -> bool:
@@ -77,13 +98,15 @@ def resolve_target(device: Device, target: str | None, acl_version: str | None) 
         raise InputError(
             "these results do not name their GPU: give --target, such as --target g610"
         )
-    if not is_mali(device):
-        return UNASSIGNED
-    if (name := acl_target(device.name, version)) != FIFTH_GEN:
+    return _writable_target(device.name, version) if is_mali(device) else UNASSIGNED
+
+
+def _writable_target(device_name: str, version: AclVersion) -> str:
+    if (name := acl_target(device_name, version)) != FIFTH_GEN:
         return name
-    older = acl_target(device.name, AclVersion(24, 12))
+    older = acl_target(device_name, AclVersion(24, 12))
     raise InputError(
-        f"ACL {version} calls {device.name!r} '{FIFTH_GEN}', a name that no .mlgo file can hold. "
+        f"ACL {version} calls {device_name!r} '{FIFTH_GEN}', a name that no .mlgo file can hold. "
         "The ways out:\n"
         f"  - if your ACL is v24.12 or older, where it is '{older}', say so with --acl-version\n"
         "  - install a driver that reports the GPU's real model, if this one does not\n"

@@ -12,7 +12,10 @@ from gemm_tuner.heuristic.cover import Cover
 def command(
     models: Annotated[
         list[Path],
-        typer.Argument(metavar="MODEL.json...", help="From `train`: one or more GPUs and types."),
+        typer.Argument(
+            metavar="MODEL.json...",
+            help="From `train`, or folders from `tune`: one or more GPUs and types.",
+        ),
     ],
     output: OutputOption,
     target: TargetOption = None,

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from gemm_tuner.heuristic.cover import Cover
+from gemm_tuner.inputs.shipped import shipped_networks
 from gemm_tuner.problem.acl_version import NEWEST, AclVersion
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import DataType
@@ -25,6 +26,18 @@ def _show_reasoning(wanted: bool) -> bool:
     return wanted
 
 
+def complete_shapes(incomplete: str) -> list[str]:
+    """A shell offers files by itself only when it is offered nothing else."""
+    names = [name for name in shipped_networks() if name.startswith(incomplete)]
+    return names and names + sorted(map(str, Path().glob(f"{incomplete}*")))
+
+
+def _complete_target(incomplete: str) -> list[str]:
+    from gemm_tuner.acl.targets import known_targets
+
+    return [name for name in known_targets(NEWEST) if name.startswith(incomplete)]
+
+
 SourcesArgument = Annotated[
     list[Path],
     typer.Argument(
@@ -38,6 +51,7 @@ ShapesOption = Annotated[
         "-g",
         "--shapes",
         metavar="SHAPES",
+        autocompletion=complete_shapes,
         help="A CSV of M,N,K,B rows, an ONNX or TFLite model, ACL's tuner CSV, or a shipped "
         "network's name. May be repeated.",
     ),
@@ -126,7 +140,12 @@ RetryFailedOption = Annotated[
 ]
 TargetOption = Annotated[
     str | None,
-    typer.Option("--target", metavar="NAME", help="The GPU's name in ACL, such as g610."),
+    typer.Option(
+        "--target",
+        metavar="NAME",
+        autocompletion=_complete_target,
+        help="The GPU, such as g610 or Mali-G610.",
+    ),
 ]
 AclVersionOption = Annotated[
     str | None,

@@ -18,7 +18,9 @@ from gemm_tuner.cli.options import (
 
 
 def command(
-    file: Annotated[Path, typer.Argument(metavar="FILE.mlgo", help="A tuning file.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE.mlgo", help="A tuning file, or its folder.")
+    ],
     shapes: ShapesOption,
     target: TargetOption = None,
     data_type: DataTypeOption = None,

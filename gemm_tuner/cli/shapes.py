@@ -10,6 +10,7 @@ from gemm_tuner.cli.options import (
     DimOption,
     MatmulOption,
     VerboseOption,
+    complete_shapes,
     parse_dims,
 )
 from gemm_tuner.inputs.shipped import shipped_networks
@@ -20,6 +21,7 @@ def command(
         list[str],
         typer.Argument(
             metavar="MODEL...",
+            autocompletion=complete_shapes,
             help="An ONNX or TFLite model, ACL's tuner CSV, a shapes file, or one of "
             f"{', '.join(shipped_networks())}.",
         ),

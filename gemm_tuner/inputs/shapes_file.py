@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from gemm_tuner.inputs.columns import LAYER_PARSERS, SIZE
 from gemm_tuner.inputs.configs import parse_config
 from gemm_tuner.inputs.limits import MAX_LINES, MAX_SIZE
 from gemm_tuner.inputs.sheet import Row, Sheet
-from gemm_tuner.problem.experiment import PLAIN, Layer, Shape, Variant
+from gemm_tuner.problem.experiment import PLAIN, DataType, Layer, Shape, Variant
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,7 +29,11 @@ _PARSERS: dict[str, cells.Parser] = {
     "name": cells.text,
     "default_config": cells.optional(parse_config),
     "tuner_key": cells.text,
+    "data_type": cells.text,  # parsed later, since int8 also gives the sign
 }
+# Also the types that ACL's GEMMs lack: they must be refused, and not pass as f32.
+_TYPE_WORD = re.compile(r"(b?f|b?fp|b?float|u?int)\d+|q?asymm8\w*|float|half|double")
+_SIGNED_TYPES = ("int8", "qasymm8signed")
 _TRANSPOSE = re.compile(r"(is)?(trans(posed?)?)[ab]|[ab](t|trans(posed?)?)|t[ab]|transposed?")
 
 
@@ -37,11 +42,21 @@ def read_shapes_file(path: Path) -> list[Layer]:
     sheet = Sheet(path, _PARSERS, Shape._fields[:3], MAX_LINES)
     if not sheet.header:
         return [Layer(_positional_shape(sheet, row)) for row in sheet.rows()]
-    _log_ignored(sheet)
-    lines, columns = sheet.columns(_PARSERS)
+    lines, columns = sheet.columns({**_PARSERS, "type": cells.text})
+    # A column called type may as well hold conv and fc.
+    types = columns.pop("type", [])
+    reads_type = "data_type" not in columns and any(
+        _TYPE_WORD.fullmatch(cells.keyword(cell)) for cell in set(types)
+    )
+    if reads_type:
+        columns["data_type"] = types
+    _log_ignored(sheet, ["type"] * reads_type)
+    data_type = lru_cache(_data_type)
     layers = []
     for line, *values in zip(lines, *columns.values(), strict=True):
         given = {name: v for name, v in zip(columns, values, strict=True) if v is not None}
+        cell = given.pop("data_type", "")
+        given = sheet.value(line, "type" if reads_type else "data_type", data_type, cell) | given
         layers.append(layer := _layer(given))
         if "total" in (layer.name.lower(), layer.network.lower()):
             raise sheet.error(line, "", "a layer", "a spreadsheet's row of totals")
@@ -70,9 +85,15 @@ def layers_frame(layers: Sequence[Layer]) -> "pd.DataFrame":
     return frame
 
 
-def _log_ignored(sheet: Sheet) -> None:
+def _data_type(cell: str) -> dict[str, Any]:
+    if cells.keyword(cell) in _SIGNED_TYPES:
+        return {"data_type": DataType.QASYMM8, "signed": True}
+    return {"data_type": cells.data_type(cell)} if cells.bare(cell) else {}
+
+
+def _log_ignored(sheet: Sheet, also_read: list[str]) -> None:
     """A misspelt column would silently take its default. `query` reads `target`."""
-    ignored = [name for name in sheet.header if name not in (*_PARSERS, "target", "")]
+    ignored = [name for name in sheet.header if name not in (*_PARSERS, *also_read, "target", "")]
     if transposes := list(filter(_TRANSPOSE.fullmatch, ignored)):
         log.warning(
             "%s: ignored the transpose columns %s: ACL's GEMM kernels take row-major operands",

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from textwrap import dedent
 
+from gemm_tuner.acl.export.tuner_rows import needs_acl_tuner
 from gemm_tuner.acl.loading import MLGO_FILE, loading_lines
 from gemm_tuner.acl.mlgo.parse import read_mlgo
 from gemm_tuner.acl.operators import runs_mmul
@@ -39,14 +40,17 @@ def loading(
     try:
         exported = {key.target for key in read_mlgo(folder / MLGO_FILE)} if folder else set()
         name = exported.pop() if len(exported) == 1 else resolve_target(device, target, acl_version)
-        warning = _warning(Gpu(name, AclVersion.parse(acl_version), device), model)
+        gpu = Gpu(name, AclVersion.parse(acl_version), device)
+        warning, tuner_on = _warning(gpu, model), needs_acl_tuner(model, gpu)
     except InputError as error:  # the times are worth showing all the same
-        name, warning = UNASSIGNED, str(error)
+        name, warning, tuner_on = UNASSIGNED, str(error), True
     named = shlex.join(map(str, sources)) or "SOURCE"
     options = {"--target": target, "--acl-version": acl_version}
     given = "".join(f" {flag} {shlex.quote(value)}" for flag, value in options.items() if value)
     commands = f"gemm-tuner train {named} -o model.json\ngemm-tuner export model.json{given} -o ."
-    return Loading(folder, commands, _snippets(), "" if name == UNASSIGNED else name, warning)
+    return Loading(
+        folder, commands, _snippets(tuner_on), "" if name == UNASSIGNED else name, warning
+    )
 
 
 def _warning(gpu: Gpu, model: Model) -> str:
@@ -70,9 +74,9 @@ def _warning(gpu: Gpu, model: Model) -> str:
     )
 
 
-def _snippets() -> list[tuple[str, str]]:
+def _snippets(tuner_on: bool) -> list[tuple[str, str]]:
     code: dict[str, list[str]] = {}
-    for line in loading_lines():
+    for line in loading_lines(tuner_on=tuner_on):
         if line.startswith(" "):
             code[next(reversed(code))].append(line)
         else:

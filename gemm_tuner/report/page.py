@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from gemm_tuner.acl.targets import parse_target
 from gemm_tuner.files import replace_file, require_writable
 from gemm_tuner.heuristic.baseline import Gains, gains
-from gemm_tuner.heuristic.model import Model, load_model
+from gemm_tuner.heuristic.model import MODEL_FILE, Model, load_model
 from gemm_tuner.heuristic.train import train
 from gemm_tuner.problem.acl_version import AclVersion
 from gemm_tuner.problem.errors import InputError, expected
@@ -23,8 +23,6 @@ from gemm_tuner.report.timeline import Timeline
 from gemm_tuner.results.kind import Kind
 from gemm_tuner.results.sources import Recorded, Sources, listed_paths, load_runs
 from gemm_tuner.results.table import Results
-
-MODEL_FILE = "model.json"
 
 
 class _Saved(NamedTuple):

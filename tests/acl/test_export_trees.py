@@ -142,7 +142,7 @@ def test_f16_has_no_mmul_from_v24_12(tmp_path):
 def test_signed_layer_on_midgard_is_reported(tmp_path):
     summary = export(model_of([(layer(data_type=Q8, signed=True), R)]), tmp_path, target="t800")
     assert "signed" in summary.left_out[0].reason
-    assert summary.exported[0][3:] == (1, 0, 0)
+    assert summary.exported[0][3:6] == (1, 0, 0)
 
 
 def test_file_that_does_not_read_back_replaces_nothing(tmp_path, monkeypatch):

@@ -22,7 +22,20 @@ R = rhs_only(3, 8, 4, 64, 1, 1, 0)
 def test_query_clamps_and_explains():
     [row] = query(SMALL, [(49, 16, 64)], explain=True).itertuples()
     assert (row.decided_by, row.strategy, row.v0, row.h0) == ("file", "reshaped", 2, 4)
-    assert row.path.startswith("gemm-type: m > 48.5 -> reshaped | gemm-config-reshaped-only-rhs")
+    assert row.path.startswith("gemm-type: m > 48.5 -> reshaped | gemm-config-reshaped: ")
+    assert row.path.count("|") == 1
+    [row] = query(SMALL, [(49, 16, 64)], raw=True, explain=True).itertuples()
+    assert "gemm-config-reshaped-only-rhs" in row.path
+
+
+def test_path_gives_the_tightest_bounds_once(tmp_path):
+    layers = [Layer(Shape(m, 64, 128)) for m in range(10, 100, 10)]
+    export(model_of([(x, R) for x in layers]), tmp_path, cover="measured")
+    [path] = query(tmp_path, layers[4], explain=True)["path"]
+    assert path == (
+        "gemm-type: 49.5 < m <= 50.5 and 63.5 < n <= 64.5 and 127.5 < k <= 128.5 and b <= 1.5 -> "
+        "reshaped-only-rhs | gemm-config-reshaped-only-rhs: likewise -> [3,8,4,64,1,1,0]"
+    )
 
 
 def test_raw_config_is_not_clamped():
@@ -123,7 +136,7 @@ def test_commands_export_query_and_confirm(run_cli, tmp_path):
     mlgo = tmp_path / "out" / "heuristics.mlgo"
     frame = pd.read_csv(io.StringIO(run_cli("query", mlgo, "-g", BEFORE, "--explain").stdout))
     [row] = frame[frame["decided_by"] == "file"].itertuples()
-    assert (row.m, row.m0, row.h0) == (96, 3, 8) and "m > 95.5" in row.path
+    assert (row.m, row.m0, row.h0) == (96, 3, 8) and "95.5 < m <= 96.5" in row.path
     assert run_cli("confirm", mlgo, AFTER).returncode == 0
     failed = run_cli("confirm", mlgo, BEFORE)
     assert failed.returncode == 1 and ",ignored," in failed.stdout

@@ -49,11 +49,34 @@ def test_other_device_gets_an_inert_name_and_an_unknown_one_must_be_named():
 
 
 @pytest.mark.parametrize(
-    ("name", "release"), [("g6l0", None), ("5th Gen", None), ("g720", "23.11")]
+    ("name", "release", "message"),
+    [
+        ("g6l0", None, "expected one of g31"),
+        ("Mali-G6l0", "23.11", "expected one of g31"),
+        ("5th Gen", None, "expected one of g31"),
+        ("g720", "23.11", "v23.11 calls a Mali-G720 'g72'"),
+        ("g925", "24.08", "v24.08 calls a Mali-G925 'valhall'"),
+        ("g925", None, "(?s)5th Gen.*ways out.*set_target"),
+        ("Mali-G925-Immortalis", None, "(?s)5th Gen.*ways out.*set_target"),
+    ],
 )
-def test_target_that_acl_would_never_ask_for_is_refused(name, release):
-    with pytest.raises(InputError, match="expected one of g31"):
+def test_target_that_acl_would_never_ask_for_is_refused(name, release, message):
+    with pytest.raises(InputError, match=message):
         resolve_target(Device("Mali-G610"), name, release)
+
+
+@pytest.mark.parametrize(
+    ("name", "release", "target"),
+    [
+        ("Mali-G610", None, "g610"),
+        ("mali-g610 MC6 r0p0", None, "g610"),
+        ("Mali-G52MP2", None, "g52"),
+        ("Mali-G720", "23.11", "g72"),
+        ("Mali-LODX", "23.11", "valhall"),
+    ],
+)
+def test_device_name_serves_as_the_target(name, release, target):
+    assert resolve_target(Device("cpu"), name, release) == target
 
 
 @pytest.mark.parametrize(

@@ -223,3 +223,20 @@ def test_acls_tuner_csv_is_a_source_whose_batch_size_can_be_set(tmp_path):
     layers = read_layers(path, dims={"batch": [1, 4]})
     assert [layer.shape for layer in layers] == [(196, 64, 288, 1), (196, 64, 288, 4)]
     assert layers[0].tuner_key == key
+
+
+@pytest.mark.parametrize("column", ["type", "dtype"])
+def test_data_types_are_read_under_other_names(read, column):
+    cells = ("fp16", "Float16", "fp32", "uint8", "int8", "")
+    layers = read(f"m,n,k,{column}\n" + "".join(f"1,2,3,{cell}\n" for cell in cells))
+    assert [x.data_type for x in layers] == ["f16", "f16", "f32", "qasymm8", "qasymm8", "f32"]
+    assert [x.variant.signed for x in layers] == [False] * 4 + [True, False]
+    with pytest.raises(InputError, match=r"line 2, .*type: expected one of f32.*bf16"):
+        read(f"m,n,k,{column}\n1,2,3,bf16\n")
+
+
+def test_type_column_that_holds_something_else_is_ignored(read, caplog):
+    caplog.set_level(logging.INFO)
+    assert read("m,n,k,type\n1,2,3,conv\n") == [Layer(Shape(1, 2, 3))]
+    assert "ignored the columns type" in caplog.text
+    assert read("m,n,k,type,data_type\n1,2,3,fp32,f16\n")[0].data_type is DataType.F16

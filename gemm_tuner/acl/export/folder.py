@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
+from typing import Protocol, runtime_checkable
 
 from gemm_tuner.acl.export.arm_tables import arm_tables
 from gemm_tuner.acl.export.notes import export_notes
 from gemm_tuner.acl.export.summary import Exported, ExportSummary, LeftOut
 from gemm_tuner.acl.export.trees import Section, plan_section
-from gemm_tuner.acl.export.tuner_rows import add_rows, stale_rows
+from gemm_tuner.acl.export.tuner_rows import add_rows, covers_every_layer, stale_rows
 from gemm_tuner.acl.loading import MLGO_FILE, TUNER_FILE
 from gemm_tuner.acl.mlgo.parse import parse_mlgo, read_mlgo
 from gemm_tuner.acl.mlgo.trees import Mlgo
@@ -18,12 +19,21 @@ from gemm_tuner.acl.targets import UNASSIGNED, Gpu, resolve_target
 from gemm_tuner.acl.tuner_csv.table import TunerTable, read_tuner_table
 from gemm_tuner.files import replace_file, require_writable
 from gemm_tuner.heuristic.cover import Cover
-from gemm_tuner.heuristic.model import Heuristic, Model, load_model
+from gemm_tuner.heuristic.model import MODEL_FILE, Heuristic, Model, load_model
 from gemm_tuner.problem.acl_version import AclVersion
 from gemm_tuner.problem.errors import InputError, TunerError, expected
 from gemm_tuner.problem.experiment import DataType
 
-ModelSource = Model | str | PathLike[str]
+
+@runtime_checkable
+class Trained(Protocol):
+    """What `train` returns. Importing its class would slow every export down."""
+
+    @property
+    def model(self) -> Model: ...
+
+
+ModelSource = Model | Trained | str | PathLike[str]
 
 
 def export(
@@ -37,8 +47,9 @@ def export(
 ) -> ExportSummary:
     """Writes heuristics.mlgo, acl_tuner.csv and Arm's JSON tables into the folder.
 
-    The models may be of several GPUs and data types. An acl_tuner.csv in the folder keeps its other
-    rows, and gains those of `tuner_csvs`.
+    Each model is a Model, what `train` returns, a model.json or a folder that holds one. They may
+    be of several GPUs and data types. An acl_tuner.csv in the folder keeps its other rows, and
+    gains those of `tuner_csvs`.
     """
     folder, cover, version = Path(folder), Cover(cover), AclVersion.parse(acl_version)
     sections = _sections(_loaded(models), target, version, cover)
@@ -59,17 +70,15 @@ def export(
         unmet, covered = list(section.left_out(results)), add_rows(table, section, results)
         measured = len(section.heuristic.winners)
         names = section.gpu.target, section.data_type, section.device.name
-        exported.append(Exported(*names, measured, measured - len(unmet), len(covered)))
+        counts = measured, measured - len(unmet), len(covered), section.device.compute_units
+        exported.append(Exported(*names, *counts))
         left_out += unmet
         stale += sorted(set(stale_rows(mlgo, section, older_keys)) - set(covered))
 
     if older_mlgo and not any(each.obeyed_layers for each in exported):
         raise TunerError(f"kept the older {MLGO_FILE}: nothing to export, as {left_out[0].reason}")
-    if not target and _real_targets(older_mlgo) and not _real_targets(mlgo):
-        raise InputError(
-            f"{folder / MLGO_FILE} serves {', '.join(_real_targets(older_mlgo))}, and the new file "
-            "would serve no GPU: give --target, or another folder"
-        )
+    if not target:
+        require_still_served(folder, {key.target for key in mlgo})
     files = {MLGO_FILE: text, TUNER_FILE: str(table), **_arm_files(sections)}
     for name, content in reversed(files.items()):
         (folder / name).parent.mkdir(exist_ok=True)
@@ -83,7 +92,19 @@ def export(
         left_out=tuple(left_out),
         stale_rows=tuple(stale),
         notes=export_notes(sections, mlgo, older_mlgo),
+        tuner_on=not all(map(covers_every_layer, sections)),
     )
+
+
+def require_still_served(folder: Path, new_targets: set[str]) -> None:
+    """A file that serves a real GPU is not replaced by one that serves none."""
+    if new_targets - {UNASSIGNED}:
+        return
+    if served := {key.target for key in _older_trees(folder / MLGO_FILE)} - {UNASSIGNED}:
+        raise InputError(
+            f"{folder / MLGO_FILE} serves {', '.join(sorted(served))}, and the new file "
+            "would serve no GPU: give --target, or another folder"
+        )
 
 
 def _older_trees(path: Path) -> Mlgo:
@@ -93,13 +114,24 @@ def _older_trees(path: Path) -> Mlgo:
         return {}  # there is no file, or none that ACL would load
 
 
-def _real_targets(mlgo: Mlgo) -> list[str]:
-    return sorted({key.target for key in mlgo} - {UNASSIGNED})
-
-
 def _loaded(models: ModelSource | Iterable[ModelSource]) -> list[Model]:
-    listed = [models] if isinstance(models, Model | str | PathLike) else models
-    return [each if isinstance(each, Model) else load_model(Path(each)) for each in listed]
+    listed = [models] if isinstance(models, Model | Trained | str | PathLike) else models
+    return [model for source in listed for model in _models_of(source)]
+
+
+def _models_of(source: ModelSource) -> list[Model]:
+    if isinstance(source, Model):
+        return [source]
+    if isinstance(source, Trained):
+        return [source.model]
+    if not (path := Path(source)).is_dir():
+        return [load_model(path)]
+    # A run on several devices has a subfolder for each.
+    files = list(path.glob(MODEL_FILE)) or sorted(path.glob(f"*/{MODEL_FILE}"))
+    if not files:
+        allowed = f"a folder with a {MODEL_FILE}, which `tune` and `train` write"
+        raise InputError(expected(str(path), allowed, "one without"))
+    return list(map(load_model, files))
 
 
 def _sections(

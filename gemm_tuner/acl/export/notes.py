@@ -1,8 +1,10 @@
 """What users must know before they ship an exported file."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from gemm_tuner.acl.export.trees import Section
+from gemm_tuner.acl.features import feature_matrix
 from gemm_tuner.acl.loading import TUNER_FILE
 from gemm_tuner.acl.mlgo.trees import Mlgo
 from gemm_tuner.acl.operators import RHS_ONLY
@@ -16,6 +18,7 @@ _RENAMINGS = (OLDEST, AclVersion(24, 1), NEWEST)  # one release for each way of 
 
 def export_notes(sections: Sequence[Section], mlgo: Mlgo, older: Mlgo) -> tuple[str, ...]:
     notes = [note for section in sections for note in _section_notes(section)]
+    notes += (note for section in sections for note in _shared_leaf_notes(section))
     notes += (*_image_notes(mlgo), *_dropped_notes(mlgo, older))
     return tuple(dict.fromkeys(notes))
 
@@ -33,6 +36,8 @@ def _section_notes(section: Section) -> Iterator[str]:
         if set(names.values()) != {target}:
             listed = ", ".join(f"'{name}' in {version}" for version, name in names.items())
             yield f"the trees need an ACL that calls the GPU '{target}'. {device.name} is {listed}."
+    else:
+        yield from _foreign_device_notes(section)
     keys = [key for layer in section.model.layers if (key := parse_gemm_key(layer.tuner_key))]
     for seen in sorted({key.target for key in keys} - {target}):
         yield (
@@ -54,6 +59,35 @@ def _section_notes(section: Section) -> Iterator[str]:
             f"rows of {TUNER_FILE} made from bare shapes match only plain GEMM calls. For a "
             "network's layers, tune its model or ACL's tuner CSV."
         )
+
+
+def _foreign_device_notes(section: Section) -> Iterator[str]:
+    target, device = section.gpu.target, section.device
+    # Only OpenCL is sure to give the driver's own name. A table may call a Mali anything.
+    is_sure = section.model.setup.runner == "opencl"
+    origin = f"not from a {target}, so" if is_sure else f"which may be no {target}. If it is none,"
+    yield (
+        f"these times are from {device.name}, {origin} the best configs and local sizes on a "
+        f"{target} may be others: tune on the board."
+    )
+    if cores := device.compute_units:
+        yield (
+            f"the new keys of {TUNER_FILE} end in {target}_MP{cores}: {cores} is the core count of "
+            f"{device.name}, not your board's. A GPU with another count uses none of them."
+        )
+
+
+def _shared_leaf_notes(section: Section) -> Iterator[str]:
+    shapes = list(dict.fromkeys(wish.layer.shape for wish in section.wishes))
+    alike = defaultdict(list)
+    for shape, features in zip(shapes, feature_matrix(shapes), strict=True):
+        alike[features.tobytes()].append(str(shape))
+    for group in alike.values():
+        if len(group) > 1:
+            yield (
+                f"the shapes {' and '.join(group)} share one leaf: ACL compares sizes in float32, "
+                "where they are equal."
+            )
 
 
 def _image_notes(mlgo: Mlgo) -> Iterator[str]:

@@ -22,6 +22,7 @@ class Exported(NamedTuple):
     measured_layers: int
     obeyed_layers: int  # ACL runs their winner
     tuner_layers: int  # the tuner CSV has their local size
+    cores: int  # only a GPU with this many uses those rows
 
 
 class LeftOut(NamedTuple):
@@ -40,6 +41,7 @@ class ExportSummary:
     left_out: tuple[LeftOut, ...]
     stale_rows: tuple[str, ...]
     notes: tuple[str, ...]
+    tuner_on: bool  # some layers have no row for the board, so ACL's own tuner must find theirs
 
     @property
     def mlgo_path(self) -> Path:
@@ -55,6 +57,7 @@ class ExportSummary:
             f"  {each.target} {each.data_type} ({each.device}): the file gives the winner to "
             f"{each.obeyed_layers} of {each.measured_layers} measured layers; "
             f"{TUNER_FILE} covers {each.tuner_layers}"
+            + (f" on a {each.cores}-core GPU" if each.tuner_layers else "")
             for each in self.exported
         )
         reasons = defaultdict(list)
@@ -69,5 +72,10 @@ class ExportSummary:
             lines.append("Stale tuner rows, whose kernels ACL no longer launches (harmless):")
             lines += (f"  {key}" for key in self.stale_rows)
         lines += (f"Note: {note}" for note in self.notes)
+        if self.tuner_on:
+            lines.append(
+                "Note: the lines below leave ACL's own tuner on, for the layers that have no row "
+                "on your board. That makes the first run slow."
+            )
         lines += ("Wrote:", *(f"  {path}" for path in self.files))
-        return "\n".join([*lines, "", *loading_lines(self.folder)])
+        return "\n".join([*lines, "", *loading_lines(self.folder, tuner_on=self.tuner_on)])

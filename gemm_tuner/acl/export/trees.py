@@ -48,15 +48,21 @@ class Section:
             if (tree := project(self.plan, index)) != declining[index] or not strategy
         }
 
+    def planned(self) -> list[Outcome]:
+        """What each wish's layer is meant to run."""
+        features = feature_matrix([wish.layer.shape for wish in self.wishes]).tolist()
+        return [
+            outcome(answers_for(self.plan, row), wish.layer, self.gpu)
+            for wish, row in zip(self.wishes, features, strict=True)
+        ]
+
     def read_back(self, mlgo: Mlgo) -> list[Outcome]:
         """What each wish's layer runs under the parsed file, which must be what was planned."""
         layers = [wish.layer for wish in self.wishes]
-        features = feature_matrix([layer.shape for layer in layers]).tolist()
         parsed = ask(mlgo, [self.gpu.target] * len(layers), layers)
         results = []
-        for layer, row, answers in zip(layers, features, parsed, strict=True):
+        for layer, planned, answers in zip(layers, self.planned(), parsed, strict=True):
             results.append(result := outcome(answers, layer, self.gpu))
-            planned = outcome(answers_for(self.plan, row), layer, self.gpu)
             if result != planned or result.decided_by is Decider.ERROR:
                 raise TunerError(
                     f"the new file failed its check on {layer.shape} {self.data_type} "

@@ -2,13 +2,17 @@
 
 from collections.abc import Collection, Sequence
 
-from gemm_tuner.acl.export.trees import Section
+from gemm_tuner.acl.export.plan import Wish
+from gemm_tuner.acl.export.trees import Section, plan_section
 from gemm_tuner.acl.mlgo.ask import ask
 from gemm_tuner.acl.mlgo.trees import Mlgo
 from gemm_tuner.acl.operators import Outcome, outcome
+from gemm_tuner.acl.targets import Gpu, is_mali
 from gemm_tuner.acl.tuner_csv.keys import parse_gemm_key, tuner_keys
 from gemm_tuner.acl.tuner_csv.layers import interpret_keys
 from gemm_tuner.acl.tuner_csv.table import TunerTable
+from gemm_tuner.heuristic.cover import Cover
+from gemm_tuner.heuristic.model import Model, Winner
 from gemm_tuner.problem.geometry import Role
 from gemm_tuner.problem.local_sizes import untuned_lws
 from gemm_tuner.problem.measurement import DRIVER_LWS, TunerMode
@@ -24,7 +28,7 @@ def add_rows(table: TunerTable, section: Section, results: Sequence[Outcome]) ->
     covered = []
     # Layers that differ only in their batch can share a key. The slowest comes last, and keeps it.
     for winner, wish, result in sorted(rows, key=lambda row: row[0].time_us):
-        if not (wish.config and wish.is_met(result) and Role.GEMM in winner.local_sizes):
+        if not (wish.config and _gets_row(winner, wish, result)):
             continue
         experiment = wish.layer.run_with(wish.config)
         keys = tuner_keys(experiment, section.gpu.target, device, wish.layer.tuner_key)
@@ -39,6 +43,24 @@ def add_rows(table: TunerTable, section: Section, results: Sequence[Outcome]) ->
             if searched or key not in table.rows:
                 table.set(key, size)
     return covered
+
+
+def _gets_row(winner: Winner, wish: Wish, result: Outcome) -> bool:
+    return wish.is_met(result) and Role.GEMM in winner.local_sizes
+
+
+def covers_every_layer(section: Section) -> bool:
+    """Whether the board finds a row for each layer, so that ACL's own tuner can stay off."""
+    device, winners = section.device, section.heuristic.winners
+    if not (is_mali(device) and device.compute_units) or len(section.wishes) > len(winners):
+        return False
+    return all(map(_gets_row, winners, section.wishes, section.planned()))
+
+
+def needs_acl_tuner(model: Model, gpu: Gpu) -> bool:
+    """What an export of this model would say, for those who have no summary of one."""
+    types = (data_type for data_type, found in model.heuristics.items() if found.winners)
+    return not all(covers_every_layer(plan_section(model, gpu, x, Cover.MEASURED)) for x in types)
 
 
 def stale_rows(mlgo: Mlgo, section: Section, older_keys: Collection[str]) -> list[str]:

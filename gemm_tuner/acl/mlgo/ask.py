@@ -1,9 +1,10 @@
 """Puts many layers to the trees of a .mlgo file at once."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import cache
-from itertools import pairwise
+from itertools import compress, pairwise, starmap
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +13,18 @@ from gemm_tuner.acl.features import FEATURES, feature_matrix
 from gemm_tuner.acl.mlgo.trees import KINDS, OPERATORS, Mlgo, MlgoTree, TreeKey, Value
 from gemm_tuner.acl.mlgo.write import format_threshold, format_value
 from gemm_tuner.acl.operators import Answers
-from gemm_tuner.problem.experiment import Layer
+from gemm_tuner.problem.experiment import Layer, Strategy
 
 _NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!="}
+
+
+class _Condition(NamedTuple):
+    feature: str
+    operator: str
+    threshold: float
+
+    def __str__(self) -> str:
+        return f"{self.feature} {self.operator} {format_threshold(self.threshold)}"
 
 
 def ask(mlgo: Mlgo, targets: Sequence[str], layers: Sequence[Layer]) -> list[Answers]:
@@ -26,12 +36,24 @@ def ask(mlgo: Mlgo, targets: Sequence[str], layers: Sequence[Layer]) -> list[Ans
     return list(map(Answers._make, zip(*columns.values(), strict=True)))
 
 
-def explain_paths(mlgo: Mlgo, targets: Sequence[str], layers: Sequence[Layer]) -> list[str]:
-    """For each layer, the conditions that held on the way down each tree, and the leaves."""
+def explain_paths(
+    mlgo: Mlgo,
+    targets: Sequence[str],
+    layers: Sequence[Layer],
+    shown: Sequence[Container[Strategy | None]],
+) -> list[str]:
+    """For each layer, the bounds and the leaf in each tree `shown`, given as values of KINDS."""
     paths: list[list[str]] = [[] for _ in layers]
+    last_bounds = [""] * len(layers)
     for kind, tree, rows, features in _questions(mlgo, targets, layers):
-        for row, path in zip(rows, _paths(tree, features), strict=True):
-            paths[row].append(f"{kind}: {path}")
+        wanted = [KINDS[kind] in shown[row] for row in rows]
+        if not any(wanted):
+            continue
+        walked = _paths(tree, features[wanted])
+        for row, (bounds, leaf) in zip(compress(rows, wanted), walked, strict=True):
+            said = "likewise" if bounds and bounds == last_bounds[row] else bounds or "always"
+            paths[row].append(f"{kind}: {said} -> {leaf}")
+            last_bounds[row] = bounds
     return [" | ".join(parts) for parts in paths]
 
 
@@ -48,15 +70,31 @@ def _questions(
                 yield kind, tree, rows, features
 
 
-def _paths(tree: MlgoTree, features: NDArray[np.float32]) -> Iterator[str]:
+def _paths(tree: MlgoTree, features: NDArray[np.float32]) -> Iterator[tuple[str, str]]:
     @cache
-    def condition(node: int, child: int) -> str:
+    def condition(node: int, child: int) -> _Condition:
         operator = OPERATORS[tree.operator[node]]
         operator = operator if child == tree.if_true[node] else _NEGATED[operator]
-        return f"{FEATURES[tree.feature[node]]} {operator} {format_threshold(tree.threshold[node])}"
+        return _Condition(FEATURES[tree.feature[node]], operator, float(tree.threshold[node]))
 
     for walked in np.column_stack([nodes.copy() for nodes in tree.walk(features)]):
         nodes = list(dict.fromkeys(walked.tolist()))
         value = tree.values[nodes[-1]]
-        steps = " and ".join(condition(*step) for step in pairwise(nodes)) or "always"
-        yield f"{steps} -> {'too deep for ACL' if value is None else format_value(value)}"
+        held = defaultdict(list)
+        for step in starmap(condition, pairwise(nodes)):
+            held[step.feature].append(step)
+        bounds = (text for name in FEATURES if name in held for text in _tightest(held[name]))
+        yield " and ".join(bounds), "too deep for ACL" if value is None else format_value(value)
+
+
+def _tightest(held: list[_Condition]) -> Iterator[str]:
+    """One feature's range, then its tests for equality. Of equal bounds, the strict one counts."""
+    lows = [each for each in held if each.operator[0] == ">"]
+    highs = [each for each in held if each.operator[0] == "<"]
+    low = max(lows, key=lambda each: (each.threshold, each.operator == ">"), default=None)
+    high = min(highs, key=lambda each: (each.threshold, each.operator != "<"), default=None)
+    if low and high:
+        yield f"{format_threshold(low.threshold)} {low.operator.replace('>', '<')} {high}"
+    elif low or high:
+        yield str(low or high)
+    yield from (str(each) for each in dict.fromkeys(held) if each.operator in ("==", "!="))

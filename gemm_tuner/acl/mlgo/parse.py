@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemm_tuner.acl.features import FEATURES
+from gemm_tuner.acl.loading import MLGO_FILE
 from gemm_tuner.acl.mlgo import grammar
 from gemm_tuner.acl.mlgo.grammar import Reader
 from gemm_tuner.acl.mlgo.trees import (
@@ -38,6 +39,9 @@ _Nodes = dict[int, tuple[int, tuple[str, ...]]]
 
 
 def read_mlgo(path: str | Path) -> Mlgo:
+    """The file, or the heuristics.mlgo in a folder."""
+    if Path(path).is_dir():
+        path = Path(path) / MLGO_FILE
     # ACL reads bytes, and Latin-1 gives one character for each.
     return parse_mlgo(read_limited(Path(path), MAX_FILE_BYTES).decode("latin-1"), str(path))
 

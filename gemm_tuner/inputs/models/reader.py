@@ -21,6 +21,11 @@ log = logging.getLogger(__name__)
 
 # Each format is an optional extra, and a module `FORMAT_model` with a function `open_model`.
 _FORMATS = {".onnx": "onnx", ".tflite": "tflite", ".lite": "tflite"}
+# Models that we cannot read. They must not be taken for CSV.
+_OTHER_FORMATS = (
+    *(".pt", ".pth", ".pt2", ".pte", ".ckpt", ".safetensors", ".gguf", ".ort", ".armnn"),
+    *(".pb", ".h5", ".hdf5", ".keras", ".caffemodel", ".mlmodel", ".mlpackage"),
+)
 # Neither format's library checks a file as it reads: damage shows as a bad index, size or type.
 _DAMAGE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, struct.error)
 _EXAMPLES = 3  # of each reason to leave an operation out; -v names them all
@@ -45,7 +50,7 @@ class ModelLayers(NamedTuple):
 
 
 def is_model(path: Path) -> bool:
-    return path.suffix.lower() in _FORMATS
+    return path.suffix.lower() in (*_FORMATS, *_OTHER_FORMATS)
 
 
 def read_model(
@@ -91,13 +96,13 @@ def _read(path: Path, wanted: DataType | None, dims: Dims, matmul: bool) -> Mode
 
 
 def _open(path: Path) -> Model:
-    if not is_model(path):
-        raise InputError(expected(str(path), "a name that ends in .onnx or .tflite", path.name))
-    extra = _FORMATS[path.suffix.lower()]
+    if not (extra := _FORMATS.get(path.suffix.lower())):
+        allowed = "an ONNX (.onnx) or TFLite (.tflite) model"
+        raise InputError(expected(str(path), allowed, f"{path.name}: convert it to one of those"))
     try:
         module = import_module(f"{__package__}.{extra}_model")
     except ModuleNotFoundError as error:
-        remedy = f"install gemm-tuner with its extra [{extra}]"
+        remedy = f"run ./setup.sh {extra}, or install gemm-tuner with its extra [{extra}]"
         raise TunerError(f"{path}: reading it needs the package {error.name}; {remedy}") from None
     model: Model = module.open_model(path)
     return model
