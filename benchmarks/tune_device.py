@@ -79,7 +79,8 @@ def main():
         leaders = ledger.fastest(ledger.full, 1)
         again = timed_again(bench, [*choices.ravel().tolist(), *leaders.tolist()])
     means = again[choices].mean(axis=1)
-    print(f"The runs' choices differ by {np.expm1(np.ptp(means)):.2%} (target 1%)")
+    if len(runs) > 1:
+        print(f"The runs' choices differ by {np.expm1(np.ptp(means)):.2%} (target 1%)")
     if not arguments.no_sweep:
         lost = ", ".join(f"{np.expm1(mean - again[leaders].mean()):.2%}" for mean in means)
         print(f"Lost against the winners of all {len(space):,} candidates (target 2%): {lost}")

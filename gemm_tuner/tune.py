@@ -14,6 +14,8 @@ from typing import Any
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
+from gemm_tuner.acl.export.folder import require_still_served
+from gemm_tuner.acl.loading import MLGO_FILE, TUNER_FILE
 from gemm_tuner.acl.targets import Gpu, parse_target, resolve_target
 from gemm_tuner.acl.tuner_csv import is_tuner_csv
 from gemm_tuner.heuristic.cover import Cover
@@ -27,10 +29,11 @@ from gemm_tuner.runners.choice import RunnerChoice
 from gemm_tuner.search.bench import Bench
 from gemm_tuner.search.budget import Budget
 from gemm_tuner.search.candidates import ConfigSource, candidates_on, read_candidates
+from gemm_tuner.search.effort import Effort, Stop
+from gemm_tuner.search.folder import require_own_files, tell_of_other_layers
 from gemm_tuner.search.output import Output, Searched, timed
 from gemm_tuner.search.space import Space
-from gemm_tuner.search.stop import Stop
-from gemm_tuner.search.summary import Effort, Tuning
+from gemm_tuner.search.summary import Tuning
 from gemm_tuner.sweep.session import DEFAULT_CHOICE, DEFAULT_TIMING, Session, open_sessions
 
 log = logging.getLogger(__name__)
@@ -69,6 +72,8 @@ def tune(
     layers = read_layers(sources, data_type, dims, matmul=matmul)
     choice = replace(choice, data_types=tuple(dict.fromkeys(x.data_type for x in layers)))
     wanted = None if configs is None else read_candidates(configs, choice.data_types)
+    tuner_csvs = _tuner_csvs(sources)
+    require_own_files(folder)
 
     # scikit-learn takes a second to import, and so does a device to open.
     Thread(target=import_module, args=("gemm_tuner.search.run",), daemon=True).start()
@@ -80,6 +85,10 @@ def tune(
             Gpu(resolve_target(device, choice.target, choice.acl_version), version, device)
             for device in (session.setup.device for session in sessions)
         ]
+        targets = {gpu.target for gpu in gpus}
+        has_one_file = len(targets) == len(gpus)
+        if has_one_file and not choice.target:
+            require_still_served(folder, targets)
         spaces = [
             candidates_on(session, gpu, layers, wanted)
             for session, gpu in zip(sessions, gpus, strict=True)
@@ -95,9 +104,6 @@ def tune(
         with timed("Closing the devices"):
             stack.close()
 
-    files = (Path(each) for each in sources if isinstance(each, str | PathLike))
-    tuner_csvs = [path for path in files if path.is_file() and is_tuner_csv(path)]
-    has_one_file = len({gpu.target for gpu in gpus}) == len(gpus)
     output = Output(folder, choice.target, choice.acl_version, cover, tuner_csvs, has_one_file)
     if searched[-1].effort.stop is not Stop.INTERRUPTED:
         with suppress(KeyboardInterrupt):
@@ -105,25 +111,41 @@ def tune(
     return output.write(searched, is_hurried=True)
 
 
+def _tuner_csvs(sources: list[Any]) -> list[Path]:
+    files = (Path(each) for each in sources if isinstance(each, str | PathLike))
+    paths = [path for path in files if path.is_file() and is_tuner_csv(path)]
+    for path in paths:
+        if path.name == TUNER_FILE and path.with_name(MLGO_FILE).exists():
+            log.warning(
+                "%s lies beside a %s, so what is called ACL's defaults below may be that file's "
+                "configs. Give a CSV that ACL wrote with no tuning file loaded",
+                *(path, MLGO_FILE),
+            )
+    return paths
+
+
 def _search(session: Session, space: Space, budget: Budget, seed: int) -> Searched:
     started, setup = time.monotonic(), session.setup
     log.info("Tuning %d layers on %s", len(space.layers), setup.device.name)
+    tell_of_other_layers(session, space)
     limit_s = inf
     if budget == Budget() and not setup.device.is_gpu and setup.runner != "replay":
         limit_s = CPU_LIMIT_S
         log.info("This is no GPU, so the search ends within %d s; --budget sets more", limit_s)
-    bench = Bench(session, space)
+    bench, search = Bench(session, space), None
     try:
         from gemm_tuner.search.run import Search
 
         # The matrices are small, so the search's own threads do better than BLAS's.
         with threadpool_limits(1):
-            stop = Search(bench, budget, seed, limit_s).run()
+            search = Search(bench, budget, seed, limit_s)
+            stop = search.run()
     except KeyboardInterrupt:
         stop = Stop.INTERRUPTED
     except RunnerLost as error:
         log.warning("%s", error)
         stop = Stop.LOST
     bench.catch_up()
-    measured = int(bench.ledger.tried.sum())
-    return Searched(session, Effort(len(space), measured, time.monotonic() - started, stop))
+    measured, seconds = int(bench.ledger.tried.sum()), time.monotonic() - started
+    gain_left = search.gain_left if search else None
+    return Searched(session, Effort(len(space), measured, seconds, stop, gain_left))

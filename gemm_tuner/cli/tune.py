@@ -10,7 +10,7 @@ from gemm_tuner.heuristic.cover import Cover
 from gemm_tuner.problem.measurement import TunerMode
 from gemm_tuner.runners.choice import Parallel
 from gemm_tuner.search.budget import Budget
-from gemm_tuner.search.stop import Stop
+from gemm_tuner.search.effort import Stop
 
 ConfigsOption = Annotated[
     list[Path] | None,

@@ -15,7 +15,8 @@ from gemm_tuner.heuristic.evidence import Evidence, evidence_of
 from gemm_tuner.heuristic.noise import STANDARD_ERRORS, beyond_noise
 from gemm_tuner.heuristic.winners import decide
 from gemm_tuner.problem.errors import InputError, TunerError
-from gemm_tuner.problem.experiment import Config
+from gemm_tuner.problem.experiment import Config, Layer
+from gemm_tuner.results.sources import Sources, load_one
 from gemm_tuner.results.table import SHAPE_COLUMNS, Results
 
 COVERAGE = 0.9  # the best single config is among those timed on nearly the most layers
@@ -33,7 +34,7 @@ class Gains:
 
     `layers` has the rows of `winners`, in their order: m, n, k, b, data_type, variant, count,
     config, time_us, baseline_config, baseline_us, speedup and beyond_noise. The baseline's columns
-    are empty where it was not measured, and a speed-up within noise is 1.
+    are empty where it was not measured as the winner was, and a speed-up within noise is 1.
     """
 
     baseline: Baseline
@@ -51,18 +52,19 @@ class Gains:
 
 
 def gains(
-    results: Results,
+    sources: Results | Sources,
     baseline: str | Path | None = None,
     *,
     target: str | None = None,
     acl_version: str | None = None,
 ) -> Gains:
     """The baseline is ACL's defaults where measured, else an old `.mlgo`, else the best single."""
+    results = load_one(sources)
     evidences = evidence_of(results)
     if not evidences:
         raise TunerError("nothing was measured, so there is no gain to work out")
     kind = Baseline.ACL_DEFAULTS
-    rows = [each.find_each(x.default_config for x in each.layers) for each in evidences]
+    rows = [_default_rows(each) for each in evidences]
     if not _any_timed(evidences, rows):
         if baseline is None:
             kind, rows = Baseline.BEST_SINGLE, [best_single_rows(each) for each in evidences]
@@ -78,6 +80,18 @@ def gains(
     return _overall(kind, layers)
 
 
+def untimed_defaults(results: Results) -> dict[Layer, str]:
+    """The layers whose default config was tried but has no usable time, each with the reason."""
+    reasons = {}
+    has_defaults = any(layer.default_config for layer in results.layers)
+    for evidence in evidence_of(results) if has_defaults else ():
+        frame, layers = evidence.frame, evidence.layers
+        for layer, row in zip(layers, _default_rows(evidence).tolist(), strict=True):
+            if row >= 0 and np.isnan(evidence.time_us[row]):
+                reasons[layer] = frame["reason"].iloc[row] or frame["caveat"].iloc[row]
+    return reasons
+
+
 def best_single_rows(evidence: Evidence) -> NDArray[np.intp]:
     """Each layer's row of the one leaf with the least total time; -1 where it was not measured."""
     configs, rows = promising_configs(evidence)
@@ -90,6 +104,10 @@ def best_single_rows(evidence: Evidence) -> NDArray[np.intp]:
     # A single launch is not set against a tuned winner, so it counts only for want of better.
     coverage = (is_timed * np.where(evidence.is_screening[rows], 1e-6, 1)).sum(axis=0)
     return rows[:, np.where(coverage >= COVERAGE * coverage.max(), slowdown, np.inf).argmin()]
+
+
+def _default_rows(evidence: Evidence) -> NDArray[np.intp]:
+    return evidence.find_each(layer.default_config for layer in evidence.layers)
 
 
 def _any_timed(evidences: list[Evidence], rows: list[NDArray[np.intp]]) -> bool:
@@ -114,7 +132,10 @@ def _compare(evidence: Evidence, baseline_rows: NDArray[np.intp]) -> pd.DataFram
     rows = np.array(list(chosen.values()), dtype=np.intp)
     rivals = baseline_rows[list(chosen)]
     # One launch at one local size, set against a tuned winner, would overstate the gain.
-    rivals = np.where(evidence.is_screening[rivals] > evidence.is_screening[rows], -1, rivals)
+    is_rougher = evidence.is_screening[rivals] > evidence.is_screening[rows]
+    # A generic build can be a quarter off the time of ACL's exact one.
+    builds = evidence.frame["build"].to_numpy()
+    rivals = np.where(is_rougher | (builds[rivals] != builds[rows]), -1, rivals)
     rival_us = evidence.times_at(rivals)
     ratio = rival_us / evidence.time_us[rows]
     is_real = beyond_noise(ratio, evidence.noise[rows], evidence.noise[rivals])

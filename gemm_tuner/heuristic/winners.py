@@ -11,6 +11,7 @@ from gemm_tuner.heuristic.evidence import Evidence, config_run, evidence_of
 from gemm_tuner.heuristic.noise import beyond_noise
 from gemm_tuner.problem.experiment import Config, Layer, Shape, Strategy
 from gemm_tuner.problem.rules import clamp
+from gemm_tuner.results.sources import Sources, load_one
 from gemm_tuner.results.table import Results
 
 AS_FAST = 1.01  # however noisy the times, a config that ACL runs as measured may cost only this
@@ -25,14 +26,15 @@ class Verdict(NamedTuple):
     rows: dict[int, int]  # from a layer's number to the row of what it will run
 
 
-def winners(results: Results) -> pd.DataFrame:
-    """Each layer's chosen row of `results.frame`, with four more columns.
+def winners(sources: Results | Sources) -> pd.DataFrame:
+    """Each layer's chosen row of the results' `frame`, with four more columns.
 
     They are `name`, `config` (a Config), `ties` (a tuple of the other Configs within noise,
     fastest first) and `kept_default` (ACL's own choice was not beaten beyond noise). Layers with
     one shape share a leaf, so they get the config that suits them best together. A layer has no row
     if that config was not measured on it, or if nothing that ACL obeys ran.
     """
+    results = load_one(sources)
     frames = [_winner_rows(evidence) for evidence in evidence_of(results)]
     if not frames:
         return results.frame.reindex(columns=[*results.frame.columns, *EXTRA_COLUMNS])

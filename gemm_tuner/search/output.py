@@ -10,16 +10,16 @@ from typing import NamedTuple
 from gemm_tuner.acl.export import ExportSummary, export
 from gemm_tuner.heuristic.baseline import gains
 from gemm_tuner.heuristic.cover import Cover
-from gemm_tuner.heuristic.model import Model, save_model
+from gemm_tuner.heuristic.model import MODEL_FILE, Model, save_model
 from gemm_tuner.heuristic.train import train
 from gemm_tuner.problem.errors import TunerError
-from gemm_tuner.report.page import MODEL_FILE, report
-from gemm_tuner.search.summary import Effort, TunedDevice, Tuning
+from gemm_tuner.report.page import report
+from gemm_tuner.search.effort import Effort
+from gemm_tuner.search.folder import REPORT_FILE
+from gemm_tuner.search.summary import TunedDevice, Tuning
 from gemm_tuner.sweep.session import Session
 
 log = logging.getLogger(__name__)
-
-REPORT_FILE = "report.html"
 
 
 @contextmanager

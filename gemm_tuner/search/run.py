@@ -2,7 +2,7 @@
 
 import logging
 import time
-from math import inf
+from math import expm1, inf
 
 import numpy as np
 
@@ -10,10 +10,10 @@ from gemm_tuner.problem.features import Flags, Floats, Indices
 from gemm_tuner.problem.measurement import Request
 from gemm_tuner.search.bench import Bench
 from gemm_tuner.search.budget import Budget
-from gemm_tuner.search.explorer import Explorer, Prices
+from gemm_tuner.search.effort import Stop
+from gemm_tuner.search.explorer import Explorer, Prices, Proposal
 from gemm_tuner.search.finals import FINALISTS, finalists, hold_finals
 from gemm_tuner.search.single import GUESSES, baseline_experiments, best_singles
-from gemm_tuner.search.stop import Stop
 
 log = logging.getLogger(__name__)
 
@@ -45,12 +45,15 @@ class Search:
         is_reserved = self._has_baseline and allowed < len(space)
         self._allowed = max(allowed - is_reserved * baseline_experiments(len(space.layers)), 1)
         self._allowed_in_all = max(allowed, 1)
+        self.gain_left: float | None = None  # the latest estimate, as a share of the time
 
     def run(self) -> Stop:
         self._confirm(self._space.defaults(), inf)
         self._spread()
         stop = self._explore()
         self._close()
+        if stop is Stop.SHARE and self.gain_left is None and np.isfinite(self._best()).any():
+            self._propose(1)  # only for its estimate
         return stop
 
     def _spread(self) -> None:
@@ -60,19 +63,33 @@ class Search:
         affordable = OPENING_SHARE * self._limit_s / self._bench.build_s
         families = int(min(max(layers, OPENING_FAMILIES), affordable + 1))
         families = len(self._space) if self._bench.is_replay else families
+        looks = np.full(layers, FIRST_LOOKS // layers)
+        if not self._bench.is_replay and (self._budget.share or self._limit_s < inf):
+            begun = self._begin_as_acl_would()
+            looks[begun] = np.maximum(looks[begun], 2)  # the model still needs a random one
         for count in (1, 4, 4, 4):  # again only where nothing has run
             self._scatter(count * np.isinf(self._best()), families, inf)
-        lacking = FIRST_LOOKS // layers - ledger.count(ledger.tried)
-        self._scatter(lacking, families, self._exploring_ends())
+        self._scatter(looks - ledger.count(ledger.tried), families, self._exploring_ends())
+
+    def _begin_as_acl_would(self) -> Indices:
+        """A budget may leave a layer with its first candidate. Returns the layers that got one."""
+        space, is_open = self._space, self._ledger.is_open()
+        usual = (space.usual(space.layers[x]) for x in np.flatnonzero(np.isinf(self._best())))
+        picks = np.array([c for c in usual if c is not None and is_open[c]], np.intp)
+        self._look(picks := picks[: self._left()], inf)
+        return np.asarray(space.layer_of[picks])
 
     def _scatter(self, counts: Indices, families: int, deadline: float) -> None:
         if counts.max() > 0:
-            picks = self._explorer.scatter(self._is_open(), counts, families)[: self._left()]
-            guesses = self._best()[self._space.layer_of[picks]]
-            self._bench.measure(self._first_looks(picks, guesses), deadline)
+            picks = self._explorer.scatter(self._is_open(), counts, families)
+            self._look(picks[: self._left()], deadline)
+
+    def _look(self, picks: Indices, deadline: float) -> None:
+        guesses = self._best()[self._space.layer_of[picks]]
+        self._bench.measure(self._first_looks(picks, guesses), deadline)
 
     def _explore(self) -> Stop:
-        ledger, last_gain = self._ledger, inf
+        last_gain = inf
         while True:
             if not self._is_open().any():
                 return Stop.EXHAUSTED
@@ -80,15 +97,12 @@ class Search:
                 return Stop.SHARE
             if (started := time.monotonic()) >= self._exploring_ends():
                 return Stop.TIME
-            if np.isinf(best := self._best()).all():
+            if np.isinf(self._best()).all():
                 return Stop.EXHAUSTED
             least, most = (self._round_size(growth) for growth in (GROWTH, MOST_GROWTH))
-            most = least if self._bench.is_replay else most
-            picks, gain_left = self._explorer.propose(
-                ledger.lessons(), best, self._is_open(), most, self._prices()
-            )
+            picks, gain_left = self._propose(least if self._bench.is_replay else most)
             thinking_s = time.monotonic() - started
-            self._tell(gain_left, thinking_s)
+            self._tell(thinking_s)
             if not len(picks):
                 return Stop.EXHAUSTED
             # If an earlier run has finished, the journal alone must be enough to say so.
@@ -98,9 +112,15 @@ class Search:
             last_gain = gain_left
             self._measure_round(picks, least, thinking_s)
 
-    def _tell(self, gain_left: float, thinking_s: float) -> None:
-        share = -np.expm1(-gain_left)
-        text = f"{self._ledger.tried.sum():,} measured; about {share:.1%} is left to gain"
+    def _propose(self, count: int) -> Proposal:
+        proposal = self._explorer.propose(
+            self._ledger.lessons(), self._best(), self._is_open(), count, self._prices()
+        )
+        self.gain_left = -expm1(-proposal.gain_left)
+        return proposal
+
+    def _tell(self, thinking_s: float) -> None:
+        text = f"{self._ledger.tried.sum():,} measured; about {self.gain_left:.1%} is left to gain"
         if log.isEnabledFor(logging.DEBUG):
             log.debug("%s, by %.2f s of modelling", text, thinking_s)
         elif time.monotonic() > self._told + TELLING_S:

@@ -9,16 +9,21 @@ from msgspec.structs import replace
 
 from gemm_tuner.acl.operators import obeys
 from gemm_tuner.problem.device import Device
-from gemm_tuner.problem.experiment import Config, DataType, Experiment, Layer, Shape, Variant
+from gemm_tuner.problem.experiment import (
+    Config,
+    DataType,
+    Experiment,
+    Layer,
+    Shape,
+    Strategy,
+    Variant,
+    layer_key,
+)
 from gemm_tuner.problem.features import Features, Flags, Indices, describe
 from gemm_tuner.problem.rules import clamp, image_reason
 
 LayerKey = tuple[Shape, DataType, Variant]
 Offer = dict[Config, Config]  # from a config as a file would give it, to the one that is timed
-
-
-def layer_key(item: Layer | Experiment) -> LayerKey:
-    return item.shape, item.data_type, item.variant
 
 
 def distinct_layers(layers: Iterable[Layer]) -> list[Layer]:
@@ -124,6 +129,14 @@ class Space:
         """The candidates that ACL chooses with no tuning file, where we know them."""
         found = (self.find(x.run_with(x.default_config)) for x in self.layers if x.default_config)
         return [candidate for candidate in found if candidate is not None]
+
+    def usual(self, layer: Layer) -> int | None:
+        """The tile that ACL most often chooses for such a layer, if it is a candidate."""
+        tile = 1 if layer.shape.m == 1 else 4, 4, 4 if layer.data_type.is_float else 16
+        rhs_only = Config.from_fields(Strategy.RESHAPED_RHS_ONLY, *tile, 16, 1, 1, 0)
+        configs = rhs_only, Config(Strategy.NATIVE, *tile)
+        found = (self.find(layer.run_with(clamp(config, layer.shape))) for config in configs)
+        return next((candidate for candidate in found if candidate is not None), None)
 
     def families(self, is_exact: Flags) -> Indices:
         """Numbers that are equal for candidates that share a build.

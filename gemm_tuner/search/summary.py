@@ -1,31 +1,17 @@
 """What `tune` did, for people and for programs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
 from gemm_tuner.acl.export import ExportSummary
-from gemm_tuner.heuristic.baseline import Baseline, Gains
+from gemm_tuner.heuristic.baseline import Baseline, Gains, untimed_defaults
 from gemm_tuner.heuristic.model import Model
 from gemm_tuner.problem.experiment import Shape
 from gemm_tuner.results.table import SHAPE_COLUMNS, Results
-from gemm_tuner.search.stop import Stop
-
-
-@dataclass(frozen=True)
-class Effort:
-    candidates: int
-    measured: int  # of those, earlier runs included
-    seconds: float
-    stop: Stop
-
-    def __str__(self) -> str:
-        return (
-            f"Measured {self.measured:,} of {self.candidates:,} candidates "
-            f"({self.measured / self.candidates:.1%}); "
-            f"stopped after {self.seconds:.1f} s, as {self.stop}"
-        )
+from gemm_tuner.search.effort import Effort
 
 
 @dataclass(frozen=True)
@@ -43,12 +29,20 @@ class TunedDevice:
         driver = f", driver {setup.device.driver}" if setup.device.driver else ""
         lines = [
             _layer_table(self.gains.layers),
+            *self._footnotes(),
             "",
             f"{verb} {setup.device.name}{driver}",
             str(self.effort),
-            _headline(self.gains),
+            _headline(self.gains, self.effort.is_provisional),
         ]
         return "\n".join([*lines, *(f"Note: {note}" for note in self.results.notes)])
+
+    def _footnotes(self) -> Iterator[str]:
+        if self.gains.compared < len(self.gains.layers):
+            yield "unknown: the baseline has no time on that layer that compares with the best's"
+        for layer, reason in untimed_defaults(self.results).items():
+            name = f"{layer.shape} {layer.data_type} {layer.variant}".rstrip()
+            yield f"{name}: ACL's default, {layer.default_config}, cannot be timed here: {reason}"
 
 
 @dataclass(frozen=True)
@@ -72,7 +66,7 @@ class Tuning:
         return "\n\n".join(map(str, (*self.devices, "\n".join(files), *self.exports)))
 
 
-def _headline(gains: Gains) -> str:
+def _headline(gains: Gains, is_provisional: bool) -> str:
     # A search times only a few configs on every layer, so a better single one may exist.
     baseline = (
         f"{gains.baseline} found" if gains.baseline is Baseline.BEST_SINGLE else gains.baseline
@@ -83,6 +77,9 @@ def _headline(gains: Gains) -> str:
     scope = f", on the {gains.compared} of {layers} layers timed with it" * (
         gains.compared < layers
     )
+    if is_provisional:  # an interval would cover only the noise
+        figure = f"{gains.speedup:.2f}× so far" if gains.beyond_noise else "not known yet"
+        return f"Gain over {baseline}: {figure} (provisional){scope}"
     if not gains.beyond_noise:
         return f"Gain over {baseline}: none beyond noise{scope}"
     interval = f"95% interval {gains.low:.2f} to {gains.high:.2f}"
@@ -109,5 +106,5 @@ def _layer_table(layers: pd.DataFrame) -> str:
 
 def _gain(speedup: float, beyond_noise: bool) -> str:
     if pd.isna(speedup):
-        return ""
+        return "unknown"
     return f"{speedup:.2f}×" if beyond_noise else "none"

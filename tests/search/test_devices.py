@@ -11,7 +11,7 @@ from gemm_tuner.problem.measurement import Purpose
 from gemm_tuner.runners.base import RunnerLost
 from gemm_tuner.runners.choice import RunnerChoice
 from gemm_tuner.search import output
-from gemm_tuner.search.stop import Stop
+from gemm_tuner.search.effort import Stop
 from gemm_tuner.tune import tune
 from tests.search.landscape import CONFIGS, LAYERS, time_us
 from tests.sweep.simulated import DEVICE, SimulatedRunner

@@ -5,7 +5,7 @@ from gemm_tuner.journal.history import read_history
 from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.measurement import Purpose
 from gemm_tuner.runners.choice import RunnerChoice
-from gemm_tuner.search.stop import Stop
+from gemm_tuner.search.effort import Stop
 from gemm_tuner.tune import tune
 from tests.search.landscape import CONFIGS, LAYERS, lost
 

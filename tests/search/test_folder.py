@@ -1,0 +1,61 @@
+"""`tune` into a folder that already holds something."""
+
+import logging
+
+import pytest
+from msgspec.structs import replace
+
+from gemm_tuner.problem.errors import InputError
+from gemm_tuner.runners.choice import RunnerChoice
+from gemm_tuner.tune import tune
+from tests.search.landscape import CONFIGS, LAYERS, time_us
+from tests.sweep.simulated import DEVICE, SimulatedRunner
+
+LAYER, TWO_CONFIGS = LAYERS[0], CONFIGS[:2]
+
+
+def test_a_file_that_would_stop_serving_its_gpu_is_refused_before_measuring(plug_in, tmp_path):
+    def desktop():
+        return SimulatedRunner(device=replace(DEVICE, name="A desktop GPU"), time_us=time_us)
+
+    plug_in(desktop())
+    tune(LAYER, tmp_path, configs=TWO_CONFIGS, choice=RunnerChoice(target="g610"))
+    runner = plug_in(desktop())
+    with pytest.raises(InputError, match=r"serves g610.*--target"):
+        tune(LAYERS[1], tmp_path, configs=TWO_CONFIGS)
+    assert not runner.asked
+
+
+@pytest.mark.parametrize("name", ["model.json", "report.html"])
+@pytest.mark.parametrize("has_journal", [False, True])
+def test_the_users_own_file_is_not_replaced(plug_in, tmp_path, name, has_journal):
+    if has_journal:
+        plug_in()
+        tune(LAYER, tmp_path, configs=TWO_CONFIGS)
+    (tmp_path / name).write_text("mine")
+    runner = plug_in()
+    with pytest.raises(InputError, match=f"{name} does not come from a run in that folder"):
+        tune(LAYERS[1], tmp_path, configs=TWO_CONFIGS)
+    assert (tmp_path / name).read_text() == "mine"
+    assert not runner.asked
+
+
+def test_layers_from_earlier_runs_are_said_to_be_merged(plug_in, tmp_path, caplog):
+    caplog.set_level(logging.INFO, "gemm_tuner")
+    plug_in()
+    for _ in range(2):
+        tune(LAYERS[:2], tmp_path, configs=TWO_CONFIGS)
+    assert "merged" not in caplog.text
+    assert len(tune(LAYERS[2], tmp_path, configs=TWO_CONFIGS).devices[0].gains.layers) == 3
+    assert "holds 2 more from earlier runs, which are merged" in caplog.text
+
+
+def test_an_exported_tuner_csv_is_not_silently_taken_for_acls_defaults(plug_in, tmp_path, caplog):
+    plug_in()
+    tune(LAYER, tmp_path / "first", configs=TWO_CONFIGS)
+    exported = tmp_path / "first/acl_tuner.csv"
+    (tmp_path / "acl_tuner.csv").write_bytes(exported.read_bytes())
+    tune(tmp_path / "acl_tuner.csv", tmp_path / "second", configs=TWO_CONFIGS)
+    assert "no tuning file loaded" not in caplog.text
+    tune(exported, tmp_path / "second", configs=TWO_CONFIGS)
+    assert "Give a CSV that ACL wrote with no tuning file loaded" in caplog.text

@@ -1,0 +1,93 @@
+"""What `tune` claims, above all when it has measured little."""
+
+import re
+
+import pytest
+from msgspec.structs import replace
+
+from gemm_tuner import api
+from gemm_tuner.problem.experiment import DataType, Layer, Shape
+from gemm_tuner.problem.measurement import Build, Observation, Purpose, Request, Status
+from gemm_tuner.runners.choice import RunnerChoice
+from gemm_tuner.sweep.session import open_sessions
+from gemm_tuner.tune import tune
+from tests.search.landscape import CONFIGS, LAYERS, time_us
+from tests.sweep.simulated import SimulatedRunner
+
+FEW = LAYERS[3::3]
+
+
+def test_a_tiny_budget_gets_acls_usual_tiles_and_is_called_too_little(plug_in, tmp_path):
+    plug_in()
+    layers = [Layer(Shape(1, 256, 64)), Layer(Shape(49, 96, 128))]
+    layers.append(replace(layers[1], data_type=DataType.QASYMM8))
+    tuning = tune(layers, tmp_path, budget="0.000001s")
+    tiles = [(each.m0, each.n0, each.k0) for each in tuning.devices[0].gains.layers["config"]]
+    assert tiles == [(1, 4, 4), (4, 4, 4), (4, 4, 16)]
+    text = str(tuning)
+    assert "Too little was measured even to estimate" in text and "Run again" in text
+    assert "not known yet (provisional)" in text and "beyond noise" not in text
+
+
+def test_a_small_share_says_how_much_is_left_until_the_search_settles(table, tmp_path):
+    def summary(budget):
+        choice = RunnerChoice(replay=table, target="g610")
+        return str(tune(FEW, tmp_path, choice=choice, budget=budget))
+
+    assert "Too little was measured even to estimate" in summary("3%")
+    small = summary("10%")
+    assert re.search(r"Too little was measured: an estimated \d+% of the time is left", small)
+    assert "interval" not in small
+    settled = summary(None)
+    assert "95% interval" in settled and "Too little" not in settled
+    assert "Too little" not in summary("3%")  # the folder holds far more by now
+
+
+def test_the_gain_is_provisional_if_the_finals_are_interrupted(plug_in, tmp_path, monkeypatch):
+    def hold_finals(*_):
+        raise KeyboardInterrupt
+
+    plug_in()
+    monkeypatch.setattr("gemm_tuner.search.run.hold_finals", hold_finals)
+    text = str(tune(replace(FEW[0], default_config=CONFIGS[-1]), tmp_path, configs=CONFIGS[:2]))
+    assert re.search(r"ACL's defaults: [\d.]+× so far \(provisional\)", text)
+    assert "interval" not in text
+
+
+@pytest.mark.parametrize(("build", "compared"), [(Build.EXACT, 1), (Build.GENERIC, 0)])
+def test_a_winner_is_compared_only_with_a_baseline_built_alike(plug_in, tmp_path, build, compared):
+    plug_in(SimulatedRunner(time_us=lambda e: 100 if e.config == CONFIGS[0] else 500))
+    layer = replace(FEW[0], default_config=CONFIGS[1])
+    with open_sessions(tmp_path) as (session,):
+        session.note_layers([layer])
+        session.measure([Request(layer.run_with(CONFIGS[0]), build=build)])
+        session.measure([Request(layer.run_with(CONFIGS[1]), build=Build.EXACT)])
+    assert api.gains(tmp_path).compared == compared
+
+
+@pytest.mark.parametrize("failing", [1, 2])
+def test_a_default_that_cannot_be_timed_is_named_with_its_reason(plug_in, tmp_path, failing):
+    layers = [replace(layer, default_config=CONFIGS[-1]) for layer in FEW[:2]]
+    refused = [layer.run_with(CONFIGS[-1]) for layer in layers[:failing]]
+
+    class Runner(SimulatedRunner):
+        def answer(self, request):
+            if request.experiment in refused and request.purpose is not Purpose.DRIFT:
+                return Observation.failed(request, Status.UNSUPPORTED, "no images")
+            return super().answer(request)
+
+    plug_in(Runner(time_us=time_us))
+    lines = str(tune(layers, tmp_path, configs=CONFIGS[:2])).splitlines()
+    assert [line for line in lines if "cannot be timed" in line] == [
+        f"{x.shape} f32: ACL's default, {x.config}, cannot be timed here: no images"
+        for x in refused
+    ]
+    # With no default timed at all, the best single config is the baseline for every layer.
+    assert lines[1].endswith("unknown") == lines[3].startswith("unknown: ") == (failing == 1)
+
+
+def test_winners_and_gains_take_a_folder(plug_in, tmp_path):
+    plug_in()
+    (device,) = tune(FEW, tmp_path, configs=CONFIGS[::16]).devices
+    assert api.winners(str(tmp_path))["config"].tolist() == device.gains.layers["config"].tolist()
+    assert api.gains(str(tmp_path)).speedup == device.gains.speedup
