@@ -19,6 +19,7 @@ def expected_gain(lead: Floats, spread: Floats) -> Floats:
 
 
 def _normal_gain(lead: Floats, spread: Floats) -> Floats:
+    spread = np.maximum(spread, 1e-9)  # the model can be sure of a candidate
     score = lead / spread
     return np.asarray(lead * ndtr(score) + spread * np.exp(-(score**2) / 2) / np.sqrt(2 * np.pi))
 

@@ -3,6 +3,7 @@
 Local fits keep the cost in proportion to the number of layers, where one fit would be cubic.
 """
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,10 @@ NEIGHBOURS = 600  # measurements in one fit
 GROUP_LAYERS = 28  # layers that share a fit, unless their own measurements would half fill it
 LEARNING_BLOCK = 200
 FIRST_STEPS, STEPS_A_ROUND = 40, 10
+
+# Rounding can take a tiny variance below zero, and scikit-learn's answer, 0, is what we want.
+# The filter is global because predictions run in threads.
+warnings.filterwarnings("ignore", "Predicted variances smaller than 0", module="sklearn")
 
 
 class LocalModel(NamedTuple):

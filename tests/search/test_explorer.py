@@ -5,7 +5,7 @@ from scipy.stats import multivariate_normal
 
 from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.experiment import DataType, Layer, Shape
-from gemm_tuner.search.acquisition import Shortlist
+from gemm_tuner.search.acquisition import Shortlist, expected_gain
 from gemm_tuner.search.covariance import Covariance
 from gemm_tuner.search.explorer import Explorer, Prices
 from gemm_tuner.search.space import Space
@@ -97,3 +97,8 @@ def test_the_gradient_is_that_of_the_likelihood():
     slopes = [(likelihood(step) - likelihood(-step)) / 2e-5 for step in steps]
     gradient = Covariance(logs).likelihood_gradient(points, targets)
     assert gradient.ravel() == pytest.approx(slopes, abs=1e-4)
+
+
+def test_a_sure_prediction_gains_its_lead_or_nothing():
+    gains = expected_gain(np.array([0.2, 0.0, -0.2]), np.zeros(3))
+    np.testing.assert_allclose(gains, [0.2, 0, 0], atol=1e-6)
