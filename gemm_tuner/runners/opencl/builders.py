@@ -58,8 +58,9 @@ class Builders:
     def build(self, specs: Sequence[KernelSpec], advance: Callable[[int], None]) -> None:
         self._todo = deque(specs)
         main = self._contexts[0]
-        if self._fixed_workers is None and len(self._todo) > SAMPLES:
-            while self._todo and len(self._build_seconds) < SAMPLES:
+        # In a smaller job, building samples one by one would cost more than the choice can gain.
+        if self._fixed_workers is None and len(self._todo) > 4 * SAMPLES:
+            while len(self._build_seconds) < SAMPLES and self._todo:
                 self._build(main, [self._todo.popleft()])
                 advance(1)
         self._todo = deque(sorted(self._todo, key=_effort, reverse=True))
@@ -75,7 +76,7 @@ class Builders:
 
     def _paying_workers(self) -> int:
         main = self._contexts[0]
-        if len(self._build_seconds) < SAMPLES or not self._todo:
+        if not self._build_seconds or not self._todo:
             return 1
         worker_bytes = psutil.Process(main.open().process.pid).memory_info().rss
         costs = Costs(main.start_seconds, median(self._build_seconds), max(worker_bytes, 1))
