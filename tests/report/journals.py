@@ -1,7 +1,10 @@
 """Output folders: ACL's, and those of a real session on the simulated device."""
 
 import shutil
+import time
+from itertools import count
 from pathlib import Path
+from unittest.mock import patch
 
 from gemm_tuner.problem.measurement import Request, Timing
 from gemm_tuner.runners.base import FixedPool
@@ -22,7 +25,11 @@ def cut_short(folder):
 def write_journal(folder, layers, configs, runner=None, samples=4):
     timing = Timing(iterations=samples + 1)
     requests = [Request(x.run_with(config), timing=timing) for x in layers for config in configs]
-    with Session(folder, FixedPool(runner or SimulatedRunner()), timing) as session:
+    # The simulated device can finish within one tick of the journal's clock, leaving no charts.
+    with (
+        patch("gemm_tuner.sweep.logbook._now", count(time.time(), 0.01).__next__),
+        Session(folder, FixedPool(runner or SimulatedRunner()), timing) as session,
+    ):
         session.note_layers(layers)
         session.measure(requests)
     return folder
