@@ -5,10 +5,10 @@ import time
 import psutil
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + 120
+def wait_for(condition, limit_s=60):
+    deadline = time.monotonic() + limit_s
     while not (result := condition()):
-        assert time.monotonic() < deadline
+        assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.002)
     return result
 

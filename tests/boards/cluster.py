@@ -7,7 +7,8 @@ import sys
 import distributed
 import psutil
 
-from tests.boards.rig import MALI_VERSION, wait_for, write
+from tests.boards.rig import MALI_VERSION, write
+from tests.processes import wait_for
 
 # All workers share this machine's cores, so they do not watch themselves a hundred times a second.
 QUIET = {

@@ -6,7 +6,6 @@ import shutil
 import socket
 import subprocess
 import sys
-import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from gemm_tuner.acl.programs import PROGRAMS
 from gemm_tuner.problem.experiment import PLAIN, Config, DataType, Experiment, Shape, Strategy
 from gemm_tuner.problem.measurement import Request
 from tests.capabilities import need
+from tests.processes import wait_for
 
 HERE = Path(__file__).parent
 MALI_VERSION = "OpenCL 3.0 v1.r38p1-01eac0.c1a71ccca2acf211eb87c5db5322f569"
@@ -26,14 +26,6 @@ TOYS = "cat chmod find grep mkdir mv printf rm sleep sync tail tr"
 def request(m=64, m0=4, data_type=DataType.F32, variant=PLAIN, **options):
     config = Config(Strategy.RESHAPED_RHS_ONLY, m0, 4, 4, h0=1, transpose_rhs=1)
     return Request(Experiment(Shape(m, 32, 16), config, data_type, variant), **options)
-
-
-def wait_for(condition, limit_s=60):
-    deadline = time.monotonic() + limit_s
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.02)
-    return result
 
 
 def has_ended(pid):

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from gemm_tuner import api
-from tests.boards.rig import request, wait_for
+from tests.boards.rig import request
+from tests.processes import wait_for
 
 CONFIGS = ["4,4,4,1,1,1,0", "2,4,4,1,1,1,0", "4,8,4,1,1,1,0", "4,4,4,9999,1,1,1"]
 

@@ -14,8 +14,9 @@ from gemm_tuner.problem.errors import InputError, TunerError
 from gemm_tuner.problem.measurement import Status, Timing, TunerMode
 from gemm_tuner.runners.base import RunnerCrashed, RunnerLost
 from gemm_tuner.runners.choice import RunnerChoice, open_pools
-from tests.boards.rig import has_ended, request, wait_for
+from tests.boards.rig import has_ended, request
 from tests.capabilities import need
+from tests.processes import wait_for
 
 
 @pytest.fixture

@@ -12,7 +12,8 @@ from gemm_tuner.problem.measurement import Purpose, Request, Status, Timing, Tun
 from gemm_tuner.runners.base import RunnerCrashed
 from gemm_tuner.runners.binaries import open_boards
 from gemm_tuner.runners.choice import RunnerChoice
-from tests.boards.rig import has_ended, request, wait_for, write
+from tests.boards.rig import has_ended, request, write
+from tests.processes import wait_for
 
 
 def test_results_stream_back_and_a_hung_program_is_killed_on_the_board(programs, open_board, via):

@@ -13,7 +13,8 @@ from gemm_tuner.runners import heat
 from gemm_tuner.runners.base import RunnerCrashed, RunnerLost
 from gemm_tuner.runners.binaries import links, open_boards, runner, shell
 from gemm_tuner.runners.choice import RunnerChoice
-from tests.boards.rig import Phone, has_ended, request, wait_for, write
+from tests.boards.rig import Phone, has_ended, request, write
+from tests.processes import wait_for
 
 
 def interrupt(board, programs, how):
