@@ -17,7 +17,8 @@ from gemm_tuner.problem.experiment import DataType, Experiment
 from gemm_tuner.problem.geometry import Role, global_size, roles
 from gemm_tuner.problem.measurement import DRIVER_LWS, Build, Request, Status, Timing
 from gemm_tuner.report.compare import compare
-from gemm_tuner.runners.choice import RunnerChoice, open_pools
+from gemm_tuner.runners.choice import RunnerChoice
+from gemm_tuner.runners.pools import open_pools
 
 LOCAL_SIZES = DRIVER_LWS, (8, 2, 1), (8, 8, 1), (32, 4, 1), (2, 32, 1)
 

@@ -19,13 +19,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gemm_tuner.acl.export import export
-from gemm_tuner.acl.query import chosen_configs
+from gemm_tuner.export.folder import export
 from gemm_tuner.heuristic.cover import Cover
-from gemm_tuner.heuristic.evidence import Evidence, evidence_of
 from gemm_tuner.heuristic.train import train
+from gemm_tuner.results.evidence import Evidence, evidence_of
 from gemm_tuner.results.sources import load_one
 from gemm_tuner.results.table import SHAPE_COLUMNS, Results
+from tests.tuning_files import chosen_configs
 
 TARGET = "g610"  # a GPU without MMUL, on which ACL obeys every leaf
 NETWORKS = 10  # made of whole shapes, for a table that names fewer than two

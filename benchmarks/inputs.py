@@ -10,8 +10,8 @@ from statistics import median
 import pandas as pd
 import typer
 
-from gemm_tuner.inputs.csv_output import write_csv
-from gemm_tuner.inputs.timings import read_timings
+from gemm_tuner.files.csv_output import write_csv
+from gemm_tuner.results.timings import read_timings
 
 
 def cpu_seconds(work: Callable[[], object]) -> float:

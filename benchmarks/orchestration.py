@@ -14,7 +14,8 @@ from pathlib import Path
 import pandas as pd
 from msgspec.structs import replace
 
-from gemm_tuner.inputs.csv_output import write_csv
+from gemm_tuner.files.csv_output import write_csv
+from gemm_tuner.measure.session import Session, opened_pools, setup_of
 from gemm_tuner.problem.geometry import global_size, roles
 from gemm_tuner.problem.measurement import Launch, Observation, Resources, Status
 from gemm_tuner.results.sources import load_one
@@ -24,7 +25,6 @@ from gemm_tuner.runners.choice import RunnerChoice
 from gemm_tuner.runners.opencl.kernels import acl_kernel_name
 from gemm_tuner.sweep.plan import plan_sweep
 from gemm_tuner.sweep.run import sweep_sessions
-from gemm_tuner.sweep.session import Session, opened_pools, setup_of
 from tests.sweep.simulated import SimulatedRunner
 
 

@@ -16,12 +16,12 @@ import pandas as pd
 from msgspec.structs import replace
 
 from benchmarks.heuristic import TARGET
-from gemm_tuner.acl.query import chosen_configs
-from gemm_tuner.heuristic.baseline import gains
-from gemm_tuner.heuristic.evidence import evidence_of
+from gemm_tuner.results.evidence import evidence_of
+from gemm_tuner.results.gains import gains
 from gemm_tuner.results.sources import load_one
 from gemm_tuner.runners.choice import RunnerChoice
-from gemm_tuner.tune import tune
+from gemm_tuner.tune.run import tune
+from tests.tuning_files import chosen_configs
 
 BUDGETS = {"5%": "target 1%", "10%": "target 0.5%", "default": "meant to leave about 1%"}
 

@@ -15,13 +15,13 @@ import numpy as np
 
 from benchmarks.heuristic import TARGET
 from benchmarks.reference_job import Job, cold_command
-from gemm_tuner.acl.query import chosen_configs
 from gemm_tuner.inputs.configs import shipped_configs
+from gemm_tuner.measure.session import open_sessions
 from gemm_tuner.problem.experiment import DataType, Layer
 from gemm_tuner.problem.measurement import Build, Purpose, Request, Timing
-from gemm_tuner.search.bench import Bench
+from gemm_tuner.search.measurer import Measurer
 from gemm_tuner.search.space import Space
-from gemm_tuner.sweep.session import open_sessions
+from tests.tuning_files import chosen_configs
 
 PASSES = 4
 
@@ -70,7 +70,7 @@ def main():
     configs = job.configs if arguments.table_configs else shipped_configs(data_type)
     with open_sessions(folder / "sweep") as (session,):
         space = Space.of_device(layers, {data_type: configs}, session.setup.device)
-        bench = Bench(session, space)
+        bench = Measurer(session, space)
         ledger = bench.ledger
         choices = np.array([[space.find(experiment) for experiment in run] for run in runs])
         wanted = np.unique(choices) if arguments.no_sweep else np.arange(len(space))

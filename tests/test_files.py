@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from gemm_tuner.files import replace_file
+from gemm_tuner.files.writing import replace_file
 
 
 def test_a_link_stays_a_link_and_its_file_keeps_its_permissions(tmp_path):

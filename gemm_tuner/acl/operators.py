@@ -38,9 +38,9 @@ class Decider(StrEnum):
     ERROR = "error"  # the file's answer makes the operator fail
 
 
-class Outcome(NamedTuple):
+class Decision(NamedTuple):
     decided_by: Decider
-    config: Config | None = None  # clamped; `outcome` gives one only where the file decides
+    config: Config | None = None  # clamped; `decision` gives one only where the file decides
     strategy: Strategy | None = None  # None for MMUL, and where ACL's own tables choose
     note: str = ""
 
@@ -105,52 +105,52 @@ def deciding_trees(answers: Answers, layer: Layer, gpu: Gpu) -> set[Strategy | N
     return {None, *configs} if _asks_type(layer) else {*configs}
 
 
-def outcome(answers: Answers, layer: Layer, gpu: Gpu) -> Outcome:
+def decision(answers: Answers, layer: Layer, gpu: Gpu) -> Decision:
     """What ACL runs for a layer."""
     if forced := _forced_strategy(answers, layer):
         if forced is RHS_ONLY and runs_mmul(layer, gpu):
-            return Outcome(Decider.ERROR, note="validate() fails: the default here is MMUL")
+            return Decision(Decider.ERROR, note="validate() fails: the default here is MMUL")
         return _configure(forced, answers, layer, gpu)
     if runs_mmul(layer, gpu):
-        return Outcome(Decider.ACL, note="ACL runs its MMUL kernel, which reads no config")
+        return Decision(Decider.ACL, note="ACL runs its MMUL kernel, which reads no config")
     options = [_configure(each, answers, layer, gpu) for each in default_strategies(layer, gpu)]
     if len(options) == 1:
         return options[0]
     if errors := [option for option in options if option.decided_by is Decider.ERROR]:
         return errors[0]
     if offered := " or ".join(str(option.config) for option in options if option.config):
-        return Outcome(Decider.ACL, note=f"ACL picks the strategy, and may then run {offered}")
-    return Outcome(Decider.ACL)
+        return Decision(Decider.ACL, note=f"ACL picks the strategy, and may then run {offered}")
+    return Decision(Decider.ACL)
 
 
-def _configure(strategy: Strategy, answers: Answers, layer: Layer, gpu: Gpu) -> Outcome:
+def _configure(strategy: Strategy, answers: Answers, layer: Layer, gpu: Gpu) -> Decision:
     float_native = strategy is NATIVE and layer.data_type.is_float
     leaf = answers.config(_config_tree(strategy, layer))
     if leaf is None or leaf == DECLINED[leaf.strategy]:
-        return Outcome(Decider.ACL, strategy=strategy)
+        return Decision(Decider.ACL, strategy=strategy)
     if 0 in (leaf.m0, leaf.n0) or (leaf.strategy is RESHAPED and not leaf.v0):
-        return Outcome(Decider.ERROR, None, strategy, "m0, n0 and v0 must not be 0")
+        return Decision(Decider.ERROR, None, strategy, "m0, n0 and v0 must not be 0")
     if float_native:
         return _float_native(leaf, layer)
     config = clamp(leaf, layer.shape)
     if _lacks_kernel(config, layer.data_type):
-        return Outcome(Decider.ERROR, None, strategy, f"no kernel exists for {config}")
+        return Decision(Decider.ERROR, None, strategy, f"no kernel exists for {config}")
     refusal = invalid_reason(config, layer.data_type)
     if not refusal and config.export_image and gpu.device and gpu.device.image_max_width:
         refusal = image_reason(layer.run_with(config), gpu.device)
     if refusal:
-        return Outcome(Decider.ACL, None, strategy, f"ACL refuses {config}: {refusal}")
-    return Outcome(Decider.FILE, config, strategy)
+        return Decision(Decider.ACL, None, strategy, f"ACL refuses {config}: {refusal}")
+    return Decision(Decider.FILE, config, strategy)
 
 
-def _float_native(leaf: Config, layer: Layer) -> Outcome:
+def _float_native(leaf: Config, layer: Layer) -> Decision:
     """Float native takes the block sizes of the rhs-only leaf, and has no fallback."""
     config = Config(NATIVE, leaf.m0, leaf.n0, leaf.k0)
     if leaf.export_image:
-        return Outcome(Decider.ERROR, None, NATIVE, "validate() fails: native meets an image leaf")
+        return Decision(Decider.ERROR, None, NATIVE, "validate() fails: native meets an image leaf")
     if reason := invalid_reason(config, layer.data_type):
-        return Outcome(Decider.ERROR, None, NATIVE, f"native has no fallback: {reason}")
-    return Outcome(Decider.FILE, config, NATIVE)
+        return Decision(Decider.ERROR, None, NATIVE, f"native has no fallback: {reason}")
+    return Decision(Decider.FILE, config, NATIVE)
 
 
 def _lacks_kernel(config: Config, data_type: DataType) -> bool:

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from gemm_tuner.acl.programs import FUSED, parse_command_line, program_arguments, program_for
-from gemm_tuner.problem.device import Device
+from gemm_tuner.problem.device import UNKNOWN_GPU, Device
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import Experiment
 from gemm_tuner.problem.geometry import Role, roles
@@ -22,7 +22,6 @@ from gemm_tuner.problem.measurement import (
     Timing,
 )
 
-UNKNOWN_GPU = "unknown GPU"
 REFUSED = "ACL refused the experiment"
 FUSED_CAVEAT = "Arm's fused qasymm8 example reads the plain RHS, not the reshaped one"
 _MICROSECONDS = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6}

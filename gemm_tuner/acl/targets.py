@@ -1,11 +1,10 @@
 """The name under which each ACL release looks a GPU up."""
 
 import re
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from gemm_tuner.acl.result_json import UNKNOWN_GPU
-from gemm_tuner.problem.acl_version import NEWEST, AclVersion
-from gemm_tuner.problem.device import ARM_DOT, ARM_MATRIX_MULTIPLY, Device
+from gemm_tuner.acl.versions import NEWEST, AclVersion
+from gemm_tuner.problem.device import ARM_DOT, ARM_MATRIX_MULTIPLY, UNKNOWN_GPU, Device
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import DataType
 
@@ -89,18 +88,6 @@ def is_mali(device: Device) -> bool:
     return "Mali" in device.name or "Immortalis" in device.name
 
 
-def resolve_target(device: Device, target: str | None, acl_version: str | None) -> str:
-    """The name to write: the user's, else the measured Mali's, else one that does nothing."""
-    version = AclVersion.parse(acl_version)
-    if target:
-        return parse_target(target, version)
-    if device.name.startswith(UNKNOWN_GPU):
-        raise InputError(
-            "these results do not name their GPU: give --target, such as --target g610"
-        )
-    return _writable_target(device.name, version) if is_mali(device) else UNASSIGNED
-
-
 def _writable_target(device_name: str, version: AclVersion) -> str:
     if (name := acl_target(device_name, version)) != FIFTH_GEN:
         return name
@@ -144,6 +131,29 @@ class Gpu(NamedTuple):
         return is_stand_in or ARM_MATRIX_MULTIPLY in device.extensions
 
 
+class GpuChoice(NamedTuple):
+    """What the user said of their GPU and their ACL, checked."""
+
+    target: str | None = None
+    version: AclVersion = NEWEST
+
+    @classmethod
+    def parse(cls, target: str | None, acl_version: str | None) -> Self:
+        version = AclVersion.parse(acl_version)
+        return cls(parse_target(target, version) if target else None, version)
+
+    def resolve(self, device: Device) -> Gpu:
+        """Under the user's name, else the measured Mali's, else one that does nothing."""
+        if self.target:
+            return Gpu(self.target, self.version, device)
+        if device.name.startswith(UNKNOWN_GPU):
+            raise InputError(
+                "these results do not name their GPU: give --target, such as --target g610"
+            )
+        name = _writable_target(device.name, self.version) if is_mali(device) else UNASSIGNED
+        return Gpu(name, self.version, device)
+
+
 def has_dot8(target: str, device: Device) -> bool:
     """Whether ACL uses Arm's dot product, which shows in the tuner keys of 8-bit kernels."""
     if is_mali(device) and not _lists_extensions(device):
@@ -154,3 +164,7 @@ def has_dot8(target: str, device: Device) -> bool:
 def _lists_extensions(device: Device) -> bool:
     """A board that could not be asked through OpenCL has no driver, and only probed extensions."""
     return bool(device.driver)
+
+
+def resolve_target(device: Device, target: str | None, acl_version: str | None) -> str:
+    return GpuChoice.parse(target, acl_version).resolve(device).target

@@ -52,7 +52,7 @@ def command(
     share = _share(tolerance)
     if experiments and on:
         raise InputError("--experiments compares two sources, and takes no --on")
-    from gemm_tuner.inputs.csv_output import write_csv
+    from gemm_tuner.files.csv_output import write_csv
     from gemm_tuner.report.compare import compare
 
     comparison = compare(a, b, on=on, tolerance=share, target=target, acl_version=acl_version)

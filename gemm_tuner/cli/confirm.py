@@ -24,8 +24,8 @@ def command(
 ) -> None:
     """Say which layers took the file's config, and fail if ACL ignored it."""
     dims = parse_dims(dim)
-    from gemm_tuner.acl.confirm import confirm
-    from gemm_tuner.inputs.csv_output import write_csv
+    from gemm_tuner.export.confirm import confirm
+    from gemm_tuner.files.csv_output import write_csv
 
     confirmation = confirm(file, tuner_csv, dims=dims, acl_version=acl_version)
     write_csv(confirmation.layers, sys.stdout)

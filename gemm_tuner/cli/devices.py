@@ -7,7 +7,7 @@ from gemm_tuner.problem.errors import TunerError
 
 def command() -> None:
     """List the OpenCL devices, their limits and their names in ACL."""
-    from gemm_tuner.devices import devices
+    from gemm_tuner.runners.devices import devices
 
     inventory = devices()
     for device in inventory.devices:

@@ -23,6 +23,6 @@ def command(
     cover: CoverOption = Cover.NEAR,
 ) -> None:
     """Write heuristics.mlgo, acl_tuner.csv and Arm's JSON tables."""
-    from gemm_tuner.acl.export import export
+    from gemm_tuner.export.folder import export
 
     print(export(models, output, target=target, acl_version=acl_version, cover=cover))

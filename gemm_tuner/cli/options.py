@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
+from gemm_tuner.acl.versions import NEWEST
 from gemm_tuner.heuristic.cover import Cover
 from gemm_tuner.inputs.shipped import shipped_networks
-from gemm_tuner.problem.acl_version import NEWEST, AclVersion
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import DataType
 from gemm_tuner.problem.geometry import Size3
@@ -226,7 +226,6 @@ def parse_choice(
     target: str | None = None,
     acl_version: str | None = None,
 ) -> RunnerChoice:
-    AclVersion.parse(acl_version)  # a bad one is refused before anything starts
     return RunnerChoice(
         device=device,
         jobs=parse_count("-j", jobs, "auto", MAX_JOBS),

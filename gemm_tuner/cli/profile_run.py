@@ -11,7 +11,7 @@ from gemm_tuner.problem.errors import TunerError
 from gemm_tuner.problem.experiment import DataType, Strategy
 from gemm_tuner.problem.measurement import TunerMode
 from gemm_tuner.profile.case import Format, Inputs, Settings
-from gemm_tuner.profile.plan import plan_cases
+from gemm_tuner.profile.cases import plan_cases
 from gemm_tuner.profile.problems import Problem
 
 KernelsOption = Annotated[

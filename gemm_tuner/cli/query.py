@@ -42,8 +42,8 @@ def command(
     Without --target, the GPU is the one that the shapes name, or else the file's only one.
     """
     dims = parse_dims(dim)
-    from gemm_tuner.acl.query import query
-    from gemm_tuner.inputs.csv_output import write_csv
+    from gemm_tuner.export.query import query
+    from gemm_tuner.files.csv_output import write_csv
 
     frame = query(
         file,

@@ -36,7 +36,7 @@ def command(
     With -v, every operation that was left out is named.
     """
     dims = parse_dims(dim)
-    from gemm_tuner.inputs.csv_output import write_csv
+    from gemm_tuner.files.csv_output import write_csv
     from gemm_tuner.inputs.layers import shapes
 
     write_csv(shapes(models, data_type, dims, matmul=matmul), sys.stdout)

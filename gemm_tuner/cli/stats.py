@@ -21,7 +21,7 @@ def command(
 ) -> None:
     """Print where the kernel time went, as CSV."""
     count = parse_count("--top", top, "all")
-    from gemm_tuner.inputs.csv_output import write_csv
+    from gemm_tuner.files.csv_output import write_csv
     from gemm_tuner.report.stats import stats
 
     write_csv(stats(sources, by=by, top=count), sys.stdout)

@@ -150,7 +150,7 @@ def command(
         build=build,
     )
     if list_only:
-        from gemm_tuner.inputs.csv_output import write_csv
+        from gemm_tuner.files.csv_output import write_csv
         from gemm_tuner.sweep.preview import list_experiments
 
         write_csv(list_experiments(plan), sys.stdout)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from gemm_tuner.cli.options import SourcesArgument, VerboseOption
-from gemm_tuner.files import require_writable
+from gemm_tuner.files.writing import require_writable
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.measurement import TunerMode
 

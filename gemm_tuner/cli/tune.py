@@ -73,7 +73,7 @@ def command(
         target=target,
         acl_version=acl_version,
     )
-    from gemm_tuner.tune import tune
+    from gemm_tuner.tune.run import tune
 
     tuning = tune(
         shapes,

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gemm_tuner.heuristic.evidence import config_run
 from gemm_tuner.heuristic.losses import UNUSABLE, Losses
 from gemm_tuner.problem.features import Floats, Floats32, Indices, describe
+from gemm_tuner.results.evidence import config_run
 
 TREES = 24
 MAX_EXAMPLES = 8_000

@@ -5,11 +5,11 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from gemm_tuner.heuristic.candidates import promising_configs
-from gemm_tuner.heuristic.evidence import Evidence, config_run
 from gemm_tuner.problem.experiment import Config, Layer
 from gemm_tuner.problem.features import Floats
 from gemm_tuner.problem.measurement import Status
+from gemm_tuner.results.evidence import Evidence, config_run
+from gemm_tuner.results.promising import promising_configs
 
 # Failures that may be the kernel's fault on any shape. Limits of time or memory are not.
 UNTRUSTED = (Status.WRONG_RESULT, Status.BUILD_FAILED, Status.CRASHED)

@@ -7,9 +7,9 @@ import msgspec
 from msgspec import Meta, Struct
 
 from gemm_tuner.acl.features import FEATURES
-from gemm_tuner.files import replace_file
+from gemm_tuner.files.text_files import read_limited
+from gemm_tuner.files.writing import replace_file
 from gemm_tuner.heuristic.tree import Branch, Tree
-from gemm_tuner.inputs.text_files import read_limited
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import (
     PLAIN,

@@ -5,10 +5,10 @@ from itertools import groupby
 
 import numpy as np
 
-from gemm_tuner.heuristic.evidence import Evidence
 from gemm_tuner.heuristic.model import Contender, NearTies, Winner
 from gemm_tuner.problem.geometry import Role, Size3
 from gemm_tuner.problem.rules import invalid_reason
+from gemm_tuner.results.evidence import Evidence
 
 ARM_TOLERANCE_US = 10.0  # the default of Arm's GemmTuner.py
 

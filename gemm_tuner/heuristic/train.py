@@ -9,20 +9,20 @@ from threadpoolctl import threadpool_limits
 
 from gemm_tuner.heuristic.completion import complete, complete_quickly
 from gemm_tuner.heuristic.evaluation import Evaluation, cross_validate
-from gemm_tuner.heuristic.evidence import Evidence, evidence_of
 from gemm_tuner.heuristic.generalise import general_tree
 from gemm_tuner.heuristic.losses import Losses
 from gemm_tuner.heuristic.model import Heuristic, Model
-from gemm_tuner.heuristic.noise import SINGLE_LAUNCH_NOISE
 from gemm_tuner.heuristic.records import near_ties, winner_records
-from gemm_tuner.heuristic.winners import Verdict, decide
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import DataType
 from gemm_tuner.problem.geometry import Role
 from gemm_tuner.problem.measurement import Purpose, TunerMode
 from gemm_tuner.problem.rules import clamp
+from gemm_tuner.results.evidence import Evidence, evidence_of
+from gemm_tuner.results.noise import SINGLE_LAUNCH_NOISE
 from gemm_tuner.results.sources import Sources, load_one
 from gemm_tuner.results.table import Results
+from gemm_tuner.results.winners import Winners, decide
 
 
 @dataclass(frozen=True, repr=False)
@@ -103,7 +103,7 @@ def _untuned(results: Results) -> Results:
     return replace(results, frame=frame, timing=timing, notes=notes)
 
 
-def _notes(evidence: Evidence, verdict: Verdict) -> Iterator[str]:
+def _notes(evidence: Evidence, verdict: Winners) -> Iterator[str]:
     frame, layers = evidence.frame, evidence.layers
     if evidence.failed.all():
         yield f"every experiment failed; the first says: {frame['reason'].iloc[0]}"

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from gemm_tuner.inputs import cells
-from gemm_tuner.inputs.limits import MAX_LINES, MAX_SIZE
-from gemm_tuner.inputs.sheet import Row, Sheet
+from gemm_tuner.files import cells
+from gemm_tuner.files.limits import MAX_LINES, MAX_SIZE
+from gemm_tuner.files.sheet import Row, Sheet
 from gemm_tuner.inputs.shipped import configs_file
 from gemm_tuner.problem.experiment import CONFIG_FIELDS, Config, DataType, Strategy
 from gemm_tuner.problem.rules import allowed_values, describe_values

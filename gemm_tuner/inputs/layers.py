@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from gemm_tuner.acl.tuner_csv import is_tuner_csv, read_tuner_layers
-from gemm_tuner.inputs.limits import MAX_SIZE
+from gemm_tuner.files.limits import MAX_SIZE
 from gemm_tuner.inputs.models.dims import BATCH, Dims, combinations, refuse_unknown
 from gemm_tuner.inputs.models.operations import MATMUL, LeftOut
 from gemm_tuner.inputs.models.reader import is_model, log_left_out, read_model

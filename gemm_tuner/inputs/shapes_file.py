@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import astuple, replace
 
-from gemm_tuner.inputs import cells
-from gemm_tuner.inputs.columns import LAYER_PARSERS, SIZE
+from gemm_tuner.files import cells
+from gemm_tuner.files.columns import LAYER_PARSERS, SIZE
+from gemm_tuner.files.limits import MAX_LINES, MAX_SIZE
+from gemm_tuner.files.sheet import Row, Sheet
 from gemm_tuner.inputs.configs import parse_config
-from gemm_tuner.inputs.limits import MAX_LINES, MAX_SIZE
-from gemm_tuner.inputs.sheet import Row, Sheet
 from gemm_tuner.problem.experiment import PLAIN, DataType, Layer, Shape, Variant
 
 if TYPE_CHECKING:

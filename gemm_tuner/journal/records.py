@@ -5,8 +5,7 @@ from typing import Literal
 from msgspec import Raw, Struct
 
 from gemm_tuner.problem.experiment import Config, Layer
-from gemm_tuner.problem.measurement import Observation, Setup, Timing
-from gemm_tuner.runners.base import Condition
+from gemm_tuner.problem.measurement import Condition, Observation, Setup, Timing
 
 VERSION = 1
 
@@ -35,7 +34,7 @@ class Run(Line, frozen=True, tag="run"):
     reference_us: float | None  # the reference kernel's time, where the runner can run it
 
 
-class Observed(Line, frozen=True, tag="observed"):
+class ObservationLine(Line, frozen=True, tag="observed"):
     run: int
     at: float
     observation: Observation
@@ -95,4 +94,6 @@ class Profiled(Line, frozen=True, tag="profiled"):
     observation: Observation
 
 
-Record = Run | Observed | Started | Ended | Drifted | Sensed | Retry | Layers | Planned | Profiled
+Record = (
+    Run | ObservationLine | Started | Ended | Drifted | Sensed | Retry | Layers | Planned | Profiled
+)

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+UNKNOWN_GPU = "unknown GPU"  # how a name starts where the source does not tell it
 FP16 = "cl_khr_fp16"
 IMAGE_FROM_BUFFER = "cl_khr_image2d_from_buffer"
 KHR_DOT = "cl_khr_integer_dot_product"

@@ -18,21 +18,21 @@ Flags = NDArray[np.bool_]
 STRATEGIES = list(Strategy)
 
 
-class Kind(IntEnum):
+class FeatureGroup(IntEnum):
     LAYER = 0
     CONFIG = 1
     JOINT = 2
 
 
 # Scaling by less would make a job's nearly equal layers look far apart.
-LEAST_SPREAD = {Kind.LAYER: 1.0, Kind.CONFIG: 0.25, Kind.JOINT: 0.25}
+LEAST_SPREAD = {FeatureGroup.LAYER: 1.0, FeatureGroup.CONFIG: 0.25, FeatureGroup.JOINT: 0.25}
 
 
 class Features(NamedTuple):
     """One row for each candidate. Candidates that launch the same kernel have equal rows."""
 
     values: Floats32  # standardised, without the columns that never vary
-    kinds: Indices  # each column's Kind
+    kinds: Indices  # each column's FeatureGroup
     log_work: Floats  # multiply-adds, for each layer
 
 
@@ -57,16 +57,18 @@ def describe(
 
     sizes = (load, m0, n0, k0, np.maximum(v0, 1), np.maximum(h0, 1), m0 * n0, k0 * (m0 + n0))
     columns = {
-        Kind.LAYER: (column[layer_ids] for column in np.array([*map(_layer_row, layers)]).T),
-        Kind.CONFIG: (is_native, is_reshaped, *flags, *map(np.log2, sizes)),
-        Kind.JOINT: map(np.log2, (tiles * b, tiles * m0 * n0 / (m * n), steps * k0 / k)),
+        FeatureGroup.LAYER: (
+            column[layer_ids] for column in np.array([*map(_layer_row, layers)]).T
+        ),
+        FeatureGroup.CONFIG: (is_native, is_reshaped, *flags, *map(np.log2, sizes)),
+        FeatureGroup.JOINT: map(np.log2, (tiles * b, tiles * m0 * n0 / (m * n), steps * k0 / k)),
     }
     varying = [
         (kind, ((column - column.mean()) / max(column.std(), LEAST_SPREAD[kind])).astype("f4"))
         for kind, group in columns.items()
         for column in group
         if column.min() < column.max()
-    ] or [(Kind.CONFIG, np.zeros(len(layer_ids), "f4"))]
+    ] or [(FeatureGroup.CONFIG, np.zeros(len(layer_ids), "f4"))]
     return Features(
         np.stack([column for _, column in varying], axis=1),
         np.array([kind for kind, _ in varying]),

@@ -54,7 +54,7 @@ def _axis_values(mode: TunerMode, gws: Size3, axis: int) -> list[int]:
 
 
 @lru_cache(maxsize=512)
-def tuner_candidates(mode: TunerMode, gws: Size3, limits: LaunchLimits) -> tuple[Size3, ...]:
+def tuner_sizes(mode: TunerMode, gws: Size3, limits: LaunchLimits) -> tuple[Size3, ...]:
     if mode is TunerMode.OFF:
         return ()
     xs, ys, zs = (_axis_values(mode, gws, axis) for axis in range(3))

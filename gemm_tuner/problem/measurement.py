@@ -155,3 +155,10 @@ class Setup(Struct, frozen=True, omit_defaults=True):
     device: Device
     kernel_source: str = ""  # a digest of the kernels, binaries or table
     board: str = ""  # tells equal devices apart: a host name or a serial, and the device's number
+
+
+class Condition(Struct, frozen=True, omit_defaults=True):
+    """A board's state, as far as it offers it."""
+
+    temperature_c: float | None = None
+    gpu_clock_mhz: float | None = None

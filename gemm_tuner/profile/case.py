@@ -3,7 +3,7 @@
 import shlex
 from typing import NamedTuple
 
-from gemm_tuner.problem.acl_version import AclVersion
+from gemm_tuner.acl.versions import AclVersion
 from gemm_tuner.problem.experiment import Choice, Config, DataType, Experiment, Variant
 from gemm_tuner.problem.geometry import Size3, size_text
 from gemm_tuner.problem.measurement import DRIVER_LWS, Launch, Observation, Request, Timing

@@ -4,7 +4,7 @@ from typing import Any, TextIO
 
 import pandas as pd
 
-from gemm_tuner.inputs.csv_output import write_csv
+from gemm_tuner.files.csv_output import write_csv
 from gemm_tuner.profile.case import Format
 
 _SHARES = ("spread", "peak_share", "bandwidth_share", "error_share")

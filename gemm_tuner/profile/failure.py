@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gemm_tuner.files import replace_file
+from gemm_tuner.files.writing import replace_file
 from gemm_tuner.profile.case import Case
 from gemm_tuner.profile.operands import Array
 

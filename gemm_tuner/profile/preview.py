@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gemm_tuner.measure.cost import shape_work
 from gemm_tuner.profile.buffers import case_buffers
 from gemm_tuner.profile.case import Case
+from gemm_tuner.profile.opencl.driver import Driver, open_driver
 from gemm_tuner.profile.problems import Gemm, SparseGemm
 from gemm_tuner.runners.choice import RunnerChoice
 from gemm_tuner.runners.opencl.builders import MAX_KERNELS_PER_PROGRAM
-from gemm_tuner.runners.opencl.profile.driver import Driver, open_driver
-from gemm_tuner.sweep.cost import shape_work
 from gemm_tuner.sweep.preview import DryRun
 
 _PROBE_SIZES = (64, 128, 256, 512, 1024, 2048)

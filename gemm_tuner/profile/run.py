@@ -11,21 +11,21 @@ from textwrap import indent
 import pandas as pd
 from msgspec.structs import replace
 
-from gemm_tuner.files import require_writable
+from gemm_tuner.files.writing import require_writable
 from gemm_tuner.journal.file import JOURNAL_NAME, JournalWriter
 from gemm_tuner.journal.records import Profiled
+from gemm_tuner.measure.folders import session_folders
+from gemm_tuner.measure.progress import Bar
+from gemm_tuner.measure.trace import Trace, tracing
 from gemm_tuner.problem.experiment import DataType, Strategy
 from gemm_tuner.problem.measurement import Launch, Observation, Setup, Status, Timing
 from gemm_tuner.profile.case import Case, Inputs, Outcome, Peak, Settings
+from gemm_tuner.profile.cases import plan_cases
 from gemm_tuner.profile.display import table_text
-from gemm_tuner.profile.plan import plan_cases
+from gemm_tuner.profile.opencl.driver import Driver, open_driver
 from gemm_tuner.profile.problems import Problem
 from gemm_tuner.profile.rows import result_frame
 from gemm_tuner.runners.choice import RunnerChoice
-from gemm_tuner.runners.opencl.profile.driver import Driver, open_driver
-from gemm_tuner.sweep.folders import session_folders
-from gemm_tuner.sweep.progress import Bar
-from gemm_tuner.sweep.trace import Trace, tracing
 
 log = logging.getLogger(__name__)
 

@@ -3,6 +3,7 @@
 import logging
 from pathlib import Path
 
+from gemm_tuner.acl.targets import GpuChoice
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.report.choices import DEFAULT_TOLERANCE
 from gemm_tuner.report.compare_files import compare_files
@@ -37,7 +38,9 @@ def compare(
         return compare_sources(_loaded(a), _loaded(b), tolerance)
     if len(files) != 2:
         raise InputError(expected("A and B, with `on`", "two .mlgo files", "sources"))
-    return compare_files(files[0], files[1], _loaded(on), tolerance, target, acl_version)
+    return compare_files(
+        files[0], files[1], _loaded(on), tolerance, GpuChoice.parse(target, acl_version)
+    )
 
 
 def _loaded(source: Results | Sources) -> Results:

@@ -6,10 +6,8 @@ import numpy as np
 import pandas as pd
 
 from gemm_tuner.acl.operators import Decider
-from gemm_tuner.acl.query import chosen_configs, query
-from gemm_tuner.acl.targets import is_mali, resolve_target
-from gemm_tuner.heuristic.evidence import Evidence, evidence_of
-from gemm_tuner.problem.device import Device
+from gemm_tuner.acl.targets import Gpu, GpuChoice
+from gemm_tuner.acl.tuning_file import TuningFile
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.report.comparison import (
     TIME_COLUMNS,
@@ -18,18 +16,17 @@ from gemm_tuner.report.comparison import (
     geometric_mean,
     with_changes,
 )
+from gemm_tuner.results.evidence import Evidence, evidence_of
 from gemm_tuner.results.table import LAYER_COLUMNS, Results
 
 
 def compare_files(
-    a: Path, b: Path, results: Results, tolerance: float, target: str | None, version: str | None
+    a: Path, b: Path, results: Results, tolerance: float, choice: GpuChoice
 ) -> Comparison:
     device, evidences = results.setup.device, evidence_of(results)
-    if is_mali(device):  # on another device, each file's one GPU stands in for it
-        target = resolve_target(device, target, version)
     sides = [
-        pd.concat([_choices(each, device, path, target, version) for each in evidences])
-        for path in (a, b)
+        pd.concat([_choices(each, file, file.gpu_for(device, choice)) for each in evidences])
+        for file in map(TuningFile, (a, b))
     ]
     shapes = with_changes(
         sides[0].merge(sides[1], on=LAYER_COLUMNS, suffixes=("_a", "_b")), tolerance
@@ -46,13 +43,11 @@ def compare_files(
     return Comparison(shapes[columns], tolerance, lost if len(both) else {})
 
 
-def _choices(
-    evidence: Evidence, device: Device, path: Path, target: str | None, version: str | None
-) -> pd.DataFrame:
+def _choices(evidence: Evidence, file: TuningFile, gpu: Gpu) -> pd.DataFrame:
     """One row for each layer. What a file leaves to ACL has a time if ACL's default was timed."""
     layers = evidence.layers
-    configs = chosen_configs(path, target, layers, device, raw=True, acl_version=version)
-    throws = query(path, layers, target, acl_version=version)["decided_by"] == Decider.ERROR
+    configs = file.leaves(layers, gpu)
+    throws = pd.Series([each.decided_by is Decider.ERROR for each in file.decisions(layers, gpu)])
     runs = (config or layer.default_config for config, layer in zip(configs, layers, strict=True))
     rows = np.where(throws, -1, evidence.find_each(runs))
     frame = evidence.frame.assign(time_us=np.where(evidence.eligible, evidence.time_us, np.nan))

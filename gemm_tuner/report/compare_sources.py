@@ -5,7 +5,6 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from gemm_tuner.heuristic.evidence import Evidence, evidence_of
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.report.comparison import (
     ACROSS,
@@ -16,6 +15,7 @@ from gemm_tuner.report.comparison import (
     geometric_mean,
     with_changes,
 )
+from gemm_tuner.results.evidence import Evidence, evidence_of
 from gemm_tuner.results.table import LAYER_COLUMNS, Results
 
 MIN_RANKED = 3  # two configs always correlate by +1 or -1

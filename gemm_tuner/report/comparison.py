@@ -7,8 +7,8 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
-from gemm_tuner.heuristic.noise import STANDARD_ERRORS, beyond_noise
 from gemm_tuner.report.choices import FailOn
+from gemm_tuner.results.noise import STANDARD_ERRORS, beyond_noise
 
 TIME_COLUMNS = ["time_us_a", "time_us_b", "speedup", "change"]
 FALSE_ALARMS = 0.01  # the chance that noise alone flags anything in one table

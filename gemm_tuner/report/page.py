@@ -8,20 +8,20 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gemm_tuner.acl.targets import parse_target
-from gemm_tuner.files import replace_file, require_writable
-from gemm_tuner.heuristic.baseline import Gains, gains
+from gemm_tuner.acl.versions import AclVersion
+from gemm_tuner.files.writing import replace_file, require_writable
 from gemm_tuner.heuristic.model import MODEL_FILE, Model, load_model
 from gemm_tuner.heuristic.train import train
-from gemm_tuner.problem.acl_version import AclVersion
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import CONFIG_FIELDS
 from gemm_tuner.report import formats
 from gemm_tuner.report.heat_map import LEVELS
-from gemm_tuner.report.loading import loading
+from gemm_tuner.report.next_steps import loading
 from gemm_tuner.report.section import Section, section
 from gemm_tuner.report.timeline import Timeline
-from gemm_tuner.results.kind import Kind
-from gemm_tuner.results.sources import Recorded, Sources, listed_paths, load_runs
+from gemm_tuner.results.gains import Gains, gains
+from gemm_tuner.results.provenance import Provenance
+from gemm_tuner.results.sources import DatedObservation, Sources, listed_paths, load_runs
 from gemm_tuner.results.table import Results
 
 
@@ -52,7 +52,7 @@ def report(
     target = target and parse_target(target, version)
     known = [each if isinstance(each, Model) else load_model(each) for each in models]
     if isinstance(sources, Results):
-        paths, runs = [], [(sources, list[Recorded]())]
+        paths, runs = [], [(sources, list[DatedObservation]())]
     else:
         paths = listed_paths(sources)
         runs = load_runs(paths)
@@ -95,8 +95,8 @@ def _gains(
     return found
 
 
-def _kind(measured: Model | Results) -> Kind:
-    return Kind.of(measured.setup, measured.timing)
+def _kind(measured: Model | Results) -> Provenance:
+    return Provenance.of(measured.setup, measured.timing)
 
 
 def _saved_models(paths: list[Path]) -> Iterator[_Saved]:

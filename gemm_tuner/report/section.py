@@ -5,19 +5,19 @@ from typing import Any
 
 import pandas as pd
 
-from gemm_tuner.heuristic.baseline import Gains
 from gemm_tuner.heuristic.model import Model
-from gemm_tuner.heuristic.winners import winners
 from gemm_tuner.problem.measurement import Status
 from gemm_tuner.report.chart import Chart
 from gemm_tuner.report.comparison import geometric_mean
 from gemm_tuner.report.failures import Failure, failures
 from gemm_tuner.report.heat_map import HeatMap, heat_maps
-from gemm_tuner.report.loading import Loading
+from gemm_tuner.report.next_steps import NextSteps
 from gemm_tuner.report.plots import gain_profile, roofline
 from gemm_tuner.report.timeline import Timeline
 from gemm_tuner.report.tree_view import TreeView, tree_views
+from gemm_tuner.results.gains import Gains
 from gemm_tuner.results.table import LAYER_COLUMNS, Results
+from gemm_tuner.results.winners import winners
 
 MAX_LAYERS = 3000  # in the table and the roofline; more would keep a browser busy for seconds
 
@@ -26,7 +26,7 @@ MAX_LAYERS = 3000  # in the table and the roofline; more would keep a browser bu
 class Section:
     results: Results
     gains: Gains
-    loading: Loading
+    loading: NextSteps
     layers: pd.DataFrame  # the winners with their gains, costliest first
     layers_tried: int
     timed: int  # experiments, like the next two
@@ -53,7 +53,7 @@ def section(
     gains: Gains,
     model: Model,
     timeline: Timeline,
-    loading: Loading,
+    loading: NextSteps,
     *,
     quick: bool,
 ) -> Section:

@@ -10,16 +10,16 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from gemm_tuner.journal.history import gc_paused
+from gemm_tuner.journal.reading import gc_paused
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import Experiment
 from gemm_tuner.problem.geometry import Role, Size3
 from gemm_tuner.problem.measurement import DRIVER_LWS, Purpose, Request, Resources, Timing
 from gemm_tuner.report.choices import DEFAULT_TOP, GroupBy
 from gemm_tuner.report.formats import duration
-from gemm_tuner.results.evidence import has_times
+from gemm_tuner.results.repeats import has_times
 from gemm_tuner.results.sources import (
-    Recorded,
+    DatedObservation,
     Sources,
     listed_paths,
     load_observations,
@@ -86,15 +86,15 @@ def stats(
     return frame
 
 
-def _table_rows(paths: Iterable[Path]) -> Iterator[Recorded]:
+def _table_rows(paths: Iterable[Path]) -> Iterator[DatedObservation]:
     """A CSV of timings has no samples, so each of its times is one occurrence."""
     for path in {path.resolve() for path in paths if path.is_file() and path.suffix != ".jsonl"}:
         for table in map(ReplayRunner, load_results(path)):
             answers = table.measure(list(map(Request, table.experiments)))
-            yield from (Recorded(answer, table.setup, Timing()) for answer in answers)
+            yield from (DatedObservation(answer, table.setup, Timing()) for answer in answers)
 
 
-def _samples(recorded: Iterable[Recorded]) -> Samples:
+def _samples(recorded: Iterable[DatedObservation]) -> Samples:
     samples: Samples = defaultdict(list)
     for each in recorded:
         observation, device = each.observation, each.setup.device

@@ -10,12 +10,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gemm_tuner.acl.operators import obeys
-from gemm_tuner.heuristic.baseline import Gains
 from gemm_tuner.problem.measurement import Purpose
 from gemm_tuner.report.chart import MAX_POINTS, Axis, Chart, Series, thinned
 from gemm_tuner.report.formats import counted, duration
-from gemm_tuner.results.evidence import has_times
-from gemm_tuner.results.sources import Recorded
+from gemm_tuner.results.gains import Gains
+from gemm_tuner.results.repeats import has_times
+from gemm_tuner.results.sources import DatedObservation
 from gemm_tuner.results.table import LAYER_COLUMNS, experiments_of
 
 MOST_OF_THE_GAIN = 0.9
@@ -24,7 +24,7 @@ MOST_OF_THE_GAIN = 0.9
 class Timeline:
     """Observations in order of time, with the seconds spent up to each."""
 
-    def __init__(self, recorded: Sequence[Recorded]) -> None:
+    def __init__(self, recorded: Sequence[DatedObservation]) -> None:
         of_runs = (each for each in recorded if each.run is not None)
         self._recorded = sorted(of_runs, key=attrgetter("at"))
         times = np.array([each.at for each in self._recorded], float)

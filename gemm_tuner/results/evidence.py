@@ -1,101 +1,150 @@
-"""From all the observations of one experiment to the one that speaks for it."""
+"""One data type's results, indexed by layer and config."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from math import sqrt
-from statistics import median, stdev
+from functools import lru_cache
 
+import numpy as np
+import pandas as pd
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
-from gemm_tuner.problem.experiment import Experiment
-from gemm_tuner.problem.geometry import Role, Size3
-from gemm_tuner.problem.measurement import Build, Launch, Observation, Purpose, Status
+from gemm_tuner.acl.operators import obeys
+from gemm_tuner.problem.experiment import Config, DataType, Layer, Shape, Strategy, Variant
+from gemm_tuner.problem.measurement import Purpose, Status
+from gemm_tuner.problem.rules import clamp
+from gemm_tuner.results.noise import STANDARD_ERRORS, noise_of
+from gemm_tuner.results.table import CONFIG_COLUMNS, SHAPE_COLUMNS, Results, configs_of
 
-# The standard error of a median, over that of a mean, for normal noise.
-MEDIAN_ERROR = 1.2533
-# Deviations count for at most so many times their median. A launch that was pre-empted hardly moves
-# the median, so it must not make the median look unsure, and a far slower config a tie.
-OUTLIER = 5.0
-LONGEST_US = 1e12  # eleven days: a counter that wrapped
-NO_TIME = "the timer gave no usable time"
+OUTRANKED = 1.01  # the least cost of a config that did not reach its layer's final
 
 
-def _strength(observation: Observation) -> tuple[bool, ...]:
-    return (
-        not observation.caveat,
-        observation.purpose is not Purpose.SCREENING,
-        observation.build is Build.EXACT,
-        observation.purpose is Purpose.FINAL,
-    )
+class Evidence:
+    """Rows are numbered as in `frame`, where each layer's rows stand together."""
+
+    def __init__(self, frame: pd.DataFrame, known_layers: Sequence[Layer] = ()) -> None:
+        self.data_type = DataType(frame["data_type"].iloc[0])
+        layer_of = frame.groupby([*SHAPE_COLUMNS, "variant"], observed=True).ngroup().to_numpy()
+        config_of = frame.groupby(CONFIG_COLUMNS, observed=True).ngroup().to_numpy()
+        order = np.lexsort((config_of, layer_of))
+        self.frame = frame = frame.iloc[order].reset_index(drop=True)
+        self.layer_of, self.config_of = layer_of[order], config_of[order]
+        self.configs = configs_of(frame.iloc[np.unique(self.config_of, return_index=True)[1]])
+        self._starts = np.flatnonzero(np.diff(self.layer_of, prepend=-1, append=-1))
+        self.layers = _layers_of(frame.iloc[self._starts[:-1]], self.data_type, known_layers)
+        self._indexes: dict[int, dict[Config, int]] = {}
+
+        times = frame["time_us"].to_numpy(dtype=float)
+        self.failed = (frame["status"] != Status.OK).to_numpy()
+        self.broke = self.failed & (frame["status"] != Status.UNSUPPORTED).to_numpy()
+        is_timed = ~self.failed & (times > 0) & np.isfinite(times)
+        self.time_us = np.where(is_timed & (frame["caveat"] == "").to_numpy(), times, np.nan)
+        self.noise = noise_of(frame)
+        self.is_screening = (frame["purpose"] == Purpose.SCREENING).to_numpy()
+        self.is_final = (frame["purpose"] == Purpose.FINAL).to_numpy()
+        self.eligible = ~np.isnan(self.time_us) & self._obeyed() & ~self._barred()
+
+    def rows(self, layer: int) -> NDArray[np.intp]:
+        return np.arange(self._starts[layer], self._starts[layer + 1])
+
+    def config_at(self, row: int) -> Config:
+        return self.configs[int(self.config_of[row])]
+
+    def find(self, layer: int, leaf: Config | None) -> int:
+        """The row that times what this leaf makes the layer run, as given or clamped; else -1."""
+        config = leaf and config_run(leaf, self.layers[layer])
+        if config is None:
+            return -1
+        rows = self._rows_by_config(layer)
+        row = rows.get(config)
+        return rows.get(clamp(config, self.layers[layer].shape), -1) if row is None else row
+
+    def find_each(self, leaves: Iterable[Config | None]) -> NDArray[np.intp]:
+        """`find` with one leaf for each layer."""
+        return np.array([self.find(*pair) for pair in enumerate(leaves)], dtype=np.intp)
+
+    def times_at(self, rows: NDArray[np.intp]) -> NDArray[np.float64]:
+        """NaN for -1, and for a row without a time that can be exported."""
+        return np.where(rows >= 0, self.time_us[rows], np.nan)
+
+    def costs(self, layer: int) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+        """The layer's rows that may win, and their times as far as the evidence lets them rank."""
+        rows = self.rows(layer)
+        rows = rows[self.eligible[rows]]
+        doubt = STANDARD_ERRORS * self.noise[rows] * self.is_screening[rows]
+        costs = self.time_us[rows] * (1 + doubt)
+        if (is_final := self.is_final[rows]).any():
+            costs = np.where(is_final, costs, np.maximum(costs, OUTRANKED * costs[is_final].min()))
+        return rows, costs
+
+    def _rows_by_config(self, layer: int) -> dict[Config, int]:
+        if layer not in self._indexes:
+            rows = self.rows(layer)
+            configs = map(self.configs.__getitem__, self.config_of[rows].tolist())
+            self._indexes[layer] = dict(zip(configs, rows.tolist(), strict=True))
+        return self._indexes[layer]
+
+    def _obeyed(self) -> NDArray[np.bool_]:
+        numbers: dict[Variant, int] = {}
+        variant_of = np.array([numbers.setdefault(x.variant, len(numbers)) for x in self.layers])
+        pair_of, pairs = pd.factorize(
+            variant_of[self.layer_of] * len(self.configs) + self.config_of
+        )
+        variants = list(numbers)
+        verdicts = [
+            obeys(self.configs[config], self.data_type, variants[variant])
+            for variant, config in (divmod(pair, len(self.configs)) for pair in pairs.tolist())
+        ]
+        return np.asarray(np.array(verdicts, dtype=bool)[pair_of])
+
+    def _barred(self) -> NDArray[np.bool_]:
+        """Rows whose config, as given or clamped, failed on their layer or broke on their shape."""
+        broken: dict[Shape, set[Config]] = defaultdict(set)
+        for row in np.flatnonzero(self.failed).tolist():
+            configs = broken[self.layers[int(self.layer_of[row])].shape]
+            if self.broke[row]:
+                configs.add(self.config_at(row))
+        barred = np.zeros(len(self.frame), dtype=bool)
+        for number, layer in enumerate(self.layers):
+            if layer.shape in broken:
+                rows = self._rows_by_config(number)
+                for config, row in rows.items():
+                    clamped = clamp(config, layer.shape)
+                    is_broken = not broken[layer.shape].isdisjoint((config, clamped))
+                    barred[row] = is_broken or self.failed[rows.get(clamped, row)]
+        return barred
 
 
-def _launches(observations: Iterable[Observation], role: Role) -> list[Launch]:
-    return [launch for each in observations for launch in each.launches if launch.role is role]
+def evidence_of(results: Results) -> list[Evidence]:
+    """One for each data type that has rows."""
+    frames = (results.frame[results.frame["data_type"] == data_type] for data_type in DataType)
+    return [Evidence(frame, results.layers) for frame in frames if len(frame)]
 
 
-def _pooled(role: Role, best: Sequence[Observation], good: Sequence[Observation]) -> Launch:
-    by_size: dict[Size3, Launch] = {}
-    for launch in _launches(best, role):
-        earlier = by_size[launch.lws].samples_us if launch.lws in by_size else ()
-        by_size[launch.lws] = replace(launch, samples_us=earlier + launch.samples_us)
-    # A finalist runs at its best size only, so its untuned time comes from the earlier search.
-    untuned = [each.untuned_us for each in _launches(best, role) if each.untuned_us] or [
-        each.untuned_us for each in _launches(good, role) if each.untuned_us
-    ]
-    fastest = min(by_size.values(), key=lambda launch: launch.median_us)
-    return replace(fastest, untuned_us=median(untuned) if untuned else None)
+def config_run(leaf: Config, layer: Layer) -> Config | None:
+    """The config, before clamping, that a leaf makes this layer run. None if ACL chooses."""
+    return _config_run(leaf, layer.data_type, layer.variant)
 
 
-def weigh(observations: Sequence[Observation]) -> tuple[Observation, float]:
-    """The verdict, and its relative standard error as far as separate repeats reveal one.
-
-    A failure outweighs any number of good runs, since a config that is sometimes wrong must not
-    win. `unsupported` does not: another board may have had more memory.
-    """
-    failures = [each for each in observations if each.status not in (Status.OK, Status.UNSUPPORTED)]
-    if failures:
-        return max(failures, key=lambda each: each.status is Status.WRONG_RESULT), 0.0
-    good = [each for each in observations if each.status is Status.OK and has_times(each)]
-    if not good:
-        return observations[-1], 0.0
-    strongest = max(map(_strength, good))
-    best = [each for each in good if _strength(each) == strongest]
-    launches = tuple(_pooled(launch.role, best, good) for launch in best[-1].launches)
-    checked = any(each.checked for each in good)
-    verdict = replace(best[-1], launches=launches, checked=checked)
-    # One repeat's samples share the device's state, so they understate the noise between repeats.
-    sizes = [launch.lws for launch in launches]
-    times = [each.time_us for each in best if [launch.lws for launch in each.launches] == sizes]
-    if len(times) < 2:
-        return verdict, 0.0
-    middle = median(times)
-    cap = OUTLIER * median(abs(each - middle) for each in times)
-    times = [min(max(each, middle - cap), middle + cap) for each in times]
-    return verdict, stdev(times) / sqrt(len(times)) / verdict.time_us
+@lru_cache(1 << 14)
+def _config_run(leaf: Config, data_type: DataType, variant: Variant) -> Config | None:
+    runs_native = data_type.is_float and not variant.constant_rhs
+    if runs_native and leaf.strategy is Strategy.RESHAPED_RHS_ONLY and not leaf.export_image:
+        leaf = Config(Strategy.NATIVE, leaf.m0, leaf.n0, leaf.k0)
+    return leaf if obeys(leaf, data_type, variant) else None
 
 
-def is_time(value: float) -> bool:
-    return 0 < value < LONGEST_US  # false for NaN too
-
-
-def has_times(observation: Observation) -> bool:
-    launches = observation.launches
-    return bool(launches) and all(
-        launch.samples_us and all(map(is_time, launch.samples_us)) for launch in launches
-    )
-
-
-def verdicts(observations: Sequence[Observation]) -> tuple[list[Observation], dict[int, float]]:
-    """One observation for each experiment, as first seen, and the noise of the repeated ones."""
-    rows: dict[Experiment, int] = {}
-    chosen: list[Observation] = []
-    repeated: dict[int, list[Observation]] = {}
-    for observation in observations:
-        row = rows.setdefault(observation.experiment, len(chosen))
-        if row == len(chosen):
-            chosen.append(observation)
-        else:
-            repeated.setdefault(row, [chosen[row]]).append(observation)
-    noise = {}
-    for row, group in repeated.items():
-        chosen[row], noise[row] = weigh(group)
-    return chosen, noise
+def _layers_of(rows: pd.DataFrame, data_type: DataType, known: Sequence[Layer]) -> list[Layer]:
+    details: dict[tuple[Shape, Variant], Layer] = {}
+    for layer in known:
+        if layer.data_type is data_type:
+            first = details.setdefault((layer.shape, layer.variant), layer)
+            if layer.default_config and not first.default_config:
+                details[layer.shape, layer.variant] = layer
+    layers = []
+    columns = [*SHAPE_COLUMNS, "variant", "count", "network"]
+    for *sizes, text, count, network in rows[columns].itertuples(index=False):
+        shape, variant = Shape(*map(int, sizes)), Variant.parse(text)
+        layer = details.get((shape, variant)) or Layer(shape, data_type, variant)
+        layers.append(replace(layer, count=max(int(count), 1), network=network or layer.network))
+    return layers

@@ -4,7 +4,7 @@ from collections.abc import Container
 
 from msgspec.structs import replace
 
-from gemm_tuner.journal.history import History
+from gemm_tuner.journal.reading import Journal
 from gemm_tuner.journal.records import Run
 from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.experiment import Shape
@@ -51,11 +51,11 @@ class Leveller:
         return replace(observation, launches=launches)
 
 
-def levelled(history: History, runs: Container[int], leveller: Leveller) -> list[Observation]:
+def levelled(journal: Journal, runs: Container[int], leveller: Leveller) -> list[Observation]:
     """What these runs measured, without the drift checks."""
-    level, known, drift = leveller.level, history.runs, Purpose.DRIFT
+    level, known, drift = leveller.level, journal.runs, Purpose.DRIFT
     return [
         level(line.observation, known[line.run])
-        for line in history.observed
+        for line in journal.observed
         if line.run in runs and line.observation.purpose is not drift
     ]

@@ -5,7 +5,7 @@ import logging
 import pandas as pd
 
 from gemm_tuner.problem.measurement import Setup
-from gemm_tuner.results.kind import Kind
+from gemm_tuner.results.provenance import Provenance
 from gemm_tuner.results.sources import Sources, load_results
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ def results(sources: Sources) -> pd.DataFrame:
     frames = []
     for table, (device, driver, runner) in zip(tables, names, strict=True):
         if names.count((device, driver, runner)) > 1:  # or reading the CSV back would mix them
-            settings = Kind.of(table.setup, table.timing)[3:]
+            settings = Provenance.of(table.setup, table.timing)[3:]
             runner = " ".join(map(str, filter(None, (runner, *settings))))
         frames.append(table.frame.assign(device=device, driver=driver, runner=runner))
     return frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gemm_tuner.problem.experiment import Layer, Shape, layer_key
 from gemm_tuner.problem.geometry import Role, size_text
 from gemm_tuner.problem.measurement import Launch, Observation
-from gemm_tuner.results.evidence import LONGEST_US, MEDIAN_ERROR, NO_TIME, OUTLIER, verdicts
+from gemm_tuner.results.repeats import LONGEST_US, MEDIAN_ERROR, NO_TIME, OUTLIER, pool_repeats
 from gemm_tuner.results.table import COLUMNS, CONFIG_COLUMNS, SHAPE_COLUMNS
 
 # Far below what a timer resolves; it keeps 0.1 + 0.2 from printing with seventeen digits.
@@ -120,7 +120,7 @@ def reduce(
     tick_us: float = 0.0,
 ) -> pd.DataFrame:
     """One row for each experiment. `boards` names the board whose speed a shape's times have."""
-    chosen, repeat_noise = verdicts(observations)
+    chosen, repeat_noise = pool_repeats(observations)
     columns = _experiment_columns(chosen, layers, boards or {})
     labels = ("status", "reason", "purpose", "build", "caveat")
     codes, distinct = _coded(map(attrgetter(*labels, "checked"), chosen))

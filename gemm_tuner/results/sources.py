@@ -10,22 +10,22 @@ from pathlib import Path
 from msgspec import Struct
 
 from gemm_tuner.acl.result_files import ResultGroup, read_result_groups
-from gemm_tuner.inputs.timings import read_timings
 from gemm_tuner.journal.file import JOURNAL_NAME
-from gemm_tuner.journal.history import History, gc_paused, read_history
+from gemm_tuner.journal.reading import Journal, gc_paused, read_journal
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.measurement import Observation, Setup, Timing
-from gemm_tuner.results.gathering import Gathering
-from gemm_tuner.results.kind import Kind
+from gemm_tuner.results.builder import ResultsBuilder
+from gemm_tuner.results.provenance import Provenance
 from gemm_tuner.results.table import SHAPE_COLUMNS, Results
+from gemm_tuner.results.timings import read_timings
 
 log = logging.getLogger(__name__)
 
 Sources = str | Path | Iterable[str | Path]
-_Content = History | list[ResultGroup] | list[Results]
+_Content = Journal | list[ResultGroup] | list[Results]
 
 
-class Recorded(Struct, frozen=True, gc=False):
+class DatedObservation(Struct, frozen=True, gc=False):
     """An observation as it was made, before any scaling."""
 
     observation: Observation
@@ -59,29 +59,31 @@ def _paths(sources: Sources) -> list[Path]:
 
 def _read(path: Path) -> _Content:
     if path.suffix == ".jsonl" and path.is_file():
-        return read_history(path)
+        return read_journal(path)
     return read_result_groups(path) if path.is_dir() else read_timings(path)
 
 
 def _tables(contents: dict[Path, _Content]) -> list[Results]:
-    gatherings: dict[Kind, Gathering] = {}
+    builders: dict[Provenance, ResultsBuilder] = {}
 
-    def gathering(setup: Setup, timing: Timing) -> Gathering:
-        return gatherings.setdefault(Kind.of(setup, timing), Gathering(setup, timing))
+    def builder(setup: Setup, timing: Timing) -> ResultsBuilder:
+        return builders.setdefault(Provenance.of(setup, timing), ResultsBuilder(setup, timing))
 
     for path, content in contents.items():
-        if isinstance(content, History):
-            kinds = {each: Kind.of(run.setup, run.timing) for each, run in content.runs.items()}
+        if isinstance(content, Journal):
+            kinds = {
+                each: Provenance.of(run.setup, run.timing) for each, run in content.runs.items()
+            }
             for kind in dict.fromkeys(kinds.values()):
                 runs = [each for each in kinds if kinds[each] == kind]
                 first = content.runs[runs[0]]
-                gathering(first.setup, first.timing).add_journal(path, content, set(runs))
+                builder(first.setup, first.timing).add_journal(path, content, set(runs))
             continue
         for part in content:
-            gathering(part.setup, part.timing).add_part(part)
+            builder(part.setup, part.timing).add_part(part)
     named = ", ".join(map(str, contents))
     try:
-        tables = [g.results() for g in gatherings.values() if g.observations or g.tables]
+        tables = [g.results() for g in builders.values() if g.observations or g.tables]
     except OverflowError:
         raise InputError(expected(named, "sizes that fit in 64 bits", "a larger one")) from None
     for frame in (table.frame for table in tables):
@@ -94,15 +96,17 @@ def _tables(contents: dict[Path, _Content]) -> list[Results]:
     return tables
 
 
-def _recorded(content: _Content) -> Iterator[Recorded]:
-    if isinstance(content, History):
+def _recorded(content: _Content) -> Iterator[DatedObservation]:
+    if isinstance(content, Journal):
         for line in content.observed:
             run = content.runs[line.run]
-            yield Recorded(line.observation, run.setup, run.timing, line.at, line.run)
+            yield DatedObservation(line.observation, run.setup, run.timing, line.at, line.run)
         return
     for part in content:
         if isinstance(part, ResultGroup):
-            yield from (Recorded(each, part.setup, part.timing) for each in part.observations)
+            yield from (
+                DatedObservation(each, part.setup, part.timing) for each in part.observations
+            )
 
 
 def load_results(sources: Sources) -> list[Results]:
@@ -116,7 +120,7 @@ def load_one(sources: Results | Sources) -> Results:
         return sources
     first, *others = load_results(sources)
     if others:
-        ours, theirs = (Kind.of(each.setup, each.timing) for each in (first, others[0]))
+        ours, theirs = (Provenance.of(each.setup, each.timing) for each in (first, others[0]))
         raise InputError(
             f"the sources hold {len(others) + 1} kinds of measurement, which cannot be mixed "
             f"({ours.differences(theirs)}). Give the sources of one kind"
@@ -124,28 +128,32 @@ def load_one(sources: Results | Sources) -> Results:
     return first
 
 
-def load_runs(sources: Sources) -> list[tuple[Results, list[Recorded]]]:
+def load_runs(sources: Sources) -> list[tuple[Results, list[DatedObservation]]]:
     """Each table with the observations behind it, drift checks included, from one reading."""
     with gc_paused():
         contents = {path: _read(path) for path in _paths(sources)}
-        by_kind: dict[Kind, list[Recorded]] = defaultdict(list)
+        by_kind: dict[Provenance, list[DatedObservation]] = defaultdict(list)
         for content in contents.values():
             for key, group in groupby(_recorded(content), attrgetter("setup", "timing")):
-                by_kind[Kind.of(*key)].extend(group)
-        return [(each, by_kind[Kind.of(each.setup, each.timing)]) for each in _tables(contents)]
+                by_kind[Provenance.of(*key)].extend(group)
+        return [
+            (each, by_kind[Provenance.of(each.setup, each.timing)]) for each in _tables(contents)
+        ]
 
 
-def load_observations(sources: Sources) -> list[Recorded]:
+def load_observations(sources: Sources) -> list[DatedObservation]:
     """Every valid observation, drift checks and `profile`'s rows included. A CSV has none."""
-    recorded: list[Recorded] = []
+    recorded: list[DatedObservation] = []
     with gc_paused():
         for content in map(_read, _paths(sources)):
             recorded += _recorded(content)
-            for note in () if isinstance(content, History) else content[0].notes:
+            for note in () if isinstance(content, Journal) else content[0].notes:
                 log.warning("%s", note)
-            for row in content.profiled if isinstance(content, History) else ():
+            for row in content.profiled if isinstance(content, Journal) else ():
                 where = row.setup, Timing(), row.at, None
                 recorded.append(
-                    Recorded(row.observation, *where, row.operation, row.problem, row.kernel)
+                    DatedObservation(
+                        row.observation, *where, row.operation, row.problem, row.kernel
+                    )
                 )
     return recorded

@@ -1,16 +1,19 @@
-"""What the coordinator needs of a runner.
+"""What `measure` needs of a runner.
 
-A runner only measures. Time limits, retries, blame and the journal belong to the coordinator, so
-that they work the same on every board.
+A runner only measures. Time limits, retries, blame and the journal belong to `measure`, so that
+they work the same on every board.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Protocol
 
 from msgspec import Struct
 
 from gemm_tuner.problem.errors import TunerError
-from gemm_tuner.problem.measurement import Observation, Request, Setup
+from gemm_tuner.problem.experiment import Experiment, Layer
+from gemm_tuner.problem.measurement import Condition, Observation, Request, Setup
+from gemm_tuner.problem.rules import invalid_reason
 
 
 class RunnerCrashed(TunerError):
@@ -21,18 +24,35 @@ class RunnerLost(TunerError):
     """The board is out of reach, through no fault of any request."""
 
 
-class Condition(Struct, frozen=True, omit_defaults=True):
-    """A board's state, as far as it offers it."""
+class Capabilities(Struct, frozen=True, kw_only=True):
+    """What a runner offers the search, and what it costs."""
 
-    temperature_c: float | None = None
-    gpu_clock_mhz: float | None = None
+    repeats: bool = True  # asking again gives a fresh time, so finals tell something
+    screens: bool = True  # a single launch costs less than a full measurement
+    builds: bool = False  # kernels are built ahead, and requests can share a build
+    quantised_layers: bool = True  # qasymm8 is timed as ACL's operators run it
 
 
-class Runner(Protocol):
-    """Times one kernel at a time on one device. Only `kill` is called from a second thread."""
+class Runner(ABC):
+    """Times one kernel at a time on one device. Only `kill` is called from a second thread.
 
-    @property
-    def setup(self) -> Setup: ...
+    A subclass needs `setup` and `measure`. The rest suits a runner with nothing to build or open.
+    """
+
+    setup: Setup
+    capabilities = Capabilities()
+
+    @abstractmethod
+    def measure(self, requests: Sequence[Request]) -> Iterator[Observation]:
+        """Yields one observation for each prepared request, in order, as they finish."""
+
+    def offered(self, layer: Layer) -> Sequence[Experiment] | None:
+        """All that it can time for this layer; None if it takes any config."""
+        return None
+
+    def refusal(self, experiment: Experiment) -> str | None:
+        """Why it cannot time this, as far as it can tell without trying."""
+        return invalid_reason(experiment.config, experiment.data_type)
 
     def ready(self) -> Condition:
         """Called before each batch, with no time limit.
@@ -40,9 +60,11 @@ class Runner(Protocol):
         Opens a fresh context after `kill` or a crash, and waits for a board that is hot or away.
         `RunnerLost` from here means that it is gone for good.
         """
+        return Condition()
 
     def build_key(self, request: Request) -> Hashable | None:
         """Equal for requests that share a build; None where nothing is left to build."""
+        return None
 
     def prepare(self, requests: Sequence[Request], progress: Callable[[int, int], None]) -> None:
         """Builds ahead, within its own time limits, and calls `progress(built, total)`.
@@ -50,13 +72,11 @@ class Runner(Protocol):
         A build that fails shows later, as `measure`'s answer.
         """
 
-    def measure(self, requests: Sequence[Request]) -> Iterator[Observation]:
-        """Yields one observation for each prepared request, in order, as they finish."""
-
     def kill(self) -> None:
         """Drops the context at once. A `measure` or `prepare` under way raises `RunnerCrashed`."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        self.kill()
 
 
 class Pool(Protocol):

@@ -1,14 +1,16 @@
-"""Where to measure, and the one place that turns that into runners."""
+"""Where to measure."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
+from gemm_tuner.acl.targets import GpuChoice
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import Choice, DataType
-from gemm_tuner.runners.base import FixedPool, Pool
+from gemm_tuner.runners.base import Runner
 
 
 class Parallel(Choice):
@@ -17,7 +19,7 @@ class Parallel(Choice):
     ALWAYS = "always"
 
 
-class RunnerChoice(Struct, frozen=True, kw_only=True):
+class RunnerChoice(Struct, frozen=True, kw_only=True, dict=True):
     """The default is our own kernels, on the best local device."""
 
     device: str | None = None  # numbers from `devices`, part of a name, or "all" GPUs
@@ -27,6 +29,7 @@ class RunnerChoice(Struct, frozen=True, kw_only=True):
     via: tuple[str, ...] = ()  # adb[:SERIAL] or ssh://[USER@]HOST[:PORT]
     scheduler: str | None = None  # a Dask scheduler's address
     replay: Path | None = None  # a recorded table
+    runner: Runner | None = None  # the caller's own
     target: str | None = None  # the GPU's name in ACL, for boards that do not tell
     acl_version: str | None = None  # decides qasymm8's rounding; None is the newest
     data_types: tuple[DataType, ...] = ()  # a device that has these is preferred
@@ -41,27 +44,13 @@ class RunnerChoice(Struct, frozen=True, kw_only=True):
         force_setattr(self, "via", (via,) if isinstance(via, str) else tuple(via))
         force_setattr(self, "binaries", self.binaries and Path(self.binaries))
         force_setattr(self, "replay", self.replay and Path(self.replay))
-
-
-def open_pools(choice: RunnerChoice) -> list[Pool]:
-    """One pool for each kind of GPU and driver. The caller closes them."""
-    if choice.replay:
-        if choice.binaries or choice.via or choice.scheduler or choice.device:
+        elsewhere = self.binaries or self.via or self.scheduler or self.device
+        if self.replay and elsewhere:
             raise InputError("--replay takes no --device, -e, --via or --scheduler")
-        from gemm_tuner.runners.replay import ReplayRunner
+        if self.runner and (elsewhere or self.replay):
+            raise InputError("a runner of your own takes no other place to measure")
+        _ = self.gpu  # a bad name or release is refused before anything starts
 
-        return [FixedPool(ReplayRunner(choice.replay))]
-    if choice.scheduler:
-        from gemm_tuner.runners.fleet import open_fleet
-
-        return open_fleet(choice)
-    if choice.binaries or choice.via:
-        from gemm_tuner.runners.binaries import open_boards
-
-        runners = open_boards(choice)
-    else:
-        from gemm_tuner.runners.opencl.runner import open_devices
-
-        runners = open_devices(choice)
-    devices = dict.fromkeys(runner.setup.device for runner in runners)
-    return [FixedPool(*(r for r in runners if r.setup.device == device)) for device in devices]
+    @cached_property
+    def gpu(self) -> GpuChoice:
+        return GpuChoice.parse(self.target, self.acl_version)

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from gemm_tuner.runners.base import Condition
+from gemm_tuner.problem.measurement import Condition
 
 log = logging.getLogger(__name__)
 

@@ -1,13 +1,14 @@
 """Answers from recorded timings, so that a search can be tried without a device."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from gemm_tuner.journal.history import gc_paused
-from gemm_tuner.problem.experiment import Experiment
+from gemm_tuner.journal.reading import gc_paused
+from gemm_tuner.problem.experiment import Experiment, Layer, layer_key
 from gemm_tuner.problem.geometry import Role, Size3, global_size
 from gemm_tuner.problem.measurement import (
     DRIVER_LWS,
@@ -20,7 +21,7 @@ from gemm_tuner.problem.measurement import (
 )
 from gemm_tuner.results.sources import load_one
 from gemm_tuner.results.table import Results, experiments_of
-from gemm_tuner.runners.base import Condition
+from gemm_tuner.runners.base import Capabilities, Runner
 
 _ANSWER_COLUMNS = ["status", "reason", "checked", "caveat", "untuned_us"]
 
@@ -30,8 +31,10 @@ def _size(text: str) -> Size3:
     return x, y, z
 
 
-class ReplayRunner:
+class ReplayRunner(Runner):
     """`path` is any SOURCE. A row has one time, which answers every kind of request."""
+
+    capabilities = Capabilities(repeats=False, screens=False)
 
     def __init__(self, path: Results | str | Path) -> None:
         table = load_one(path)
@@ -63,14 +66,15 @@ class ReplayRunner:
             if (self._frame[f"{role}_us"] > 0).any()
         ]
 
-    def ready(self) -> Condition:
-        return Condition()
+    @cached_property
+    def _by_layer(self) -> dict[object, list[Experiment]]:
+        by_layer: dict[object, list[Experiment]] = defaultdict(list)
+        for experiment in self.experiments:
+            by_layer[layer_key(experiment)].append(experiment)
+        return by_layer
 
-    def build_key(self, request: Request) -> None:
-        """Nothing is built."""
-
-    def prepare(self, requests: Sequence[Request], progress: Callable[[int, int], None]) -> None:
-        """Nothing is built."""
+    def offered(self, layer: Layer) -> Sequence[Experiment]:
+        return self._by_layer[layer_key(layer)]
 
     def measure(self, requests: Sequence[Request]) -> Iterator[Observation]:
         return map(self._answer, requests)
@@ -101,9 +105,3 @@ class ReplayRunner:
         return Observation(
             experiment, Status.OK, purpose, launches, reason, build, checked, caveat, total_us
         )
-
-    def kill(self) -> None:
-        """There is no context."""
-
-    def close(self) -> None:
-        """There is no context."""

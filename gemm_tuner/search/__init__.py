@@ -1,1 +1,1 @@
-"""Chooses what to measure. `explorer` and its model see only arrays; `bench` has the session."""
+"""Chooses what to measure. `explorer` and its model see only arrays; `measurer` has the session."""

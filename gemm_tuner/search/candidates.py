@@ -8,13 +8,13 @@ from pathlib import Path
 from gemm_tuner.acl.operators import runs_mmul
 from gemm_tuner.acl.targets import Gpu
 from gemm_tuner.inputs.configs import read_any_configs, shipped_configs
+from gemm_tuner.measure.session import Session
 from gemm_tuner.problem.device import FP16
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import Config, DataType, Layer
 from gemm_tuner.problem.rules import invalid_reason
 from gemm_tuner.runners.replay import ReplayRunner
 from gemm_tuner.search.space import Space, distinct_layers
-from gemm_tuner.sweep.session import Session
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.linalg import lapack
 from sklearn.gaussian_process.kernels import Kernel
 
-from gemm_tuner.problem.features import Floats, Indices, Kind
+from gemm_tuner.problem.features import FeatureGroup, Floats, Indices
 
 Points = NDArray[np.floating[Any]]
 
@@ -113,7 +113,7 @@ class CovarianceLearner:
     """Adam on the marginal likelihood of small blocks, so a step costs the same in any job."""
 
     def __init__(self, kinds: Indices) -> None:
-        self._is_layer = kinds == Kind.LAYER
+        self._is_layer = kinds == FeatureGroup.LAYER
         self._start = np.zeros((len(START_VARIANCES) + 2, len(kinds) + 1))
         self._start[:-2] = np.log(np.column_stack([START_RELEVANCE[:, kinds], START_VARIANCES]))
         self._start[-1, -1] = np.log(START_NOISE)

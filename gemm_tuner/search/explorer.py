@@ -9,7 +9,7 @@ from joblib import cpu_count
 
 from gemm_tuner.problem.features import Features, Flags, Floats, Indices
 from gemm_tuner.search.acquisition import Shortlist, expected_gain
-from gemm_tuner.search.model import TimeModel
+from gemm_tuner.search.predictor import Predictor
 
 # Each round predicts a layer's most promising candidates again, and its longest unvisited ones.
 PROMISING, REVISITED = 32, 32
@@ -41,7 +41,7 @@ class Explorer:
         self._weights = weights / weights.mean()
         self._starts = np.searchsorted(layer_of, np.arange(len(weights) + 1))
         self._rng = np.random.default_rng(seed)
-        self._model = TimeModel(features, layer_of, self._rng)
+        self._model = Predictor(features, layer_of, self._rng)
         self._original = _first_equal_rows(features, layer_of)
         self._gain = np.zeros(len(layer_of))
         self._visited = self._rng.random(len(layer_of)) - 1  # the round of the last prediction

@@ -8,11 +8,11 @@ import numpy as np
 
 from gemm_tuner.problem.features import Flags, Floats, Indices
 from gemm_tuner.problem.measurement import Request
-from gemm_tuner.search.bench import Bench
 from gemm_tuner.search.budget import Budget
 from gemm_tuner.search.effort import Stop
 from gemm_tuner.search.explorer import Explorer, Prices, Proposal
 from gemm_tuner.search.finals import FINALISTS, finalists, hold_finals
+from gemm_tuner.search.measurer import Measurer
 from gemm_tuner.search.single import GUESSES, baseline_experiments, best_singles
 
 log = logging.getLogger(__name__)
@@ -30,11 +30,15 @@ TELLING_S = 10.0
 
 
 class Search:
-    def __init__(self, bench: Bench, budget: Budget, seed: int, limit_s: float = inf) -> None:
+    def __init__(self, measurer: Measurer, budget: Budget, seed: int, limit_s: float = inf) -> None:
         """`limit_s` ends a search that the budget would let run on."""
-        self._bench, self._ledger, self._space = bench, bench.ledger, (space := bench.space)
+        self._measurer, self._known, self._space = (
+            measurer,
+            measurer.known,
+            (space := measurer.space),
+        )
         self._explorer = Explorer(
-            space.features(), space.layer_of, bench.families, space.weights, seed
+            space.features(), space.layer_of, measurer.families, space.weights, seed
         )
         self._budget, self._started = budget, time.monotonic()
         self._told = self._started
@@ -58,22 +62,22 @@ class Search:
 
     def _spread(self) -> None:
         """First a time for every layer, however short the time budget, so that there is a file."""
-        ledger, layers = self._ledger, len(self._space.layers)
+        known, layers = self._known, len(self._space.layers)
         # One build for each layer is little beside the whole search, unless time is short.
-        affordable = OPENING_SHARE * self._limit_s / self._bench.build_s
+        affordable = OPENING_SHARE * self._limit_s / self._measurer.build_s
         families = int(min(max(layers, OPENING_FAMILIES), affordable + 1))
-        families = len(self._space) if self._bench.is_replay else families
+        families = len(self._space) if self._measurer.is_replay else families
         looks = np.full(layers, FIRST_LOOKS // layers)
-        if not self._bench.is_replay and (self._budget.share or self._limit_s < inf):
+        if not self._measurer.is_replay and (self._budget.share or self._limit_s < inf):
             begun = self._begin_as_acl_would()
             looks[begun] = np.maximum(looks[begun], 2)  # the model still needs a random one
         for count in (1, 4, 4, 4):  # again only where nothing has run
             self._scatter(count * np.isinf(self._best()), families, inf)
-        self._scatter(looks - ledger.count(ledger.tried), families, self._exploring_ends())
+        self._scatter(looks - known.count(known.tried), families, self._exploring_ends())
 
     def _begin_as_acl_would(self) -> Indices:
         """A budget may leave a layer with its first candidate. Returns the layers that got one."""
-        space, is_open = self._space, self._ledger.is_open()
+        space, is_open = self._space, self._known.is_open()
         usual = (space.usual(space.layers[x]) for x in np.flatnonzero(np.isinf(self._best())))
         picks = np.array([c for c in usual if c is not None and is_open[c]], np.intp)
         self._look(picks := picks[: self._left()], inf)
@@ -86,7 +90,7 @@ class Search:
 
     def _look(self, picks: Indices, deadline: float) -> None:
         guesses = self._best()[self._space.layer_of[picks]]
-        self._bench.measure(self._first_looks(picks, guesses), deadline)
+        self._measurer.measure(self._first_looks(picks, guesses), deadline)
 
     def _explore(self) -> Stop:
         last_gain = inf
@@ -100,13 +104,13 @@ class Search:
             if np.isinf(self._best()).all():
                 return Stop.EXHAUSTED
             least, most = (self._round_size(growth) for growth in (GROWTH, MOST_GROWTH))
-            picks, gain_left = self._propose(least if self._bench.is_replay else most)
+            picks, gain_left = self._propose(least if self._measurer.is_replay else most)
             thinking_s = time.monotonic() - started
             self._tell(thinking_s)
             if not len(picks):
                 return Stop.EXHAUSTED
             # If an earlier run has finished, the journal alone must be enough to say so.
-            is_steady = last_gain < NEARLY_SETTLED or not self._bench.has_measured
+            is_steady = last_gain < NEARLY_SETTLED or not self._measurer.has_measured
             if self._budget == Budget() and gain_left < SETTLED and is_steady:
                 return Stop.SETTLED
             last_gain = gain_left
@@ -114,13 +118,13 @@ class Search:
 
     def _propose(self, count: int) -> Proposal:
         proposal = self._explorer.propose(
-            self._ledger.lessons(), self._best(), self._is_open(), count, self._prices()
+            self._known.lessons(), self._best(), self._is_open(), count, self._prices()
         )
         self.gain_left = -expm1(-proposal.gain_left)
         return proposal
 
     def _tell(self, thinking_s: float) -> None:
-        text = f"{self._ledger.tried.sum():,} measured; about {self.gain_left:.1%} is left to gain"
+        text = f"{self._known.tried.sum():,} measured; about {self.gain_left:.1%} is left to gain"
         if log.isEnabledFor(logging.DEBUG):
             log.debug("%s, by %.2f s of modelling", text, thinking_s)
         elif time.monotonic() > self._told + TELLING_S:
@@ -129,70 +133,74 @@ class Search:
 
     def _measure_round(self, picks: Indices, least: int, thinking_s: float) -> None:
         """Where measuring is quicker than thinking, rounds grow; near the deadline, they shrink."""
-        bench, ends = self._bench, self._exploring_ends()
+        measurer, ends = self._measurer, self._exploring_ends()
         guesses = self._explorer.predicted[picks]
         requests = self._first_looks(picks, guesses)
-        if not bench.is_replay:
-            spent_s = bench.seconds(requests, guesses).cumsum()
+        if not measurer.is_replay:
+            spent_s = measurer.seconds(requests, guesses).cumsum()
             size = max(least, int(spent_s.searchsorted(THINKING_TIMES * thinking_s)))
             in_time = int(spent_s.searchsorted((ends - time.monotonic()) / 2)) + 1
             requests = requests[: min(size, in_time)]
-        bench.measure([*map(bench.full, self._ledger.ahead(CLEAR_LEAD).tolist()), *requests], ends)
+        measurer.measure(
+            [*map(measurer.full, self._known.ahead(CLEAR_LEAD).tolist()), *requests], ends
+        )
 
     def _close(self) -> None:
-        self._confirm(self._ledger.contenders(1).tolist(), self._halfway())
+        self._confirm(self._known.contenders(1).tolist(), self._halfway())
         baseline = self._baseline()
         self._confirm(baseline, self._halfway())
         for most in (2, 4):
-            self._confirm(self._ledger.contenders(most).tolist(), self._halfway())
-        if self._bench.is_replay:  # a table has one time for each row
+            self._confirm(self._known.contenders(most).tolist(), self._halfway())
+        if self._measurer.is_replay:  # a table has one time for each row
             return
-        entrants = finalists(self._bench)
+        entrants = finalists(self._measurer)
         self._confirm(self._within_budget(entrants), self._deadline)
-        hold_finals(self._bench, [*entrants, *baseline], self._deadline)
+        hold_finals(self._measurer, [*entrants, *baseline], self._deadline)
 
     def _baseline(self) -> list[int]:
         """What the gain is stated against, which must be timed as well as the winners are."""
-        ledger, defaults = self._ledger, self._space.defaults()
-        if not ledger.failed[defaults].all() or not self._has_baseline:
+        known, defaults = self._known, self._space.defaults()
+        if not known.failed[defaults].all() or not self._has_baseline:
             return defaults
 
         def forecast(candidates: Indices) -> Floats:
-            return self._explorer.forecast(ledger.lessons(), candidates)
+            return self._explorer.forecast(known.lessons(), candidates)
 
         def look(candidates: Indices, guesses: Floats) -> None:
             by_candidate = dict(zip(candidates.tolist(), guesses.tolist(), strict=True))
-            new = (c for c in self._within_budget([*by_candidate]) if not ledger.tried[c])
-            requests = [self._bench.first_look(each, by_candidate[each]) for each in new]
-            self._bench.measure(requests, self._halfway())
+            new = (c for c in self._within_budget([*by_candidate]) if not known.tried[c])
+            requests = [self._measurer.first_look(each, by_candidate[each]) for each in new]
+            self._measurer.measure(requests, self._halfway())
 
         if time.monotonic() >= self._deadline:
             return []
-        has_news = self._bench.has_measured
-        return self._within_budget(best_singles(self._space, ledger, forecast, look, has_news))
+        has_news = self._measurer.has_measured
+        return self._within_budget(best_singles(self._space, known, forecast, look, has_news))
 
     def _confirm(self, candidates: list[int], deadline: float) -> None:
-        ledger = self._ledger
-        due = (c for c in dict.fromkeys(candidates) if not (c in ledger.pins or ledger.failed[c]))
-        self._bench.measure([*map(self._bench.full, due)], deadline)
+        known = self._known
+        due = (c for c in dict.fromkeys(candidates) if not (c in known.pins or known.failed[c]))
+        self._measurer.measure([*map(self._measurer.full, due)], deadline)
 
     def _first_looks(self, picks: Indices, guesses: Floats) -> list[Request]:
-        return [*map(self._bench.first_look, picks.tolist(), guesses.tolist())]
+        return [*map(self._measurer.first_look, picks.tolist(), guesses.tolist())]
 
     def _prices(self) -> Prices | None:
         """A share of the experiments is a budget in which they all cost the same."""
-        bench = self._bench
-        if bench.is_replay or self._budget.share:
+        measurer = self._measurer
+        if measurer.is_replay or self._budget.share:
             return None
-        return Prices(bench.overhead_s, np.where(bench.is_built(), 0.0, bench.build_s))
+        return Prices(measurer.overhead_s, np.where(measurer.is_built(), 0.0, measurer.build_s))
 
     def _exploring_ends(self) -> float:
-        if self._bench.is_replay:
+        if self._measurer.is_replay:
             return self._deadline
         best = self._best()
         launches_s = CLOSING_LAUNCHES * np.exp(best[np.isfinite(best)]).sum() / 1e6
-        requests_s = CLOSING_REQUESTS * len(best) * self._bench.overhead_s
-        builds_s = np.where(self._bench.is_exact, GUESSES, FINALISTS).sum() * self._bench.build_s
+        requests_s = CLOSING_REQUESTS * len(best) * self._measurer.overhead_s
+        builds_s = (
+            np.where(self._measurer.is_exact, GUESSES, FINALISTS).sum() * self._measurer.build_s
+        )
         closing_s = float(launches_s + requests_s + builds_s)
         return self._deadline - min(closing_s, CLOSING_SHARE * self._limit_s)
 
@@ -201,21 +209,21 @@ class Search:
         return (time.monotonic() + self._deadline) / 2
 
     def _round_size(self, growth: float) -> int:
-        size = max(len(self._space.layers) // 4, 4, int(growth * self._ledger.tried.sum()))
+        size = max(len(self._space.layers) // 4, 4, int(growth * self._known.tried.sum()))
         return min(size, self._left())
 
     def _within_budget(self, candidates: list[int]) -> list[int]:
-        is_new = ~self._ledger.tried[candidates]
-        fits = is_new.cumsum() <= self._allowed_in_all - self._ledger.tried.sum()
+        is_new = ~self._known.tried[candidates]
+        fits = is_new.cumsum() <= self._allowed_in_all - self._known.tried.sum()
         return [c for c, is_kept in zip(candidates, fits | ~is_new, strict=True) if is_kept]
 
     def _left(self) -> int:
-        return max(self._allowed - int(self._ledger.tried.sum()), 0)
+        return max(self._allowed - int(self._known.tried.sum()), 0)
 
     def _best(self) -> Floats:
-        return self._ledger.least(self._ledger.times())
+        return self._known.least(self._known.times())
 
     def _is_open(self) -> Flags:
         """A table's rows differ even where the kernel is the same; on a device they are repeats."""
-        is_open = self._ledger.is_open()
-        return is_open if self._bench.is_replay else is_open & ~self._explorer.is_copy
+        is_open = self._known.is_open()
+        return is_open if self._measurer.is_replay else is_open & ~self._explorer.is_copy

@@ -10,8 +10,8 @@ import numpy as np
 
 from gemm_tuner.problem.experiment import DataType
 from gemm_tuner.problem.features import Floats, Indices
-from gemm_tuner.search.ledger import Ledger
 from gemm_tuner.search.space import Space
+from gemm_tuner.search.times import CandidateTimes
 
 PROBED_SHARE, MOST_PROBED = 0.6, 12  # the heaviest layers: their share of the time, and number
 PROBES, PROBING_ROUNDS = 5, 2  # configs tried on them in each round
@@ -28,17 +28,17 @@ def baseline_experiments(layers: int) -> int:
 
 
 def best_singles(
-    space: Space, ledger: Ledger, forecast: Forecast, look: Look, has_news: bool
+    space: Space, known: CandidateTimes, forecast: Forecast, look: Look, has_news: bool
 ) -> list[int]:
     """The candidates of each data type's best config. Without news, an earlier race stands."""
-    stakes = space.weights * np.exp(ledger.least(ledger.times()))
+    stakes = space.weights * np.exp(known.least(known.times()))
     chosen = []
     for data_type in DataType:
         layers = np.flatnonzero([layer.data_type is data_type for layer in space.layers])
         if len(layers := layers[np.isfinite(stakes[layers])]):
             layers = layers[np.argsort(-stakes[layers], kind="stable")]
             table = _table(space, layers)
-            is_timed = (ledger.tried[table] | (table < 0)).all(axis=0)
+            is_timed = (known.tried[table] | (table < 0)).all(axis=0)
             if not has_news and is_timed.sum() >= GUESSES:
                 table = table[:, is_timed]
             chosen += _race(table, space.weights[layers], stakes[layers], forecast, look)

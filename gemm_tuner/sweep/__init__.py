@@ -1,1 +1,1 @@
-"""Measuring without losing anything: the journal, the coordinator and id ranges."""
+"""Measures every experiment of a numbered plan."""

@@ -10,10 +10,10 @@ from typing import NamedTuple
 from gemm_tuner.inputs.configs import read_any_configs, read_configs, shipped_configs
 from gemm_tuner.inputs.layers import LayerSource, read_layers
 from gemm_tuner.inputs.models.dims import Dims
+from gemm_tuner.measure.cost import shape_work
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import Config, DataType, Experiment, Layer, Shape, Strategy
 from gemm_tuner.problem.measurement import Build
-from gemm_tuner.sweep.cost import shape_work
 
 MAX_EXPERIMENTS = 5_000_000  # in one run
 

@@ -12,18 +12,9 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from gemm_tuner.problem.experiment import Experiment
-from gemm_tuner.problem.measurement import Request, Setup, Timing
-from gemm_tuner.problem.memory import memory_bytes, memory_reason
-from gemm_tuner.problem.rules import invalid_reason, unsupported_reason
-from gemm_tuner.results.table import CONFIG_COLUMNS, SHAPE_COLUMNS
-from gemm_tuner.runners.base import Pool
-from gemm_tuner.runners.choice import RunnerChoice
-from gemm_tuner.sweep.cost import request_work
-from gemm_tuner.sweep.folders import own_history, session_folders
-from gemm_tuner.sweep.plan import Plan
-from gemm_tuner.sweep.run import finished, for_plan
-from gemm_tuner.sweep.session import (
+from gemm_tuner.measure.cost import request_work
+from gemm_tuner.measure.folders import own_journal, session_folders
+from gemm_tuner.measure.session import (
     DEFAULT_CHOICE,
     DEFAULT_TIMING,
     Session,
@@ -31,6 +22,13 @@ from gemm_tuner.sweep.session import (
     setup_of,
     without_failed,
 )
+from gemm_tuner.problem.measurement import Request, Setup, Timing
+from gemm_tuner.problem.memory import memory_bytes
+from gemm_tuner.results.table import CONFIG_COLUMNS, SHAPE_COLUMNS
+from gemm_tuner.runners.base import Pool
+from gemm_tuner.runners.choice import RunnerChoice
+from gemm_tuner.sweep.plan import Plan
+from gemm_tuner.sweep.run import finished, for_plan
 
 _PROBES = 12
 _PROBING_S = 5.0
@@ -85,13 +83,6 @@ class DryRun:
         )
 
 
-def _refusal(experiment: Experiment, setup: Setup) -> str | None:
-    """Only our own runner knows the device's limits."""
-    if setup.runner != "opencl":
-        return invalid_reason(experiment.config, experiment.data_type)
-    return unsupported_reason(experiment, setup.device) or memory_reason(experiment, setup.device)
-
-
 def _building_seconds(session: Session, unbuilt: Sequence[Request]) -> float:
     """Builds enough kernels to occupy the builders, with one launch of each.
 
@@ -129,7 +120,7 @@ def _measuring_seconds(session: Session, by_work: Sequence[Request]) -> float:
 
 def _dry_run(pool: Pool, requests: Sequence[Request], done: int) -> DryRun:
     runner = pool.runners()[0]
-    reasons = [_refusal(request.experiment, runner.setup) for request in requests]
+    reasons = [runner.refusal(request.experiment) for request in requests]
     valid = [request for request, reason in zip(requests, reasons, strict=True) if not reason]
     largest = max((memory_bytes(each.experiment, runner.setup.device) for each in valid), default=0)
     valid.sort(key=request_work)
@@ -157,7 +148,7 @@ def dry_run(
     with opened_pools(for_plan(choice, plan)) as pools:
         folders = session_folders(Path(folder), [setup_of(pool) for pool in pools])
         for own, pool in zip(folders, pools, strict=True):
-            history = own_history(own, setup_of(pool), timing)
+            history = own_journal(own, setup_of(pool), timing)
             past = [line.observation for line in history.observed]
             done = finished(without_failed(past) if retry_failed else past, plan.build)
             requests = [

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 
 from gemm_tuner.acl.result_files import result_file_name, write_result_file
 from gemm_tuner.journal.file import write_failure
+from gemm_tuner.measure.session import Session
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import Experiment
 from gemm_tuner.problem.measurement import Observation, Request
-from gemm_tuner.sweep.session import Session
 
 
 def check_extension(extension: str) -> None:

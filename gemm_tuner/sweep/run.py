@@ -9,7 +9,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from gemm_tuner.journal.history import gc_paused
+from gemm_tuner.journal.reading import gc_paused
+from gemm_tuner.measure.coordinator import drive
+from gemm_tuner.measure.session import DEFAULT_CHOICE, DEFAULT_TIMING, Session, open_sessions
+from gemm_tuner.measure.trace import tracing
 from gemm_tuner.problem.experiment import Experiment
 from gemm_tuner.problem.measurement import (
     Build,
@@ -21,11 +24,8 @@ from gemm_tuner.problem.measurement import (
     Timing,
 )
 from gemm_tuner.runners.choice import RunnerChoice
-from gemm_tuner.sweep.coordinator import drive
 from gemm_tuner.sweep.plan import Plan
 from gemm_tuner.sweep.result_view import ResultView, check_extension
-from gemm_tuner.sweep.session import DEFAULT_CHOICE, DEFAULT_TIMING, Session, open_sessions
-from gemm_tuner.sweep.trace import tracing
 
 log = logging.getLogger(__name__)
 

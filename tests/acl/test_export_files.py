@@ -6,10 +6,9 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from gemm_tuner.acl.export import export
-from gemm_tuner.acl.loading import loading_lines
-from gemm_tuner.acl.query import chosen_configs
 from gemm_tuner.acl.tuner_csv import read_tuner_layers
+from gemm_tuner.export.folder import export
+from gemm_tuner.export.load_lines import load_lines
 from gemm_tuner.heuristic.model import Contender, NearTies
 from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.errors import InputError, TunerError
@@ -17,6 +16,7 @@ from gemm_tuner.problem.experiment import DataType, Layer, Shape
 from gemm_tuner.problem.geometry import Role
 from gemm_tuner.problem.measurement import DRIVER_LWS, Timing, TunerMode
 from tests.acl.models import G610, model_of, native, reshaped, rhs_only
+from tests.tuning_files import chosen_configs
 
 DATA = Path(__file__).parent / "data" / "acl-tuner"
 LAYER = Layer(Shape(96, 64, 128))
@@ -157,6 +157,6 @@ def test_core_count_that_differs_from_the_tuner_csvs_is_pointed_out(tmp_path):
 
 
 def test_loading_lines_quote_the_folder():
-    text = "\n".join(loading_lines('a "b"; c'))
+    text = "\n".join(load_lines('a "b"; c'))
     assert r'reload_from_file("a \"b\"; c/heuristics.mlgo")' in text
     assert """--tuning-path 'a "b"; c/acl_tuner.csv'""" in text

@@ -3,15 +3,16 @@
 import pytest
 from msgspec.structs import replace
 
-from gemm_tuner.acl.export import export
-from gemm_tuner.acl.query import chosen_configs, query
+from gemm_tuner.export.folder import export
+from gemm_tuner.export.query import query
 from gemm_tuner.heuristic.model import save_model
 from gemm_tuner.heuristic.train import Training
 from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.experiment import Layer, Shape, Variant
-from gemm_tuner.report.loading import loading
+from gemm_tuner.report.next_steps import loading
 from tests.acl.models import G610, model_of, reshaped, rhs_only
+from tests.tuning_files import chosen_configs
 
 LAYER = Layer(Shape(96, 64, 128))
 R, S = rhs_only(3, 8, 4, 64, 1, 1, 0), reshaped(4, 4, 4, 2, 2, 1, 1, 1, 0)

@@ -7,13 +7,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from gemm_tuner.acl.export import export, folder
 from gemm_tuner.acl.operators import obeys
-from gemm_tuner.acl.query import chosen_configs, query
+from gemm_tuner.export import folder
+from gemm_tuner.export.folder import export
+from gemm_tuner.export.query import query
 from gemm_tuner.problem.errors import TunerError
 from gemm_tuner.problem.experiment import DataType, Layer, Shape, Variant
 from gemm_tuner.problem.rules import clamp, image_reason
 from tests.acl.models import G610, model_of, native, reshaped, rhs_only
+from tests.tuning_files import chosen_configs
 
 F32, F16, Q8 = DataType
 N, R, S = native(2, 4, 8), rhs_only(3, 8, 4, 2, 1, 1, 0), reshaped(4, 4, 4, 2, 2, 1, 1, 1, 0)

@@ -11,7 +11,7 @@ from gemm_tuner.acl.mlgo.ask import ask
 from gemm_tuner.acl.mlgo.parse import parse_mlgo, read_mlgo
 from gemm_tuner.acl.mlgo.trees import MAX_NODES, TreeKey
 from gemm_tuner.acl.mlgo.write import Fork, format_mlgo
-from gemm_tuner.acl.query import query
+from gemm_tuner.export.query import query
 from gemm_tuner.problem.errors import InputError, TunerError
 from gemm_tuner.problem.experiment import DataType, Layer, Shape, Strategy
 from tests.acl.models import rhs_only

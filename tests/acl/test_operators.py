@@ -1,6 +1,6 @@
 import pytest
 
-from gemm_tuner.acl.operators import DECLINED, Answers, obeys, outcome
+from gemm_tuner.acl.operators import DECLINED, Answers, decision, obeys
 from gemm_tuner.acl.targets import Gpu
 from gemm_tuner.problem.experiment import DataType, Layer, Shape, Strategy, Variant
 from tests.acl.models import G610, native, reshaped, rhs_only
@@ -14,7 +14,7 @@ CHANGING, SIGNED = {"constant_rhs": False}, {"signed": True}
 
 def run(answers, data_type=F32, variant=None, target="g610", shape=(96, 64, 128)):
     layer = Layer(Shape(*shape), data_type, Variant(**variant or {}))
-    result = outcome(answers, layer, Gpu(target, device=G610 if target == "g610" else None))
+    result = decision(answers, layer, Gpu(target, device=G610 if target == "g610" else None))
     return result.config or result.decided_by
 
 

@@ -4,14 +4,15 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from gemm_tuner.acl.confirm import confirm
-from gemm_tuner.acl.export import export
-from gemm_tuner.acl.query import chosen_configs, query
+from gemm_tuner.export.confirm import confirm
+from gemm_tuner.export.folder import export
+from gemm_tuner.export.query import query
 from gemm_tuner.heuristic.model import save_model
 from gemm_tuner.inputs.layers import read_layers
 from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.experiment import DataType, Layer, Shape, Variant
 from tests.acl.models import model_of, rhs_only
+from tests.tuning_files import chosen_configs
 
 DATA = Path(__file__).parent / "data"
 SMALL = DATA / "mlgo-cases" / "accepted" / "small.mlgo"

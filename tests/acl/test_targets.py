@@ -1,9 +1,8 @@
 import pytest
 
-from gemm_tuner.acl.result_json import UNKNOWN_GPU
 from gemm_tuner.acl.targets import Gpu, acl_target, has_dot8, resolve_target
-from gemm_tuner.problem.acl_version import AclVersion
-from gemm_tuner.problem.device import ARM_MATRIX_MULTIPLY, FP16, Device
+from gemm_tuner.acl.versions import AclVersion
+from gemm_tuner.problem.device import ARM_MATRIX_MULTIPLY, FP16, UNKNOWN_GPU, Device
 from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.experiment import DataType
 

@@ -13,7 +13,8 @@ import pytest
 from gemm_tuner.problem.errors import InputError, TunerError
 from gemm_tuner.problem.measurement import Status, Timing, TunerMode
 from gemm_tuner.runners.base import RunnerCrashed, RunnerLost
-from gemm_tuner.runners.choice import RunnerChoice, open_pools
+from gemm_tuner.runners.choice import RunnerChoice
+from gemm_tuner.runners.pools import open_pools
 from tests.boards.rig import has_ended, request
 from tests.capabilities import need
 from tests.processes import wait_for

@@ -2,11 +2,11 @@ import math
 
 import pytest
 
-from gemm_tuner.acl.export import export
-from gemm_tuner.heuristic.baseline import Baseline, gains
+from gemm_tuner.export.folder import export
 from gemm_tuner.heuristic.train import train
 from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.experiment import Layer, Shape
+from gemm_tuner.results.gains import Baseline, gains
 from tests.heuristic.tables import SHAPE, rhs_only, row, table
 
 A, B, C = rhs_only(1), rhs_only(2), rhs_only(4)

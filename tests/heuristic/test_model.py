@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gemm_tuner.acl.export import export
+from gemm_tuner.export.folder import export
 from gemm_tuner.heuristic.model import load_model, save_model
 from gemm_tuner.heuristic.routing import routing_tree
 from gemm_tuner.problem.errors import InputError

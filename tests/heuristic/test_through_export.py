@@ -3,16 +3,16 @@
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from gemm_tuner.acl.export import export
-from gemm_tuner.acl.query import chosen_configs
-from gemm_tuner.heuristic.baseline import gains
+from gemm_tuner.export.folder import export
 from gemm_tuner.heuristic.cover import Cover
 from gemm_tuner.heuristic.text import training_lines
 from gemm_tuner.heuristic.train import train
-from gemm_tuner.heuristic.winners import winners
 from gemm_tuner.problem.experiment import DataType, Layer, Shape, Variant
 from gemm_tuner.problem.rules import clamp
+from gemm_tuner.results.gains import gains
+from gemm_tuner.results.winners import winners
 from tests.heuristic.tables import native, reshaped, rhs_only, row, table
+from tests.tuning_files import chosen_configs
 
 SHAPES = [Shape(1, 1000, 512), Shape(64, 8, 64), Shape(70, 8, 64)]
 VARIANTS = [Variant(), Variant(bias=True), Variant(constant_rhs=False), Variant(signed=True)]

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gemm_tuner.inputs import limits
-from gemm_tuner.inputs.csv_output import write_csv
+from gemm_tuner.files import limits
+from gemm_tuner.files.csv_output import write_csv
 from gemm_tuner.inputs.layers import read_layers, shapes
 from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.experiment import Config, DataType, Layer, Shape, Strategy, Variant

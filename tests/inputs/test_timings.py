@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gemm_tuner.inputs.csv_output import write_csv
-from gemm_tuner.inputs.timings import read_timings
+from gemm_tuner.files.csv_output import write_csv
 from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.experiment import Layer, Shape
 from gemm_tuner.results.table import COLUMNS
+from gemm_tuner.results.timings import read_timings
 
 HEADER = (
     "network,m,n,k,b,strategy,m0,n0,k0,v0,h0,interleave_lhs,interleave_rhs,transpose_rhs,"

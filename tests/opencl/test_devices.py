@@ -2,12 +2,13 @@ import os
 
 import pytest
 
-from gemm_tuner.devices import ListedDevice
 from gemm_tuner.problem.device import FP16, Device
 from gemm_tuner.problem.errors import InputError, TunerError
 from gemm_tuner.problem.experiment import DataType
-from gemm_tuner.runners.choice import RunnerChoice, open_pools
+from gemm_tuner.runners.choice import RunnerChoice
+from gemm_tuner.runners.devices import ListedDevice
 from gemm_tuner.runners.opencl.inventory import mali_advice, select_devices
+from gemm_tuner.runners.pools import open_pools
 from tests.runtimes import runner_on
 
 CPU = Device("pthread", platform="Portable Computing Language", is_gpu=False)

@@ -10,14 +10,14 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
+from gemm_tuner.measure.cost import Patience
+from gemm_tuner.measure.session import Session
 from gemm_tuner.problem.errors import TunerError
 from gemm_tuner.problem.experiment import Config, DataType, Experiment, Shape, Strategy
 from gemm_tuner.problem.measurement import Request, Status, Timing
 from gemm_tuner.problem.memory import memory_bytes
 from gemm_tuner.runners.base import FixedPool
 from gemm_tuner.runners.opencl import builders
-from gemm_tuner.sweep.cost import Patience
-from gemm_tuner.sweep.session import Session
 from tests.opencl.drivers import in_native_kernel
 from tests.processes import is_gone, wait_for
 from tests.runtimes import measure, runner_on

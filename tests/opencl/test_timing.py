@@ -6,8 +6,8 @@ import pytest
 from gemm_tuner.problem.experiment import Config, DataType, Experiment, Shape, Strategy
 from gemm_tuner.problem.geometry import Role
 from gemm_tuner.problem.measurement import DRIVER_LWS, Request, Status, Timing, TunerMode
+from gemm_tuner.profile.opencl.stopwatch import finish
 from gemm_tuner.runners.opencl import timer
-from gemm_tuner.runners.opencl.profile.stopwatch import finish
 from gemm_tuner.runners.opencl.workers import Costs, best_worker_count
 from tests.runtimes import measure, runner_on
 

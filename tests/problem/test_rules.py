@@ -1,11 +1,11 @@
 import pytest
 
-from gemm_tuner.problem.acl_version import AclVersion
+from gemm_tuner.acl.versions import AclVersion
 from gemm_tuner.problem.device import IMAGE_FROM_BUFFER, Device
 from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.experiment import Config, DataType, Experiment, Shape, Strategy, Variant
 from gemm_tuner.problem.geometry import Role, global_size
-from gemm_tuner.problem.local_sizes import LaunchLimits, tuner_candidates, untuned_lws
+from gemm_tuner.problem.local_sizes import LaunchLimits, tuner_sizes, untuned_lws
 from gemm_tuner.problem.measurement import TunerMode
 from gemm_tuner.problem.memory import memory_reason
 from gemm_tuner.problem.rules import clamp, invalid_reason, unsupported_reason
@@ -96,9 +96,9 @@ def test_untuned_local_size(shape, lws):
 
 def test_tuner_candidates_keep_within_the_kernels_limits():
     g71 = LaunchLimits(384, (256, 256, 256), non_uniform=True)
-    assert len(tuner_candidates(TunerMode.RAPID, (16, 16, 3), g71)) == 11
-    assert len(tuner_candidates(TunerMode.RAPID, (16, 16, 3), g71._replace(non_uniform=False))) == 5
-    assert {x for x, _, _ in tuner_candidates(TunerMode.NORMAL, (12, 2, 1), g71)} == {
+    assert len(tuner_sizes(TunerMode.RAPID, (16, 16, 3), g71)) == 11
+    assert len(tuner_sizes(TunerMode.RAPID, (16, 16, 3), g71._replace(non_uniform=False))) == 5
+    assert {x for x, _, _ in tuner_sizes(TunerMode.NORMAL, (12, 2, 1), g71)} == {
         1,
         2,
         3,
@@ -107,8 +107,8 @@ def test_tuner_candidates_keep_within_the_kernels_limits():
         8,
         12,
     }
-    assert (11, 1, 1) in tuner_candidates(TunerMode.NORMAL, (12, 2, 17), g71)
-    exhaustive = tuner_candidates(TunerMode.EXHAUSTIVE, (128, 128, 1), g71)
+    assert (11, 1, 1) in tuner_sizes(TunerMode.NORMAL, (12, 2, 17), g71)
+    exhaustive = tuner_sizes(TunerMode.EXHAUSTIVE, (128, 128, 1), g71)
     assert {(64, 6, 1), (12, 32, 1)} <= set(exhaustive)
     assert max(x * y for x, y, _ in exhaustive) == 384
 

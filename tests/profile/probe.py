@@ -1,6 +1,6 @@
 """Runs in the driver's child process, and hands back the arrays that `profile` keeps there."""
 
-from gemm_tuner.runners.opencl.profile import testbed
+from gemm_tuner.profile.opencl import testbed
 
 
 def run(host, case):

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from gemm_tuner.problem.experiment import DataType
 from gemm_tuner.problem.measurement import Timing, TunerMode
 from gemm_tuner.profile.case import Inputs, Settings
+from gemm_tuner.profile.cases import plan_cases
 from gemm_tuner.profile.operands import LHS_ZERO, RHS_ZERO
-from gemm_tuner.profile.plan import plan_cases
 from gemm_tuner.profile.problems import Conv, Gemm, SparseGemm
 from tests.profile.oracle import answer, convs, gemms, sparse_gemms
 from tests.runtimes import in_driver, runner_on

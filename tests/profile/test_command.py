@@ -20,14 +20,14 @@ import pytest
 import gemm_tuner
 from gemm_tuner.problem.errors import InputError
 from gemm_tuner.profile.case import Settings
-from gemm_tuner.profile.plan import plan_cases
+from gemm_tuner.profile.cases import plan_cases
+from gemm_tuner.profile.opencl.driver import Driver
 from gemm_tuner.profile.preview import dry_run
 from gemm_tuner.profile.problems import Conv, Gemm, SparseGemm
 from gemm_tuner.profile.run import profile
 from gemm_tuner.report.stats import stats
 from gemm_tuner.results.sources import load_results
 from gemm_tuner.runners.choice import RunnerChoice
-from gemm_tuner.runners.opencl.profile.driver import Driver
 from tests.capabilities import need
 from tests.processes import wait_for
 from tests.sweep.faulty import journal_bytes

@@ -12,13 +12,13 @@ from gemm_tuner.problem.experiment import DataType
 from gemm_tuner.problem.rules import invalid_reason
 from gemm_tuner.profile.buffers import refusal
 from gemm_tuner.profile.case import Settings
+from gemm_tuner.profile.cases import plan_cases
 from gemm_tuner.profile.catalogue import Candidate, _dense_named, choose_kernels
-from gemm_tuner.profile.plan import plan_cases
+from gemm_tuner.profile.opencl.specs import timed_specs
 from gemm_tuner.profile.problems import Conv, Gemm
 from gemm_tuner.profile.rows import list_cases
 from gemm_tuner.profile.sizes import span
 from gemm_tuner.runners.opencl.kernels import KernelChooser
-from gemm_tuner.runners.opencl.profile.specs import timed_specs
 from tests.profile.oracle import convs, gemms, sparse_gemms
 
 APP = build_app(["profile"])

@@ -6,9 +6,9 @@ from itertools import count
 from pathlib import Path
 from unittest.mock import patch
 
+from gemm_tuner.measure.session import Session
 from gemm_tuner.problem.measurement import Request, Timing
 from gemm_tuner.runners.base import FixedPool
-from gemm_tuner.sweep.session import Session
 from tests.sweep.simulated import SimulatedRunner
 
 ACL_RESULTS = Path(__file__).parents[1] / "boards" / "acl_results" / "h100"
@@ -27,7 +27,7 @@ def write_journal(folder, layers, configs, runner=None, samples=4):
     requests = [Request(x.run_with(config), timing=timing) for x in layers for config in configs]
     # The simulated device can finish within one tick of the journal's clock, leaving no charts.
     with (
-        patch("gemm_tuner.sweep.logbook._now", count(time.time(), 0.01).__next__),
+        patch("gemm_tuner.journal.run_writer._now", count(time.time(), 0.01).__next__),
         Session(folder, FixedPool(runner or SimulatedRunner()), timing) as session,
     ):
         session.note_layers(layers)

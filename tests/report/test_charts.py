@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gemm_tuner.heuristic.baseline import gains
 from gemm_tuner.problem.experiment import Layer, Shape
 from gemm_tuner.problem.geometry import Role
 from gemm_tuner.problem.measurement import Launch, Observation, Purpose, Setup, Status, Timing
@@ -15,7 +14,8 @@ from gemm_tuner.report.chart import Axis
 from gemm_tuner.report.heat_map import FASTEST, STEPS_PER_DOUBLING, heat_maps
 from gemm_tuner.report.plots import roofline
 from gemm_tuner.report.timeline import Timeline
-from gemm_tuner.results.sources import Recorded, load_one
+from gemm_tuner.results.gains import gains
+from gemm_tuner.results.sources import DatedObservation, load_one
 from tests.report.tables import LARGE, MEDIUM, NATIVE, PACKED, SMALL, TIMES, write_table
 from tests.sweep.simulated import DEVICE
 
@@ -29,7 +29,9 @@ def recorded(at, m=8, config=SMALL, time_us=1.0, run=1, purpose=Purpose.FULL, bo
     launch = Launch(Role.GEMM, "gemm", (1, 1, 1), (1, 1, 1), (time_us,))
     experiment = Layer(Shape(m, 64, 32)).run_with(config)
     observation = Observation(experiment, Status.OK, purpose, (launch,))
-    return Recorded(observation, Setup("opencl", DEVICE, board=board), Timing(), at=at, run=run)
+    return DatedObservation(
+        observation, Setup("opencl", DEVICE, board=board), Timing(), at=at, run=run
+    )
 
 
 def test_the_gain_grows_to_the_headline_and_skips_pauses_and_configs_that_acl_ignores(results):

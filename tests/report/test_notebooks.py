@@ -4,7 +4,7 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from gemm_tuner.acl.query import chosen_configs
+from tests.tuning_files import chosen_configs
 
 NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
 

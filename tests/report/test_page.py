@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from selenium.webdriver import ActionChains
 from selenium.webdriver.support.wait import WebDriverWait
 
-from gemm_tuner.acl.export import export
+from gemm_tuner.export.folder import export
 from gemm_tuner.heuristic.model import save_model
 from gemm_tuner.heuristic.train import train
 from gemm_tuner.heuristic.tree import Branch, Leaf, Tree

@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gemm_tuner.inputs.csv_output import write_csv
+from gemm_tuner.files.csv_output import write_csv
+from gemm_tuner.measure.session import Session
 from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.measurement import Purpose, Timing
 from gemm_tuner.results.listing import results
 from gemm_tuner.results.sources import load_observations, load_one, load_results, load_runs
 from gemm_tuner.runners.base import FixedPool
-from gemm_tuner.sweep.session import Session
 from tests.sweep.faulty import run_sweep, some_plan
 from tests.sweep.simulated import SimulatedRunner, some_requests
 

@@ -1,7 +1,7 @@
 import pytest
 
+from gemm_tuner.measure import session
 from gemm_tuner.runners.base import FixedPool
-from gemm_tuner.sweep import session
 from tests.search.landscape import time_us, write_table
 from tests.sweep.simulated import SimulatedRunner
 

@@ -7,9 +7,9 @@ from math import ceil
 import numpy as np
 import pandas as pd
 
-from gemm_tuner.acl.query import chosen_configs
 from gemm_tuner.problem.experiment import Config, Layer, Shape, Strategy
 from gemm_tuner.problem.rules import clamp
+from tests.tuning_files import chosen_configs
 
 CONFIGS = [
     Config.from_fields(Strategy.RESHAPED_RHS_ONLY, m0, n0, k0, 4, interleave, transpose, 0)

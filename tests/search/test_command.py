@@ -3,10 +3,10 @@ import signal
 import subprocess
 import sys
 
-from gemm_tuner.acl.query import chosen_configs
 from gemm_tuner.problem.experiment import Layer, Shape
 from gemm_tuner.results.sources import load_one
 from tests.search.landscape import write_table
+from tests.tuning_files import chosen_configs
 
 TUNER_CSV = """lws
 gemm_mm_reshaped_only_rhs_t_no_pad_y_f32_24_32_16_1_1_2_4_1_false_g610_MP2;8;2;1

@@ -3,18 +3,18 @@
 import pytest
 from msgspec.structs import replace
 
-from gemm_tuner.acl.query import chosen_configs
 from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.experiment import DataType, Layer, Shape
 from gemm_tuner.problem.measurement import Purpose
 from gemm_tuner.runners.base import RunnerLost
 from gemm_tuner.runners.choice import RunnerChoice
-from gemm_tuner.search import output
 from gemm_tuner.search.effort import Stop
-from gemm_tuner.tune import tune
+from gemm_tuner.tune import output
+from gemm_tuner.tune.run import tune
 from tests.search.landscape import CONFIGS, LAYERS, time_us
 from tests.sweep.simulated import DEVICE, SimulatedRunner
+from tests.tuning_files import chosen_configs
 
 FEW, SOME_CONFIGS = LAYERS[:2], CONFIGS[1::16]
 

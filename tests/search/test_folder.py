@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from gemm_tuner.problem.errors import InputError
 from gemm_tuner.runners.choice import RunnerChoice
-from gemm_tuner.tune import tune
+from gemm_tuner.tune.run import tune
 from tests.search.landscape import CONFIGS, LAYERS, time_us
 from tests.sweep.simulated import DEVICE, SimulatedRunner
 

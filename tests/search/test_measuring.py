@@ -6,16 +6,16 @@ from itertools import cycle
 import pytest
 from msgspec.structs import replace
 
-from gemm_tuner.acl.query import chosen_configs
-from gemm_tuner.heuristic.baseline import Baseline
 from gemm_tuner.problem.errors import TunerError
 from gemm_tuner.problem.experiment import Variant
 from gemm_tuner.problem.geometry import Role
 from gemm_tuner.problem.measurement import Build, Observation, Purpose, Status
+from gemm_tuner.results.gains import Baseline
 from gemm_tuner.search.finals import HEATS
-from gemm_tuner.tune import tune
+from gemm_tuner.tune.run import tune
 from tests.search.landscape import CONFIGS, LAYERS, lost, time_us
 from tests.sweep.simulated import SimulatedRunner
+from tests.tuning_files import chosen_configs
 
 FEW = LAYERS[3::3]
 LAYER = LAYERS[-1]

@@ -1,12 +1,12 @@
 import pytest
 
 from gemm_tuner.journal.file import JOURNAL_NAME
-from gemm_tuner.journal.history import read_history
+from gemm_tuner.journal.reading import read_journal
 from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.measurement import Purpose
 from gemm_tuner.runners.choice import RunnerChoice
 from gemm_tuner.search.effort import Stop
-from gemm_tuner.tune import tune
+from gemm_tuner.tune.run import tune
 from tests.search.landscape import CONFIGS, LAYERS, lost
 
 FEW = LAYERS[::4]
@@ -17,7 +17,7 @@ def replay(table, folder, layers=LAYERS, **options):
 
 
 def journalled(folder):
-    observations = (line.observation for line in read_history(folder / JOURNAL_NAME).observed)
+    observations = (line.observation for line in read_journal(folder / JOURNAL_NAME).observed)
     return [each.experiment for each in observations if each.purpose is not Purpose.DRIFT]
 
 

@@ -6,11 +6,11 @@ import pytest
 from msgspec.structs import replace
 
 from gemm_tuner import api
+from gemm_tuner.measure.session import open_sessions
 from gemm_tuner.problem.experiment import DataType, Layer, Shape
 from gemm_tuner.problem.measurement import Build, Observation, Purpose, Request, Status
 from gemm_tuner.runners.choice import RunnerChoice
-from gemm_tuner.sweep.session import open_sessions
-from gemm_tuner.tune import tune
+from gemm_tuner.tune.run import tune
 from tests.search.landscape import CONFIGS, LAYERS, time_us
 from tests.sweep.simulated import SimulatedRunner
 

@@ -8,14 +8,14 @@ import sys
 from contextlib import closing, suppress
 from pathlib import Path
 
-from gemm_tuner.journal.history import read_history
+from gemm_tuner.journal.reading import read_journal
+from gemm_tuner.measure.cost import Patience
+from gemm_tuner.measure.session import Session
 from gemm_tuner.problem.errors import TunerError
 from gemm_tuner.problem.measurement import Observation, Purpose, Status
 from gemm_tuner.runners.base import FixedPool, RunnerCrashed
-from gemm_tuner.sweep.cost import Patience
 from gemm_tuner.sweep.plan import plan_sweep
 from gemm_tuner.sweep.run import sweep_sessions
-from gemm_tuner.sweep.session import Session
 from tests.sweep.simulated import SimulatedRunner, some_configs, some_shapes
 
 DRIVER = Path(__file__).with_name("fake_driver.py")
@@ -114,7 +114,7 @@ def journal_bytes(folder):
 
 def recorded(folder):
     """The journal's observations, without the drift checks."""
-    observations = (line.observation for line in read_history(folder / "journal.jsonl").observed)
+    observations = (line.observation for line in read_journal(folder / "journal.jsonl").observed)
     return [each for each in observations if each.purpose is not Purpose.DRIFT]
 
 

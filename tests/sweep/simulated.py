@@ -7,9 +7,9 @@ import zlib
 from gemm_tuner.problem.device import FP16, Device
 from gemm_tuner.problem.experiment import Config, DataType, Experiment, Shape, Strategy
 from gemm_tuner.problem.geometry import Role, global_size, roles
-from gemm_tuner.problem.measurement import Launch, Observation, Request, Setup, Status
+from gemm_tuner.problem.measurement import Condition, Launch, Observation, Request, Setup, Status
 from gemm_tuner.problem.rules import unsupported_reason
-from gemm_tuner.runners.base import Condition, RunnerCrashed
+from gemm_tuner.runners.base import Runner, RunnerCrashed
 
 DEVICE = Device("Mali-G610 r0p0", "simulated", compute_units=4, extensions=(FP16,))
 
@@ -40,7 +40,7 @@ def some_requests(shapes, configs):
     ]
 
 
-class SimulatedRunner:
+class SimulatedRunner(Runner):
     """Change `slowness` as it runs, or override `answer`, to make it misbehave.
 
     `seconds` is the wall time of each answer. A named board takes the device lock, like a real one.
@@ -62,12 +62,6 @@ class SimulatedRunner:
         self.contexts += self.killed.is_set()
         self.killed.clear()
         return Condition()
-
-    def build_key(self, request):
-        return None
-
-    def prepare(self, requests, progress):
-        pass
 
     def measure(self, requests):
         for request in requests:
@@ -109,6 +103,3 @@ class SimulatedRunner:
 
     def kill(self):
         self.killed.set()
-
-    def close(self):
-        self.kill()

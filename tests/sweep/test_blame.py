@@ -6,12 +6,12 @@ import time
 import pytest
 from msgspec.structs import replace
 
+from gemm_tuner.measure.cost import Patience, Speed
+from gemm_tuner.measure.drift import REFERENCE
 from gemm_tuner.problem.experiment import Shape
 from gemm_tuner.problem.measurement import Observation, Purpose, Request, Status, Timing, TunerMode
 from gemm_tuner.results.sources import load_one
 from gemm_tuner.runners.base import RunnerCrashed, RunnerLost
-from gemm_tuner.sweep.cost import Patience, Speed
-from gemm_tuner.sweep.drift import REFERENCE
 from gemm_tuner.sweep.plan import plan_sweep
 from tests.sweep.faulty import ProcessRunner, failures, recorded, run_sweep, some_plan
 from tests.sweep.simulated import SimulatedRunner, some_configs, true_time_us

@@ -7,15 +7,15 @@ from contextlib import closing
 import pytest
 from msgspec.structs import replace
 
-from gemm_tuner.journal.history import read_history
+from gemm_tuner.journal.reading import read_journal
+from gemm_tuner.measure import session as sessions
+from gemm_tuner.measure.session import Session
 from gemm_tuner.problem.errors import InputError
-from gemm_tuner.problem.measurement import Purpose
+from gemm_tuner.problem.measurement import Condition, Purpose
 from gemm_tuner.results.sources import load_one, load_results
 from gemm_tuner.results.table import experiments_of
-from gemm_tuner.runners.base import Condition, FixedPool, RunnerLost
-from gemm_tuner.sweep import session as sessions
+from gemm_tuner.runners.base import FixedPool, RunnerLost
 from gemm_tuner.sweep.run import sweep
-from gemm_tuner.sweep.session import Session
 from tests.sweep.faulty import failures, recorded, run_sweep, some_plan
 from tests.sweep.simulated import DEVICE, SimulatedRunner, some_requests, true_time_us
 
@@ -128,4 +128,4 @@ def test_the_condition_of_the_board_is_noted(tmp_path):
 
     with closing(Session(tmp_path, FixedPool(Warm()))) as session:
         session.measure(some_requests(1, 1))
-    assert read_history(tmp_path / "journal.jsonl").conditions[0].condition == Condition(61.5, 800)
+    assert read_journal(tmp_path / "journal.jsonl").conditions[0].condition == Condition(61.5, 800)

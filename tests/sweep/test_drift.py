@@ -4,11 +4,11 @@ import os
 import numpy as np
 import pytest
 
+from gemm_tuner.measure.session import Session
 from gemm_tuner.problem.measurement import Purpose
 from gemm_tuner.results.sources import load_one
 from gemm_tuner.results.table import experiments_of
 from gemm_tuner.runners.base import FixedPool
-from gemm_tuner.sweep.session import Session
 from tests.sweep.faulty import failures, run_sweep, some_plan
 from tests.sweep.simulated import SimulatedRunner, some_requests, true_time_us
 
@@ -43,7 +43,7 @@ def time_lost(sources):
 @pytest.mark.parametrize("batch_s", [1e-9, 1e6])
 @pytest.mark.parametrize("drop_at", [9, 150, 400])
 def test_a_drop_to_half_speed_costs_under_one_percent(tmp_path, drop_at, batch_s, caplog):
-    caplog.set_level(logging.INFO, "gemm_tuner.sweep")
+    caplog.set_level(logging.INFO, "gemm_tuner.measure")
     run_sweep(tmp_path / "steady", PLAN, SimulatedRunner(noise=0.01), batch_s=batch_s)
     runner = Drifting(lambda count: 2 if count > drop_at else 1, noise=0.01)
     run_sweep(tmp_path / "drop", PLAN, runner, batch_s=batch_s)
@@ -106,7 +106,7 @@ def test_a_device_that_never_settles_does_not_hang_the_sweep(tmp_path):
 
 
 def test_a_restless_device_is_named_a_few_times_and_its_changes_are_counted(tmp_path, caplog):
-    caplog.set_level(logging.INFO, "gemm_tuner.sweep.drift")
+    caplog.set_level(logging.INFO, "gemm_tuner.measure.drift")
     runner = Drifting(lambda count: 1 + count // 40 % 2)
     summary = run_sweep(tmp_path, some_plan(4, 48), runner, batch_s=1e-9, cooling_s=0.01)
     assert summary.speed_changes > 5

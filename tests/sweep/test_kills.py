@@ -10,10 +10,10 @@ from functools import partial
 import psutil
 import pytest
 
-from gemm_tuner.journal.history import read_history
+from gemm_tuner.journal.reading import read_journal
+from gemm_tuner.measure.suspects import LOOKAHEAD, Suspects
 from gemm_tuner.problem.measurement import Purpose, Status
 from gemm_tuner.results.sources import load_one
-from gemm_tuner.sweep.suspects import LOOKAHEAD, Suspects
 from tests.processes import wait_for
 from tests.sweep.faulty import (
     ProcessRunner,
@@ -29,7 +29,7 @@ from tests.sweep.simulated import SimulatedRunner
 
 
 def suspects_in(folder):
-    return Suspects(read_history(folder / "journal.jsonl").unfinished).strikes
+    return Suspects(read_journal(folder / "journal.jsonl").unfinished).strikes
 
 
 def test_a_hundred_random_kills_lose_nothing_and_blame_nobody(tmp_path):
@@ -128,7 +128,7 @@ def test_after_a_restart_the_whole_batch_is_suspected(tmp_path):
     lines = [json.loads(line) for line in journal_bytes(tmp_path).splitlines()]
     next(line for line in lines if line["kind"] == "run")["process"]["booted_at"] -= 1000
     (tmp_path / "journal.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
-    (batch,) = read_history(tmp_path / "journal.jsonl").unfinished
+    (batch,) = read_journal(tmp_path / "journal.jsonl").unfinished
     assert len(suspects_in(tmp_path)) == len(batch.experiments) > LOOKAHEAD
 
 

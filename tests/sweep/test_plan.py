@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gemm_tuner.measure.cost import shape_work
 from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.experiment import DataType, Layer, Shape
-from gemm_tuner.sweep.cost import shape_work
 from gemm_tuner.sweep.plan import plan_sweep
 from gemm_tuner.sweep.preview import _building_seconds, list_experiments
 from tests.sweep.simulated import some_configs, some_requests, some_shapes

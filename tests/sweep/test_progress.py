@@ -4,8 +4,8 @@ import re
 import sys
 from contextlib import closing
 
-from gemm_tuner.sweep import progress
-from gemm_tuner.sweep.progress import Bar
+from gemm_tuner.measure import progress
+from gemm_tuner.measure.progress import Bar
 from tests.processes import wait_for
 
 

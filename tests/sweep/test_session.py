@@ -6,6 +6,8 @@ import time
 import pytest
 from msgspec.structs import replace
 
+from gemm_tuner.measure.session import Session
+from gemm_tuner.measure.trace import tracing
 from gemm_tuner.problem.errors import InputError, TunerError
 from gemm_tuner.problem.experiment import Layer
 from gemm_tuner.problem.measurement import Observation, Purpose, Status, Timing, TunerMode
@@ -16,8 +18,6 @@ from gemm_tuner.runners.replay import ReplayRunner
 from gemm_tuner.sweep import result_view
 from gemm_tuner.sweep.plan import plan_sweep
 from gemm_tuner.sweep.run import sweep_sessions
-from gemm_tuner.sweep.session import Session
-from gemm_tuner.sweep.trace import tracing
 from tests.sweep.faulty import failures, run_sweep, some_plan
 from tests.sweep.simulated import (
     DEVICE,

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemm_tuner.acl.features import FEATURES
-from gemm_tuner.acl.loading import MLGO_FILE
+from gemm_tuner.acl.file_names import MLGO_FILE
 from gemm_tuner.acl.mlgo import grammar
 from gemm_tuner.acl.mlgo.grammar import Reader
 from gemm_tuner.acl.mlgo.trees import (
@@ -24,7 +24,7 @@ from gemm_tuner.acl.mlgo.trees import (
     TreeKey,
     Value,
 )
-from gemm_tuner.inputs.text_files import read_limited
+from gemm_tuner.files.text_files import read_limited
 from gemm_tuner.problem.experiment import CONFIG_FIELDS, Config, DataType, Strategy
 
 log = logging.getLogger(__name__)

@@ -17,7 +17,7 @@ from gemm_tuner.acl.operators import NATIVE, RESHAPED, default_strategies
 from gemm_tuner.acl.targets import Gpu
 from gemm_tuner.acl.tuner_csv.keys import GemmKey, parse_gemm_key
 from gemm_tuner.acl.tuner_csv.table import read_tuner_table
-from gemm_tuner.inputs.limits import MAX_SIZE
+from gemm_tuner.files.limits import MAX_SIZE
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import DataType, Experiment, Layer, Shape, Variant
 from gemm_tuner.problem.geometry import packed_lhs

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gemm_tuner.inputs.text_files import decode, read_limited
+from gemm_tuner.files.text_files import decode, read_limited
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.geometry import Size3
 

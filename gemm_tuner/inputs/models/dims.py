@@ -7,7 +7,7 @@ from numbers import Integral
 from pathlib import Path
 from shlex import quote
 
-from gemm_tuner.inputs.limits import MAX_DIM_COMBINATIONS, MAX_SIZE
+from gemm_tuner.files.limits import MAX_DIM_COMBINATIONS, MAX_SIZE
 from gemm_tuner.problem.errors import InputError, expected
 
 Dims = Mapping[str, int | Sequence[int]]

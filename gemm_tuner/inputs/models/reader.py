@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
-from gemm_tuner.inputs.limits import MAX_SIZE
+from gemm_tuner.files.limits import MAX_SIZE
 from gemm_tuner.inputs.models.dims import Dims, combinations
 from gemm_tuner.inputs.models.lowering import lower
 from gemm_tuner.inputs.models.operations import UNKNOWN_SIZES, LeftOut, Operation
@@ -31,7 +31,7 @@ _DAMAGE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, 
 _EXAMPLES = 3  # of each reason to leave an operation out; -v names them all
 
 
-class Model(Protocol):
+class NetworkFile(Protocol):
     @property
     def dims(self) -> Collection[str]:
         """The dynamic dimensions that can be set."""
@@ -95,7 +95,7 @@ def _read(path: Path, wanted: DataType | None, dims: Dims, matmul: bool) -> Mode
     return ModelLayers(layers, list(left_out), list(model.dims))
 
 
-def _open(path: Path) -> Model:
+def _open(path: Path) -> NetworkFile:
     if not (extra := _FORMATS.get(path.suffix.lower())):
         allowed = "an ONNX (.onnx) or TFLite (.tflite) model"
         raise InputError(expected(str(path), allowed, f"{path.name}: convert it to one of those"))
@@ -104,7 +104,7 @@ def _open(path: Path) -> Model:
     except ModuleNotFoundError as error:
         remedy = f"run ./setup.sh {extra}, or install gemm-tuner with its extra [{extra}]"
         raise TunerError(f"{path}: reading it needs the package {error.name}; {remedy}") from None
-    model: Model = module.open_model(path)
+    model: NetworkFile = module.open_model(path)
     return model
 
 

@@ -12,7 +12,7 @@ from gemm_tuner.runners.binaries.links import Link
 from gemm_tuner.runners.binaries.shell import Shell
 
 
-class Run(NamedTuple):
+class ProgramOutput(NamedTuple):
     status: int  # the shell's: 128 and up is a signal
     console: str  # the last lines that it printed, if it failed
     result: str  # its JSON file
@@ -36,11 +36,13 @@ class Board:
             self.shell.close()
             raise
 
-    def run(self, experiment: Experiment, timing: Timing, limit_s: float = math.inf) -> Run:
+    def run(
+        self, experiment: Experiment, timing: Timing, limit_s: float = math.inf
+    ) -> ProgramOutput:
         folder, libraries = self._installed
         words = [f"{folder}/{program_for(experiment)}", *program_arguments(experiment, timing)]
         search_path = shlex.quote(libraries) + '"${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"'
         command = f"experiment {search_path} {shlex.join(words)}"
         status, text = self.shell.run(command, limit_s)
         console, _, result = text.partition(f"{self.shell.token}\n")
-        return Run(status, console.strip(), result)
+        return ProgramOutput(status, console.strip(), result)

@@ -7,8 +7,8 @@ from collections import defaultdict
 from msgspec.structs import replace
 
 from gemm_tuner.acl.programs import program_for
-from gemm_tuner.acl.result_json import UNKNOWN_GPU, parse_result
-from gemm_tuner.problem.device import FP16, IMAGE_FROM_BUFFER, USED_EXTENSIONS, Device
+from gemm_tuner.acl.result_json import parse_result
+from gemm_tuner.problem.device import FP16, IMAGE_FROM_BUFFER, UNKNOWN_GPU, USED_EXTENSIONS, Device
 from gemm_tuner.problem.errors import InputError, TunerError
 from gemm_tuner.problem.experiment import Config, DataType, Experiment, Shape, Strategy
 from gemm_tuner.problem.measurement import Status, Timing

@@ -9,16 +9,16 @@ from multiprocessing.pool import ThreadPool
 from gemm_tuner.acl.programs import program_for
 from gemm_tuner.acl.result_json import parse_result
 from gemm_tuner.problem.errors import InputError, TunerError, expected
-from gemm_tuner.problem.measurement import Observation, Request, Setup
-from gemm_tuner.runners.base import Condition, Runner, RunnerCrashed, RunnerLost
+from gemm_tuner.problem.measurement import Condition, Observation, Request, Setup
+from gemm_tuner.runners.base import Capabilities, Runner, RunnerCrashed, RunnerLost
 from gemm_tuner.runners.binaries import translate
-from gemm_tuner.runners.binaries.board import Board, Run
+from gemm_tuner.runners.binaries.board import Board, ProgramOutput
 from gemm_tuner.runners.binaries.identify import identify
 from gemm_tuner.runners.binaries.install import Bundle, find_bundle
 from gemm_tuner.runners.binaries.links import Link, Local, parse_link
 from gemm_tuner.runners.choice import RunnerChoice
+from gemm_tuner.runners.disconnects import Disconnects
 from gemm_tuner.runners.heat import Thermostat
-from gemm_tuner.runners.losses import Losses
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,10 @@ def _open_all(links: list[Link], bundle: Bundle) -> list[Runner]:
         raise
 
 
-class ProgramRunner:
+class ProgramRunner(Runner):
+    # Each run of a program builds its kernels and searches the local size.
+    capabilities = Capabilities(screens=False, quantised_layers=False)
+
     def __init__(self, link: Link, bundle: Bundle) -> None:
         try:
             self._board = Board(link, bundle)
@@ -73,7 +76,7 @@ class ProgramRunner:
             raise
         self._thermostat = Thermostat(link.name, lambda line: self._board.shell.output(line))
         self._killed = threading.Event()
-        self._losses = Losses()
+        self._disconnects = Disconnects()
 
     def ready(self) -> Condition:
         self._killed.clear()
@@ -103,9 +106,6 @@ class ProgramRunner:
                 return
         raise RunnerCrashed("stopped while waiting for the board")
 
-    def build_key(self, request: Request) -> None:
-        """Each run builds its own kernels, so requests share nothing."""
-
     def prepare(self, requests: Sequence[Request], progress: Callable[[int, int], None]) -> None:
         translate.require_possible(requests, self._board.bundle)
 
@@ -120,11 +120,11 @@ class ProgramRunner:
             # A time limit that ran out while the cable was pulled is not the experiment's fault.
             if self._killed.is_set() and not self._board.shell.is_silent:
                 raise RunnerCrashed("the program was killed") from None
-            raise self._losses.explain(error, request.experiment) from None
-        self._losses.finished(request.experiment)
+            raise self._disconnects.explain(error, request.experiment) from None
+        self._disconnects.finished(request.experiment)
         return translate.answer(request, self._read(request, run))
 
-    def _read(self, request: Request, run: Run) -> Observation:
+    def _read(self, request: Request, run: ProgramOutput) -> Observation:
         """A whole result counts even if the driver then crashed while cleaning up."""
         program = f"{program_for(request.experiment)} on {self.setup.board}"
         try:
@@ -146,6 +146,3 @@ class ProgramRunner:
     def kill(self) -> None:
         self._killed.set()
         self._board.shell.close()
-
-    def close(self) -> None:
-        self.kill()

@@ -2,29 +2,29 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
-from gemm_tuner.problem.acl_version import AclVersion
-from gemm_tuner.problem.measurement import Observation, Request, Setup
-from gemm_tuner.runners.base import Condition, RunnerLost
+from gemm_tuner.problem.measurement import Condition, Observation, Request, Setup
+from gemm_tuner.runners.base import Runner, RunnerLost
+from gemm_tuner.runners.binaries.runner import ProgramRunner
 from gemm_tuner.runners.choice import RunnerChoice
+from gemm_tuner.runners.disconnects import Disconnects
 from gemm_tuner.runners.fleet.line import Line
 from gemm_tuner.runners.fleet.tenancy import Call
-from gemm_tuner.runners.losses import Losses
 from gemm_tuner.runners.opencl.kernels import KernelChooser
+from gemm_tuner.runners.opencl.runner import OpenClRunner
 
 
-class Member:
+class Member(Runner):
     def __init__(
-        self, line: Line, number: int, setup: Setup, choice: RunnerChoice, losses: Losses
+        self, line: Line, number: int, setup: Setup, choice: RunnerChoice, disconnects: Disconnects
     ) -> None:
-        """`losses` is the whole fleet's, since a board that reboots returns as a new member."""
+        """`disconnects` is the fleet's, since a board that reboots returns as a new member."""
         self.setup = setup
+        self.capabilities = (ProgramRunner if choice.binaries else OpenClRunner).capabilities
         self.line = line
         self._number = number
-        self._losses = losses
+        self._disconnects = disconnects
         # The search asks for thousands of build keys, so they are worked out at this end.
-        self._chooser = KernelChooser(
-            setup.device, AclVersion.parse(choice.acl_version).floors_multiply
-        )
+        self._chooser = KernelChooser(setup.device, choice.gpu.version.floors_multiply)
         self._prepared: set[Hashable] = set()
 
     def ready(self) -> Condition:
@@ -32,7 +32,7 @@ class Member:
         return condition
 
     def build_key(self, request: Request) -> Hashable | None:
-        if self.setup.runner != "opencl":
+        if not self.capabilities.builds:
             return None
         key = tuple(self._chooser.timed(request.experiment, request.build).values())
         return None if key in self._prepared else key
@@ -50,8 +50,8 @@ class Member:
                 try:
                     observation = next(answers)
                 except RunnerLost as error:
-                    raise self._losses.explain(error, request.experiment) from None
-                self._losses.finished(request.experiment)
+                    raise self._disconnects.explain(error, request.experiment) from None
+                self._disconnects.finished(request.experiment)
                 unanswered -= 1
                 yield observation
         except GeneratorExit:

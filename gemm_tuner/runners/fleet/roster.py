@@ -14,10 +14,10 @@ from gemm_tuner.problem.errors import InputError, TunerError
 from gemm_tuner.problem.measurement import Setup
 from gemm_tuner.runners.base import Pool, Runner, RunnerLost
 from gemm_tuner.runners.choice import RunnerChoice
+from gemm_tuner.runners.disconnects import Disconnects
 from gemm_tuner.runners.fleet.line import Line, connect
 from gemm_tuner.runners.fleet.member import Member
 from gemm_tuner.runners.fleet.tenancy import LEASE_S, Busy, Call
-from gemm_tuner.runners.losses import Losses
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class Roster:
         self._members: list[Member] = []  # oldest first
         self._refusals: dict[str, Exception] = {}
         self._kinds: list[Setup] = []  # those with an open pool
-        self._losses = Losses()
+        self._disconnects = Disconnects()
         self._closed = threading.Event()
 
     def open_pools(self) -> list[Pool]:
@@ -154,7 +154,7 @@ class Roster:
                 else:
                     log.log(logging.INFO if self._kinds else logging.DEBUG, "%s joined", board)
                 member = Member(
-                    line, number, replace(setup, board=board), self._choice, self._losses
+                    line, number, replace(setup, board=board), self._choice, self._disconnects
                 )
                 self._members = [*self._members, member]
 

@@ -12,8 +12,9 @@ from typing import Any, Literal, NamedTuple
 
 from gemm_tuner.problem.errors import TunerError, expected
 from gemm_tuner.problem.measurement import Request
-from gemm_tuner.runners.base import Pool, Runner
-from gemm_tuner.runners.choice import RunnerChoice, open_pools
+from gemm_tuner.runners.attached import open_attached
+from gemm_tuner.runners.base import Runner
+from gemm_tuner.runners.choice import RunnerChoice
 
 POLL_S = 1.0  # the longest that a call waits for news, so that silence means a dead worker
 LEASE_S = 15.0  # a coordinator that is silent for this long has died
@@ -69,15 +70,13 @@ class _Tenancy:
         self.ending = threading.Event()
         self.lanes: dict[int | None, _Lane] = {None: _Lane()}
         self.runners: list[Runner] = []
-        self._pools: list[Pool] = []
         self.keeper = threading.Thread(target=self._keep, daemon=True)
         self.keeper.start()
 
     def open(self, choice: RunnerChoice, release: str) -> object:
         if release != version("gemm-tuner"):
             raise TunerError(expected("the worker's gemm-tuner", release, version("gemm-tuner")))
-        self._pools = open_pools(choice)
-        self.runners = [runner for pool in self._pools for runner in pool.runners()]
+        self.runners = open_attached(choice)
         self.lanes |= {number: _Lane() for number in range(len(self.runners))}
         return [runner.setup for runner in self.runners]
 
@@ -89,8 +88,8 @@ class _Tenancy:
         for number, runner in enumerate(self.runners):
             self.lanes[number].thread.shutdown(wait=False, cancel_futures=True)
             runner.kill()
-        for pool in self._pools:
-            pool.close()
+        for runner in self.runners:
+            runner.close()
 
 
 _tenancies: dict[str, _Tenancy] = {}  # by address, since workers can share a process

@@ -12,7 +12,7 @@ import pyopencl as cl
 
 from gemm_tuner.problem.experiment import Experiment, layer_key
 from gemm_tuner.problem.geometry import Role, Size3
-from gemm_tuner.problem.local_sizes import tuner_candidates, untuned_lws
+from gemm_tuner.problem.local_sizes import tuner_sizes, untuned_lws
 from gemm_tuner.problem.measurement import DRIVER_LWS, Launch, Observation, Request, Span, Status
 from gemm_tuner.problem.memory import buffer_sizes, size_reason
 from gemm_tuner.runners.opencl.kernels import KernelChooser, acl_kernel_name
@@ -198,7 +198,7 @@ class Bench:
         if timing.local_sizes and step.role is Role.GEMM:
             rivals = [lws for lws in timing.local_sizes if limits.allow(lws, step.gws)] or [untuned]
         else:
-            rivals = [untuned, *tuner_candidates(timing.mode, step.gws, limits)]
+            rivals = [untuned, *tuner_sizes(timing.mode, step.gws, limits)]
         sizes = list(dict.fromkeys([untuned, *rivals]))
         times = yield from self.timer.run_ns(step, sizes)
         times, spent_ns = yield from self.timer.resolve_ns(step, sizes, times)

@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory, gettempdir
 import msgspec
 from platformdirs import user_cache_path
 
-from gemm_tuner.files import require_writable
+from gemm_tuner.files.writing import require_writable
 from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.errors import InputError, TunerError
 from gemm_tuner.runners.opencl.source import digest

@@ -7,13 +7,12 @@ import threading
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
-from gemm_tuner.problem.acl_version import AclVersion
 from gemm_tuner.problem.errors import TunerError
 from gemm_tuner.problem.experiment import DataType, Experiment
-from gemm_tuner.problem.measurement import Observation, Request, Setup, Status
+from gemm_tuner.problem.measurement import Condition, Observation, Request, Setup, Status
 from gemm_tuner.problem.memory import memory_reason
 from gemm_tuner.problem.rules import unsupported_reason
-from gemm_tuner.runners.base import Condition, Runner
+from gemm_tuner.runners.base import Capabilities, Runner
 from gemm_tuner.runners.choice import RunnerChoice
 from gemm_tuner.runners.heat import Thermostat
 from gemm_tuner.runners.opencl.builders import BUILD_LIMIT_S, Builders, Failure
@@ -27,7 +26,9 @@ from gemm_tuner.runners.opencl.source import KernelSpec, function_name
 log = logging.getLogger(__name__)
 
 
-class OpenClRunner:
+class OpenClRunner(Runner):
+    capabilities = Capabilities(builds=True)
+
     def __init__(self, context: Context, choice: RunnerChoice) -> None:
         number, device, floors_multiply = context.target
         source = timed_source_digest()
@@ -59,7 +60,7 @@ class OpenClRunner:
         return [spec for spec in specs if function_name(spec) not in self._built]
 
     def prepare(self, requests: Sequence[Request], progress: Callable[[int, int], None]) -> None:
-        supported = (request for request in requests if not self._unsupported(request))
+        supported = (request for request in requests if not self.refusal(request.experiment))
         needed = (self.chooser.needed(request.experiment, request.build) for request in supported)
         self.build(list(dict.fromkeys(spec for specs in needed for spec in specs)), progress)
 
@@ -88,7 +89,7 @@ class OpenClRunner:
         return next(filter(None, map(self._builders.failures.get, specs)), None)
 
     def measure(self, requests: Sequence[Request]) -> Iterator[Observation]:
-        refusals = [self._refusal(request) for request in requests]
+        refusals = [self._failure(request) for request in requests]
         runnable = [r for r, refusal in zip(requests, refusals, strict=True) if not refusal]
         answers = self.context.stream(f"{HOST}:measure", runnable)
         for index, (request, refusal) in enumerate(zip(requests, refusals, strict=True), 1):
@@ -97,16 +98,16 @@ class OpenClRunner:
                 next(answers, None)  # reads the end of the call, even if our caller stops here
             yield observation
 
-    def _unsupported(self, request: Request) -> str | None:
+    def refusal(self, experiment: Experiment) -> str | None:
         """Remembered from `prepare`, since the device would idle while `measure` worked it out."""
-        experiment, device = request.experiment, self.setup.device
+        device = self.setup.device
         if experiment not in self._reasons:
             reason = unsupported_reason(experiment, device) or memory_reason(experiment, device)
             self._reasons[experiment] = reason
         return self._reasons[experiment]
 
-    def _refusal(self, request: Request) -> Failure | None:
-        if reason := self._unsupported(request):
+    def _failure(self, request: Request) -> Failure | None:
+        if reason := self.refusal(request.experiment):
             return Status.UNSUPPORTED, reason
         if not self._builders.failures:
             return None
@@ -133,7 +134,7 @@ class OpenClRunner:
 
 def open_devices(choice: RunnerChoice) -> list[Runner]:
     """The devices that `choice` names, or else the best one that works."""
-    floors_multiply = AclVersion.parse(choice.acl_version).floors_multiply
+    floors_multiply = choice.gpu.version.floors_multiply
     started = time.monotonic()
     child: Child | None = Child()
     runners: list[OpenClRunner] = []

@@ -1,0 +1,55 @@
+"""A .mlgo file on disk, and what it makes ACL run."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from gemm_tuner.acl.mlgo.ask import ask
+from gemm_tuner.acl.mlgo.parse import read_mlgo
+from gemm_tuner.acl.operators import NATIVE, Decision, decision
+from gemm_tuner.acl.targets import FIFTH_GEN, Gpu, GpuChoice, device_target, is_mali
+from gemm_tuner.acl.versions import AclVersion
+from gemm_tuner.problem.device import Device
+from gemm_tuner.problem.errors import InputError, expected
+from gemm_tuner.problem.experiment import Config, Layer
+
+log = logging.getLogger(__name__)
+
+
+class TuningFile:
+    def __init__(self, path: str | Path) -> None:
+        self.path, self.trees = path, read_mlgo(path)
+        self.targets = sorted({key.target for key in self.trees})
+
+    def target_named(self, given: str | None, version: AclVersion) -> str:
+        """The name to look up: the given one or the given device's, or else the only one."""
+        if not given:
+            if len(self.targets) != 1:
+                allowed = self.targets or "a GPU's name"
+                raise InputError(expected(f"--target for {self.path}", allowed, "none"))
+            return self.targets[0]
+        spelt = device_target(given, version) or given.strip().lower()
+        name = given if given in (*self.targets, FIFTH_GEN) else spelt
+        if name not in self.targets:
+            held = ", ".join(self.targets) or "none"
+            log.warning("%s has no tree for %r; it has %s", self.path, name, held)
+        return name
+
+    def gpu_for(self, device: Device, choice: GpuChoice) -> Gpu:
+        """For a device that is no Mali, the file's one GPU stands in."""
+        named = choice.resolve(device).target if is_mali(device) else choice.target
+        return Gpu(self.target_named(named, choice.version), choice.version, device)
+
+    def decisions(self, layers: Sequence[Layer], gpu: Gpu) -> list[Decision]:
+        answers = ask(self.trees, [gpu.target] * len(layers), layers)
+        return [decision(*pair, gpu) for pair in zip(answers, layers, strict=True)]
+
+    def leaves(self, layers: Sequence[Layer], gpu: Gpu) -> list[Config | None]:
+        """Each layer's config before clamping; None where ACL decides or fails."""
+        leaves = []
+        answers = ask(self.trees, [gpu.target] * len(layers), layers)
+        for own, layer in zip(answers, layers, strict=True):
+            config = decision(own, layer, gpu).config
+            is_clamped = config and config.strategy is not NATIVE
+            leaves.append(own.config(config.strategy) if config and is_clamped else config)
+        return leaves

@@ -1,0 +1,120 @@
+"""Whether ACL used a .mlgo file, judged by the tuner CSV of a run that loaded it."""
+
+import logging
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+import pandas as pd
+
+from gemm_tuner.acl.file_names import TUNER_FILE
+from gemm_tuner.acl.mlgo.ask import ask
+from gemm_tuner.acl.mlgo.parse import read_mlgo
+from gemm_tuner.acl.operators import Decision, decision
+from gemm_tuner.acl.targets import Gpu
+from gemm_tuner.acl.tuner_csv.layers import Reading, read_readings
+from gemm_tuner.acl.versions import AclVersion
+from gemm_tuner.inputs.models.dims import BATCH, Dims, combinations, refuse_unknown
+from gemm_tuner.problem.experiment import DataType, Shape, Variant
+
+log = logging.getLogger(__name__)
+
+_COLUMNS = [*Shape._fields, "data_type", "variant", "verdict", "ran", "file", "note", "key"]
+
+
+class Verdict(StrEnum):
+    TAKEN = "taken"
+    IGNORED = "ignored"
+    LEFT_TO_ACL = "left_to_acl"
+    MIXED = "mixed"  # the CSV also has this layer with the file's config, from another run
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    layers: pd.DataFrame  # one row for each GEMM key
+    problem: str  # empty if ACL ran the file's config wherever the file gives one
+
+    def __str__(self) -> str:
+        counts = self.layers["verdict"].value_counts()
+        parts = (f"{counts[v]} {v.replace('_', ' ')}" for v in Verdict if v in counts)
+        return f"{len(self.layers)} layers: {', '.join(parts).replace('acl', 'ACL')}"
+
+
+def confirm(
+    mlgo_path: str | Path,
+    tuner_path: str | Path,
+    *,
+    dims: Dims | None = None,
+    acl_version: str | None = None,
+) -> Confirmation:
+    """Compares the config in each GEMM key with what the file gives that layer.
+
+    `dims` may give the `batch` of NHWC convolutions, which most of their keys leave out.
+    """
+    version, mlgo = AclVersion.parse(acl_version), read_mlgo(mlgo_path)
+    refuse_unknown(dims or {}, [BATCH])
+    batches = combinations(Path(tuner_path), dims or {}, known=[BATCH], needed=[])
+    readings = [x for each in batches for x in read_readings(tuner_path, each.get(BATCH))]
+    readings += [each._replace(layer=other) for each in readings for other in each.others]
+    if Path(tuner_path).resolve() == Path(mlgo_path).resolve().with_name(TUNER_FILE):
+        log.warning("an exported %s proves nothing: give a CSV that ACL wrote anew", TUNER_FILE)
+    answers = ask(mlgo, [each.target for each in readings], [each.layer for each in readings])
+    judged: dict[str, tuple[Reading, Decision]] = {}
+    for reading, answer in zip(readings, answers, strict=True):
+        key = reading.layer.tuner_key
+        result = decision(answer, reading.layer, Gpu(reading.target, version))
+        # Where a key fits several layers, the file's own config in it tells which.
+        if key not in judged or (_is_taken(reading, result) and not _is_taken(*judged[key])):
+            judged[key] = reading, result
+    taken = {_identity(pair[0]) for pair in judged.values() if _is_taken(*pair)}
+    rows = [_row(*pair, _identity(pair[0]) in taken) for pair in judged.values()]
+    frame = pd.DataFrame(rows, columns=_COLUMNS)
+    asked, known = {each.target for each in readings}, {key.target for key in mlgo}
+    return Confirmation(frame, _problem(frame["verdict"].tolist(), asked, known))
+
+
+def _is_taken(reading: Reading, result: Decision) -> bool:
+    return result.config == reading.layer.default_config
+
+
+def _identity(reading: Reading) -> tuple[str, Shape, DataType, Variant]:
+    return reading.target, reading.layer.shape, reading.layer.data_type, reading.layer.variant
+
+
+def _row(reading: Reading, result: Decision, taken_in_some_run: bool) -> list[object]:
+    layer = reading.layer
+    if result.config is None:
+        verdict = Verdict.LEFT_TO_ACL
+    elif _is_taken(reading, result):
+        verdict = Verdict.TAKEN
+    else:
+        verdict = Verdict.MIXED if taken_in_some_run else Verdict.IGNORED
+    notes = [result.note] if result.note else []
+    if verdict is Verdict.IGNORED and result.config and result.config.export_image:
+        notes.append("ACL refuses an image that the device cannot make")
+    if verdict is not Verdict.TAKEN:
+        notes += (f"assumed {assumption}" for assumption in reading.assumptions)
+    texts = layer.data_type, layer.variant, verdict, layer.default_config, result.config or ""
+    return [*layer.shape, *map(str, texts), "; ".join(notes), layer.tuner_key]
+
+
+def _problem(verdicts: list[str], asked: set[str], known: set[str]) -> str:
+    if not asked & known:
+        return (
+            f"ACL calls this GPU {_listed(asked)}, but the file has trees only for {_listed(known)}"
+            ". Export again with the right --target or --acl-version"
+        )
+    if ignored := verdicts.count(Verdict.IGNORED):
+        return (
+            f"ACL ignored the file for {ignored} of {len(verdicts)} layers. "
+            "Was this very file loaded, and before they were configured?"
+        )
+    if Verdict.MIXED in verdicts:
+        return "the CSV has rows from several runs. Let ACL write a new one, loading no older CSV"
+    if Verdict.TAKEN not in verdicts:
+        return "the file gives none of these layers a config, so nothing shows that ACL loaded it"
+    return ""
+
+
+def _listed(targets: set[str]) -> str:
+    return ", ".join(map(ascii, sorted(targets))) or "no GPU"

@@ -1,0 +1,105 @@
+"""What users must know before they ship an exported file."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from gemm_tuner.acl.features import feature_matrix
+from gemm_tuner.acl.file_names import TUNER_FILE
+from gemm_tuner.acl.mlgo.trees import Mlgo
+from gemm_tuner.acl.operators import RHS_ONLY
+from gemm_tuner.acl.targets import UNASSIGNED, acl_target, is_mali
+from gemm_tuner.acl.tuner_csv.keys import parse_gemm_key
+from gemm_tuner.acl.versions import NEWEST, OLDEST, AclVersion
+from gemm_tuner.export.trees import TreeSet
+from gemm_tuner.problem.experiment import PLAIN, Config
+
+_RENAMINGS = (OLDEST, AclVersion(24, 1), NEWEST)  # one release for each way of naming GPUs
+
+
+def export_notes(tree_sets: Sequence[TreeSet], mlgo: Mlgo, older: Mlgo) -> tuple[str, ...]:
+    notes = [note for tree_set in tree_sets for note in _tree_set_notes(tree_set)]
+    notes += (note for tree_set in tree_sets for note in _shared_leaf_notes(tree_set))
+    notes += (*_image_notes(mlgo), *_dropped_notes(mlgo, older))
+    return tuple(dict.fromkeys(notes))
+
+
+def _tree_set_notes(tree_set: TreeSet) -> Iterator[str]:
+    target, device = tree_set.gpu.target, tree_set.device
+    if target == UNASSIGNED:
+        yield (
+            f"{device.name} is not known to be a Mali, so its trees are filed under "
+            f"'{UNASSIGNED}', which ACL never asks for. --target names a GPU."
+        )
+        return
+    if is_mali(device):
+        names = {version: acl_target(device.name, version) for version in _RENAMINGS}
+        if set(names.values()) != {target}:
+            listed = ", ".join(f"'{name}' in {version}" for version, name in names.items())
+            yield f"the trees need an ACL that calls the GPU '{target}'. {device.name} is {listed}."
+    else:
+        yield from _foreign_device_notes(tree_set)
+    keys = [key for layer in tree_set.model.layers if (key := parse_gemm_key(layer.tuner_key))]
+    for seen in sorted({key.target for key in keys} - {target}):
+        yield (
+            f"your tuner CSV calls the GPU '{seen}', and that ACL will not use trees for "
+            f"'{target}'. Check --target and --acl-version."
+        )
+    if not device.compute_units:
+        yield (
+            f"{TUNER_FILE} gets no rows for {device.name}, since its keys need the GPU's core "
+            "count. Let ACL's own tuner find the local sizes."
+        )
+    elif cores := {key.cores for key in keys} - {device.compute_units}:
+        yield (
+            f"your tuner CSV is from a GPU with {min(cores)} cores, which will not use the new "
+            f"rows of {TUNER_FILE}: they are for the {device.compute_units} of {device.name}."
+        )
+    elif all(wish.layer.variant == PLAIN and not wish.layer.tuner_key for wish in tree_set.wishes):
+        yield (
+            f"rows of {TUNER_FILE} made from bare shapes match only plain GEMM calls. For a "
+            "network's layers, tune its model or ACL's tuner CSV."
+        )
+
+
+def _foreign_device_notes(tree_set: TreeSet) -> Iterator[str]:
+    target, device = tree_set.gpu.target, tree_set.device
+    # Only OpenCL is sure to give the driver's own name. A table may call a Mali anything.
+    is_sure = tree_set.model.setup.runner == "opencl"
+    origin = f"not from a {target}, so" if is_sure else f"which may be no {target}. If it is none,"
+    yield (
+        f"these times are from {device.name}, {origin} the best configs and local sizes on a "
+        f"{target} may be others: tune on the board."
+    )
+    if cores := device.compute_units:
+        yield (
+            f"the new keys of {TUNER_FILE} end in {target}_MP{cores}: {cores} is the core count of "
+            f"{device.name}, not your board's. A GPU with another count uses none of them."
+        )
+
+
+def _shared_leaf_notes(tree_set: TreeSet) -> Iterator[str]:
+    shapes = list(dict.fromkeys(wish.layer.shape for wish in tree_set.wishes))
+    alike = defaultdict(list)
+    for shape, features in zip(shapes, feature_matrix(shapes), strict=True):
+        alike[features.tobytes()].append(str(shape))
+    for group in alike.values():
+        if len(group) > 1:
+            yield (
+                f"the shapes {' and '.join(group)} share one leaf: ACL compares sizes in float32, "
+                "where they are equal."
+            )
+
+
+def _image_notes(mlgo: Mlgo) -> Iterator[str]:
+    leaves = {value for tree in mlgo.values() for value in tree.values if isinstance(value, Config)}
+    if any(leaf.export_image and leaf.strategy is RHS_ONLY for leaf in leaves):
+        yield (
+            "some leaves use cl_image, which fails ACL's validation for a float GEMM whose RHS is "
+            "not constant. If you run any, list them in the shapes with constant_rhs = 0."
+        )
+
+
+def _dropped_notes(mlgo: Mlgo, older: Mlgo) -> Iterator[str]:
+    if dropped := sorted({key[:2] for key in older} - {key[:2] for key in mlgo}):
+        listed = ", ".join(" ".join(key) for key in dropped)
+        yield f"the older file also had trees for {listed}. To keep them, export their models too."

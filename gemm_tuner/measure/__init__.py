@@ -1,0 +1,1 @@
+"""Measuring without losing anything: batches, time limits, blame and drift."""

@@ -1,0 +1,162 @@
+"""Re-times one fixed kernel, to notice when a device changes speed."""
+
+import logging
+import time
+from statistics import median
+
+from gemm_tuner.measure.cost import Patience
+from gemm_tuner.measure.watchdog import Gone, Watchdog
+from gemm_tuner.problem.experiment import Config, DataType, Experiment, Shape, Strategy
+from gemm_tuner.problem.measurement import (
+    Observation,
+    Purpose,
+    Request,
+    Status,
+    Timing,
+    TunerMode,
+)
+from gemm_tuner.results.levelling import drift_threshold
+from gemm_tuner.runners.base import RunnerCrashed
+
+log = logging.getLogger(__name__)
+
+# Every runner and device can run it, and it takes hundreds of a Mali timer's ticks. Journals are
+# compared by its time, so it changes only with their format version.
+REFERENCE = Request(
+    Experiment(
+        Shape(256, 256, 128),
+        Config.from_fields(Strategy.RESHAPED_RHS_ONLY, 4, 4, 4, 1, 1, 1, 0),
+        DataType.F32,
+    ),
+    Purpose.DRIFT,
+    Timing(TunerMode.OFF, 5),
+    pinned=(),
+)
+_AGREEING_CHECKS = 3  # noise can spoil one check, but hardly three in the same direction
+_TRIES = 5
+_ANNOUNCED_CHANGES = 2  # a busy CPU has dozens
+_ANNOUNCED_PAUSE_S = 1.0
+
+
+class Pace:
+    """The device's accepted speed, as the reference kernel's time. None if that cannot run."""
+
+    def __init__(self, watchdog: Watchdog, patience: Patience, earlier_us: float | None) -> None:
+        self.level_us = earlier_us
+        self.changes = 0  # batches during which the speed changed
+        self.checks: list[Observation] = []  # made, and not yet in the journal
+        self._watchdog, self._patience = watchdog, patience
+        self._threshold = drift_threshold(watchdog.runner.setup.device)
+        setup = watchdog.runner.setup
+        self._name = setup.device.name + (f" (board {setup.board})" if setup.board else "")
+        self._latest_us = 0.0
+        self._waited_s = 0.0
+
+    def start(self) -> None:
+        """Keeps the level of the board's last run, unless the speed has changed since."""
+        if not (first := self._check()):
+            return
+        checks = [first, *filter(None, (self._check() for _ in range(_AGREEING_CHECKS - 1)))]
+        samples = [sample for check in checks for sample in check.launches[-1].samples_us]
+        self._latest_us = median(check.time_us for check in checks)
+        spread = median(abs(sample / median(samples) - 1) for sample in samples)
+        self._threshold = max(self._threshold, min(1 + 4 * spread, 1.6))
+        if self.level_us is None:
+            self.level_us = self._latest_us
+        elif self._direction(self._latest_us):
+            self.accept()
+
+    def prove_context(self) -> None:
+        """Shows that a new context works, so that a failure on it is the experiment's own."""
+        if self.level_us is not None and not self._watchdog.is_proven:
+            self._check()
+
+    def is_steady(self) -> bool:
+        if self.level_us is None:
+            return True
+        times: list[float] = []
+        while len(times) < _AGREEING_CHECKS:
+            if not (check := self._check()):
+                return True
+            times.append(check.time_us)
+            if {self._direction(each) for each in times} not in ({1}, {-1}):
+                return True
+        self._latest_us = median(times)
+        return False
+
+    def note_change(self, count: int, redo: bool) -> None:
+        """The speed changed while `count` experiments were timed."""
+        self.changes += 1
+        if self.changes == _ANNOUNCED_CHANGES + 1:
+            log.info("%s keeps changing speed. We allow for it; -v shows each change", self._name)
+        if redo:
+            self._say(f"changed speed: measuring the last {count:,} experiments again")
+        else:
+            self._say(f"has not settled: {count:,} measurements are less sure")
+
+    def wait_for_recovery(self, worked_s: float, seconds_left: float) -> bool:
+        """Pauses while the device is slow, within limits. True if it is back at its level."""
+        patience = self._patience
+        allowed_s = patience.cooling_share * worked_s - self._waited_s
+        allowed_s = min(allowed_s, patience.cooling_s, seconds_left / 2)
+        if self._direction(self._latest_us) < 0 or allowed_s <= 0:
+            return False
+        if allowed_s >= _ANNOUNCED_PAUSE_S:
+            self._say(f"has slowed to {self._share}: pausing for up to {allowed_s:.0f} s")
+        for pause_s in (allowed_s / 7, allowed_s * 2 / 7, allowed_s * 4 / 7):
+            self._watchdog.stop.wait(pause_s)
+            self._waited_s += pause_s
+            if self.is_steady():
+                return True
+        return False
+
+    def accept(self) -> None:
+        self._say(f"runs at {self._share}: going on, and allowing for it")
+        self.level_us = self._latest_us
+
+    def _say(self, what: str) -> None:
+        level = logging.INFO if self.changes <= _ANNOUNCED_CHANGES else logging.DEBUG
+        log.log(level, "%s %s", self._name, what)
+
+    @property
+    def _share(self) -> str:
+        return f"{(self.level_us or 0) / self._latest_us:.0%} of its earlier speed"
+
+    def _direction(self, time_us: float) -> int:
+        """1 if that is slower than the level, -1 if faster, and 0 within noise."""
+        ratio = time_us / (self.level_us or time_us)
+        return (ratio > self._threshold) - (ratio < 1 / self._threshold)
+
+    def _check(self) -> Observation | None:
+        """None if the reference kernel is of no use here. If it once was, the device is broken."""
+        for _ in range(_TRIES):
+            check = self._run()
+            if check.status is Status.OK:
+                self.checks.append(check)
+                return check
+            if check.status is Status.UNSUPPORTED:  # or short of memory just now
+                return None
+            self._watchdog.drop()
+            if self.level_us is None and check.status is not Status.CRASHED:
+                break
+        if self.level_us is not None:
+            raise Gone(f"{self._name} now fails even the reference kernel: {check.reason}")
+        log.warning("Drift goes unnoticed, as the reference kernel fails: %.300s", check.reason)
+        return None
+
+    def _run(self) -> Observation:
+        watchdog = self._watchdog
+        if not watchdog.is_open:
+            watchdog.ready()
+        try:
+            if not watchdog.has_everything:
+                watchdog.prepare([REFERENCE])
+            started = time.monotonic()
+            (check,) = watchdog.measure([REFERENCE])
+        except RunnerCrashed as error:
+            return Observation.failed(REFERENCE, Status.CRASHED, str(error))
+        if check.status is Status.OK:
+            watchdog.is_proven = watchdog.is_open
+            wall_s = time.monotonic() - started
+            watchdog.speed.note_reference(REFERENCE, check.time_us, wall_s)
+        return check

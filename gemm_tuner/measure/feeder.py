@@ -1,0 +1,171 @@
+"""Takes batches for one runner, and vouches for them by the reference kernel."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
+
+from gemm_tuner.journal.file import JournalWriter
+from gemm_tuner.journal.records import Run
+from gemm_tuner.journal.run_writer import RunWriter
+from gemm_tuner.measure.backlog import Backlog, Job
+from gemm_tuner.measure.cost import Patience, Speed
+from gemm_tuner.measure.device_lock import DeviceLock, Stopped
+from gemm_tuner.measure.drift import REFERENCE, Pace
+from gemm_tuner.measure.suspects import Suspects
+from gemm_tuner.measure.trace import Trace
+from gemm_tuner.measure.trial import Trial
+from gemm_tuner.measure.watchdog import Gone, Watchdog
+from gemm_tuner.problem.measurement import Observation, Request, Status, Timing
+from gemm_tuner.runners.base import Runner, RunnerCrashed, RunnerLost
+
+# A device whose speed never settles must not hang the sweep: the third batch in a row is kept.
+_REDOS_IN_A_ROW = 2
+_LOSSES_IN_A_ROW = 10
+Answers = list[tuple[Job, Observation]]
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What a session's feeders have in common."""
+
+    journal: JournalWriter
+    timing: Timing
+    suspects: Suspects
+    patience: Patience
+    levels_us: dict[str, float | None]  # each board's reference time in its last run
+    trace: Trace | None
+
+
+@dataclass(frozen=True)
+class Task:
+    """What the feeders of one `measure` call have in common."""
+
+    backlog: Backlog
+    deliver: Callable[[Run, Answers], None]
+    deadline: float = math.inf
+    stop: threading.Event = field(default_factory=threading.Event)
+
+
+class Feeder:
+    """Lasts as long as its runner. `work` runs in a thread, once or more for each task."""
+
+    def __init__(self, runner: Runner, shared: Shared) -> None:
+        self.board = runner.setup.board
+        self.watchdog = Watchdog(runner, Speed(shared.patience), shared.trace)
+        self.is_working = False
+        self.lost: Exception | None = None
+        self.answers: Answers = []  # of the batch under way, which no drift check has passed yet
+        self._shared = shared
+        self.pace = Pace(self.watchdog, shared.patience, shared.levels_us.get(self.board))
+        self._lock = DeviceLock(self.board)
+        self._run_writer: RunWriter | None = None
+        self._redos = self._losses = 0
+        self.worked_s = 0.0
+
+    def work(self, task: Task, build_ahead: Sequence[Request]) -> None:
+        """Ends when the task has nothing more for this board, is stopped, or the board is gone."""
+        self.watchdog.stop, self.watchdog.has_everything = task.stop, False
+        try:
+            if build_ahead:
+                self._build_ahead(build_ahead)
+            while self._run_writer is None:
+                self._take_turn(task, [])  # batches are sized by the reference kernel
+            while (seconds_left := task.deadline - time.monotonic()) > 0:
+                batch = task.backlog.take(self.board, self.watchdog.speed.batch_size(seconds_left))
+                if not batch:
+                    break
+                self._take_turn(task, batch)
+        except Stopped:
+            self.clear_of_suspicion()
+        except Gone as error:
+            self.lost = error
+
+    def clear_of_suspicion(self) -> None:
+        """For Ctrl-C and deadlines, which are no experiment's fault."""
+        if self._run_writer:
+            self._run_writer.end()
+
+    def _build_ahead(self, requests: Sequence[Request]) -> None:
+        """Builders would disturb what another process is timing on a CPU device."""
+        is_gpu = self.watchdog.runner.setup.device.is_gpu
+        with nullcontext() if is_gpu else self._lock.held(self.watchdog.stop):
+            self.watchdog.ready()
+            with suppress(RunnerCrashed, RunnerLost):  # the batches will find the cause
+                self.watchdog.prepare([*requests, REFERENCE])
+                self.watchdog.has_everything = True
+
+    def _prepare(self, requests: Sequence[Request]) -> None:
+        self.pace.prove_context()
+        if not self.watchdog.is_open:
+            self.watchdog.ready()
+        if not self.watchdog.has_everything:
+            self.watchdog.prepare(requests)
+
+    def _take_turn(self, task: Task, batch: list[Job]) -> None:
+        run_writer = self._run_writer
+        try:
+            with self._lock.held(task.stop):
+                condition = self.watchdog.ready()
+                if run_writer is None:
+                    self.pace.start()
+                    run_writer = self._run_writer = self._new_run()
+                run_writer.sensed(condition)
+                self._note_checks()
+                if batch:
+                    self._measure(task, batch, run_writer)
+        except Gone:
+            raise
+        except RunnerLost as error:  # a cable may come back, and the next `ready` waits for it
+            self.watchdog.drop()
+            self.clear_of_suspicion()
+            self._losses = 1 if self.answers else self._losses + 1
+            if self._losses == _LOSSES_IN_A_ROW:
+                raise Gone(str(error)) from None
+        finally:
+            answers, self.answers = self.answers, []
+            answered = {job.place for job, _ in answers}
+            task.backlog.put_back([job for job in batch if job.place not in answered])
+            if answers and run_writer:
+                task.deliver(run_writer.run, answers)
+
+    def _measure(self, task: Task, batch: list[Job], run_writer: RunWriter) -> None:
+        started, built_s = time.monotonic(), self.watchdog.build_seconds
+        Trial(self.watchdog, run_writer, self._shared.suspects, self._prepare, self._answered).run(
+            batch
+        )
+        wall_s = time.monotonic() - started - (self.watchdog.build_seconds - built_s)
+        self.worked_s, self._losses = self.worked_s + wall_s, 0
+        if len(self.answers) == len(batch):
+            self.watchdog.speed.note_batch([job.request for job in batch], wall_s)
+        good = sum(observation.status is Status.OK for _, observation in self.answers)
+        if not good or self.pace.is_steady():
+            self._redos = 0
+        else:
+            self._handle_drift(task, run_writer, good)
+        self._note_checks()
+
+    def _handle_drift(self, task: Task, run_writer: RunWriter, good: int) -> None:
+        redo = self._redos < _REDOS_IN_A_ROW
+        self._redos = self._redos + 1 if redo else 0
+        run_writer.drifted(good, dropped=redo)
+        self.pace.note_change(good, redo)
+        if redo:
+            self.answers = [each for each in self.answers if each[1].status is not Status.OK]
+        if not self.pace.wait_for_recovery(self.worked_s, task.deadline - time.monotonic()):
+            self._note_checks()
+            self.pace.accept()
+            self._run_writer = self._new_run()
+
+    def _answered(self, job: Job, observation: Observation) -> None:
+        self.answers.append((job, observation))
+
+    def _new_run(self) -> RunWriter:
+        shared, setup = self._shared, self.watchdog.runner.setup
+        return RunWriter(shared.journal, setup, shared.timing, self.pace.level_us)
+
+    def _note_checks(self) -> None:
+        while self._run_writer and self.pace.checks:
+            self._run_writer.observed(self.pace.checks.pop(0))

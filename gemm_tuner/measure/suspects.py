@@ -1,0 +1,65 @@
+"""The experiments that may have taken a driver or a machine down."""
+
+from collections import Counter
+from collections.abc import Iterable
+from operator import attrgetter
+
+from gemm_tuner.journal.process import is_running_elsewhere, is_this_boot
+from gemm_tuner.journal.reading import Unfinished
+from gemm_tuner.problem.experiment import Experiment
+from gemm_tuner.problem.measurement import Observation
+
+# One death while running alone can be a random kill. Two are the experiment's doing.
+STRIKES_TO_BLAME = 2
+# How far a runner may be ahead of the answers that have been read from it.
+LOOKAHEAD = 16
+TURNS = 3
+_WENT_DOWN = "the driver or the machine went down twice while this ran alone"
+_SET_ASIDE = "set aside: this config took the driver or the machine down on two shapes"
+_config = attrgetter("config", "data_type")
+
+
+class Suspects:
+    """A suspect runs alone. Once it has a strike it also runs late, so that the rest gets done.
+
+    A death that ends the sweep is costly, so it counts against the config's other shapes too.
+    """
+
+    def __init__(self, unfinished: Iterable[Unfinished], past: Iterable[Observation] = ()) -> None:
+        self.strikes: Counter[Experiment] = Counter()  # every suspect, most with none
+        for run, alone, experiments in unfinished:
+            if not is_running_elsewhere(run.process):
+                # A machine that went down may have lost the answers of its last seconds.
+                reach = LOOKAHEAD if is_this_boot(run.process) else None
+                self.add(experiments[:reach], strike=alone)
+        blamed = {each.experiment for each in past if each.reason in (_WENT_DOWN, _SET_ASIDE)}
+        blamed |= {each for each, count in self.strikes.items() if count >= STRIKES_TO_BLAME}
+        self._shapes_that_died = Counter(map(_config, blamed.union(+self.strikes)))
+        self._guilty_configs = set(map(_config, blamed))
+
+    def add(self, experiments: Iterable[Experiment], strike: bool = False) -> None:
+        for experiment in experiments:
+            self.strikes[experiment] += strike
+
+    def clear(self, experiment: Experiment) -> None:
+        if self.strikes:
+            self.strikes.pop(experiment, None)
+
+    def __contains__(self, experiment: Experiment) -> bool:
+        if not (self.strikes or self._guilty_configs):
+            return False
+        return experiment in self.strikes or _config(experiment) in self._guilty_configs
+
+    def turn(self, experiment: Experiment) -> int:
+        """0 for most, 1 for one with a strike, and 2 for the other shapes of its config."""
+        if self.strikes and self.strikes[experiment]:
+            return 1
+        return 2 if self._shapes_that_died and _config(experiment) in self._shapes_that_died else 0
+
+    def verdict(self, experiment: Experiment) -> str | None:
+        """Why it is not to be tried again."""
+        if self.strikes[experiment] >= STRIKES_TO_BLAME:
+            return _WENT_DOWN
+        config = _config(experiment)
+        is_set_aside = config in self._guilty_configs and self._shapes_that_died[config] > 1
+        return _SET_ASIDE if is_set_aside else None

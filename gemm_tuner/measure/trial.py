@@ -1,0 +1,115 @@
+"""Runs one batch, and finds out whose fault a failure is."""
+
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import closing
+
+from gemm_tuner.journal.run_writer import RunWriter
+from gemm_tuner.measure.backlog import Job
+from gemm_tuner.measure.suspects import LOOKAHEAD, Suspects
+from gemm_tuner.measure.watchdog import TimedOut, Watchdog
+from gemm_tuner.problem.measurement import Observation, Request, Status
+from gemm_tuner.runners.base import RunnerCrashed
+
+log = logging.getLogger(__name__)
+
+# The other statuses can be the doing of an earlier kernel, which spoiled the context.
+_TRUSTED = (Status.OK, Status.UNSUPPORTED, Status.BUILD_FAILED)
+
+
+class Trial:
+    """A failure is recorded only if it happens alone, on a fresh context that is known to work.
+
+    `prepare` makes the runner ready for some requests. Jobs that get no answer, because a context
+    was lost, are the caller's to put back.
+    """
+
+    def __init__(
+        self,
+        watchdog: Watchdog,
+        run_writer: RunWriter,
+        suspects: Suspects,
+        prepare: Callable[[Sequence[Request]], None],
+        on_answer: Callable[[Job, Observation], None],
+    ) -> None:
+        self._watchdog, self._run_writer, self._suspects = watchdog, run_writer, suspects
+        self._prepare, self._on_answer = prepare, on_answer
+
+    def run(self, batch: Sequence[Job]) -> None:
+        suspected = [job for job in batch if job.request.experiment in self._suspects]
+        others = [job for job in batch if job.request.experiment not in self._suspects]
+        for job in suspected:
+            self._alone(job)
+        for job in self._together(others) if others else ():
+            self._alone(job)
+
+    def _record(self, job: Job, observation: Observation) -> None:
+        self._run_writer.observed(observation)
+        self._suspects.clear(job.request.experiment)
+        if observation.status not in _TRUSTED:
+            log.warning(
+                "%s: %s: %.300s", observation.experiment, observation.status, observation.reason
+            )
+        self._on_answer(job, observation)
+
+    def _together(self, jobs: Sequence[Job]) -> list[Job]:
+        """Returns the jobs that have come under suspicion."""
+        requests = [job.request for job in jobs]
+        doubted: list[Job] = []
+        answered = 0
+        try:
+            self._prepare(requests)
+            self._run_writer.start(requests, alone=False)
+            self._watchdog.is_fresh = False
+            with closing(self._watchdog.measure(requests)) as answers:
+                for answered, observation in enumerate(answers, 1):
+                    job = jobs[answered - 1]
+                    if observation.status in _TRUSTED:
+                        self._record(job, observation)
+                        continue
+                    doubted.append(job)
+                    if answered > 1 and doubted[-2:-1] == [jobs[answered - 2]]:
+                        break  # two in a row: the context may fail everything from here on
+        except RunnerCrashed as error:
+            log.info("Lost the context (%s): trying the suspects one at a time", error)
+            doubted += jobs[answered : answered + LOOKAHEAD]
+        if doubted:
+            self._run_writer.abandon()
+            self._suspects.add(job.request.experiment for job in doubted)
+            self._watchdog.drop()
+        self._run_writer.end()
+        return doubted
+
+    def _alone(self, job: Job) -> None:
+        request, watchdog, suspects = job.request, self._watchdog, self._suspects
+        if verdict := suspects.verdict(request.experiment):
+            self._record(job, Observation.failed(request, Status.CRASHED, verdict))
+            return
+        if suspects.strikes[request.experiment] and not watchdog.is_fresh:
+            watchdog.drop()
+        try:
+            observation, was_fresh = self._attempt(request)
+            while observation.status not in _TRUSTED and not was_fresh:
+                observation, was_fresh = self._attempt(request)
+        except RunnerCrashed as error:
+            self._run_writer.abandon()
+            suspects.add([request.experiment], strike=True)
+            if suspects.verdict(request.experiment):
+                self._record(job, Observation.failed(request, Status.CRASHED, str(error)))
+        else:
+            self._record(job, observation)
+            self._run_writer.end()
+
+    def _attempt(self, request: Request) -> tuple[Observation, bool]:
+        """The answer, and whether it came from a fresh context."""
+        self._run_writer.end()
+        self._prepare([request])
+        self._run_writer.start([request], alone=True)
+        was_fresh, self._watchdog.is_fresh = self._watchdog.is_fresh, False
+        try:
+            (observation,) = self._watchdog.measure([request])
+        except TimedOut as error:
+            observation = Observation.failed(request, Status.TIMEOUT, str(error))
+        if observation.status not in _TRUSTED:
+            self._watchdog.drop()
+        return observation, was_fresh

@@ -1,0 +1,159 @@
+"""One problem on the device: its operands, its reference, and each kernel's turn."""
+
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+import pyopencl as cl
+
+from gemm_tuner.problem.geometry import Role
+from gemm_tuner.problem.layout import Layout, output_bytes
+from gemm_tuner.problem.measurement import Launch, Span
+from gemm_tuner.profile.buffers import case_buffers, lowered
+from gemm_tuner.profile.case import Case, scales
+from gemm_tuner.profile.opencl import clblast
+from gemm_tuner.profile.opencl.lowering import compress_step, lowering_steps
+from gemm_tuner.profile.opencl.sparse import search_sparse, sparse_step
+from gemm_tuner.profile.opencl.specs import timed_specs
+from gemm_tuner.profile.opencl.stopwatch import Searched, Stopwatch
+from gemm_tuner.profile.operands import Array, elements, laid_out, make_operands
+from gemm_tuner.profile.problems import Conv
+from gemm_tuner.profile.reference import expected_output
+from gemm_tuner.profile.verify import Checker
+from gemm_tuner.runners.opencl.bench import Bench
+from gemm_tuner.runners.opencl.steps import Steps
+from gemm_tuner.runners.opencl.workspace import Workspace
+
+_UNWRITTEN = 0xFF  # NaN in either float type: a kernel that reads a gap spoils its own result
+_SCRATCH = ("packed_lhs", "packed_rhs", "row_sums", "raw", "values", "masks", "dst")
+_CLBLAST_SAMPLES = 16  # all are queued at once, each with its temporary buffers
+
+
+class _HostWritten(Workspace):
+    """Never has the driver fill a buffer, after which Oclgrind takes it for uninitialised."""
+
+    def write(self, name: str, values: Array) -> None:
+        self.buffers[name] = cl.Buffer(self.queue.context, cl.mem_flags.READ_WRITE, values.nbytes)
+        cl.enqueue_copy(self.queue, self.buffers[name], np.ascontiguousarray(values))
+
+    def allocate(self, name: str, size_bytes: int) -> None:
+        self.write(name, np.full(size_bytes, _UNWRITTEN, np.uint8))
+
+    def clear(self, name: str, size_bytes: int) -> None:
+        cl.enqueue_copy(self.queue, self.buffers[name], np.zeros(size_bytes, np.uint8))
+
+
+class Run(NamedTuple):
+    launches: tuple[Launch, ...]
+    timeline: tuple[Span, ...]
+    memory: Array  # the output with its guard zones
+    lowering: tuple[Launch, ...] = ()  # this kernel's own
+
+
+class Testbed:
+    """Buffers have their exact sizes, so that Oclgrind sees any access outside them."""
+
+    def __init__(self, bench: Bench, case: Case) -> None:
+        """Any case of the problem will do."""
+        self._bench, self._first = bench, case
+        self._problem, self._data_type = case.problem, case.settings.data_type
+        self._workspace = _HostWritten(bench.queue, bench.programs, bench.device)
+        self._stopwatch = Stopwatch(bench)
+        self._storage = {"lhs": case.problem.lhs, "rhs": case.problem.rhs} | lowered(case.problem)
+        self.operands = make_operands(case.problem, case.settings)
+        self._expected = expected_output(case.problem, self.operands, case.settings)
+        self._checkers: dict[int, Checker] = {}
+
+    def checker(self, case: Case) -> Checker:
+        """A problem has two if it is qasymm8, where the reshaped strategy ends with raw sums."""
+        size, expected = output_bytes(case.experiment), self._expected
+        if size not in self._checkers:
+            values, element = expected.values, self.operands.lhs.dtype
+            if expected.raw is not None and size != element.itemsize:
+                values, element = expected.raw, expected.raw.dtype
+            self._checkers[size] = Checker(self._problem.dst, values, expected.bound, element)
+        return self._checkers[size]
+
+    def load(self) -> tuple[Launch, ...]:
+        """Writes the operands, and times their lowering."""
+        problem, workspace, (lhs, rhs, addend) = self._problem, self._workspace, self.operands
+        rearranged, sizes = lowered(problem), case_buffers(self._first, self._bench.device)
+        for name, values, storage in (("lhs", lhs, problem.lhs), ("rhs", rhs, problem.rhs)):
+            given = f"given_{name}" if name in rearranged else name
+            workspace.write(given, laid_out(values, storage, _UNWRITTEN))
+        for name in rearranged:
+            workspace.allocate(name, sizes[name])
+        workspace.allocate("bias", sizes["bias"])
+        if addend is not None and self._data_type.is_float:
+            margin_bytes = self.checker(self._first).start_bytes
+            workspace.write("addend", laid_out(addend, problem.dst, _UNWRITTEN, margin_bytes))
+        elif addend is not None:
+            workspace.write("bias", addend)
+            workspace.write("column_sums", rhs.sum(1, np.uint32))
+        workspace.stage = self._expected.stage
+        steps = lowering_steps(problem, self._data_type, workspace)
+        request = self._first.request
+        return tuple(self._stopwatch.time(request, step, name) for name, step in steps.items())
+
+    def run(self, case: Case) -> Run:
+        buffers, checker = self._workspace.buffers, self.checker(case)
+        sizes = case_buffers(case, self._bench.device)
+        for name in _SCRATCH:
+            buffers.pop(name, None)
+        for name in sizes.keys() & _SCRATCH:
+            self._workspace.allocate(name, sizes[name])
+        dst = self._problem.dst.layout(checker.expected.itemsize, checker.start_bytes)
+        return self._sparse(case, dst) if case.kernel.is_sparse else self._dense(case, dst)
+
+    def run_clblast(self) -> tuple[Array, float] | None:
+        """Its output and its time. It multiplies a convolution's lowered input."""
+        problem, data_type, library = self._problem, self._data_type, clblast.library()
+        if library is None or not data_type.is_float:
+            return None
+        buffers, queue, addend = self._workspace.buffers, self._bench.queue, self.operands.addend
+        start = np.zeros(problem.dst[:3], self.operands.lhs.dtype) if addend is None else addend
+        memory = laid_out(start, problem.dst, 0)
+        self._workspace.write("dst", memory)
+        lhs, rhs = (
+            clblast.Matrix(buffers.get(f"given_{name}", buffers[name]), storage)
+            for name, storage in (("lhs", problem.lhs), ("rhs", problem.rhs))
+        )
+        if isinstance(problem, Conv):
+            lhs = clblast.Matrix(buffers["lhs"], self._storage["lhs"])
+        matrices = lhs, rhs, clblast.Matrix(buffers["dst"], problem.dst)
+        factors = scales(problem) or (1.0, 0.0)
+        gemm = clblast.Gemm(library, queue, data_type, problem.shape, factors, matrices)
+        cl.enqueue_copy(queue, memory, buffers["dst"], wait_for=[gemm.enqueue()])
+        count = min(self._first.settings.timing.samples, _CLBLAST_SAMPLES)
+        return elements(memory, problem.dst), median(gemm.samples_us(count))
+
+    def _dense(self, case: Case, dst: Layout) -> Run:
+        element_bytes, stopwatch = self._data_type.size_bytes, self._stopwatch
+        layouts = {name: each.layout(element_bytes) for name, each in self._storage.items()}
+        self._workspace.packed_rhs_holds = None
+        binding = Steps(
+            case.experiment, self._workspace, layouts | {"dst": dst}, scales(case.problem)
+        )
+        steps = binding.timed(timed_specs(case, self._bench.chooser))
+        binding.reset_inputs()
+        searches = [stopwatch.search(case.request, step) for step in steps]
+        binding.reset_inputs()
+        return self._checked_samples(case, searches)
+
+    def _sparse(self, case: Case, dst: Layout) -> Run:
+        bench, workspace, stopwatch = self._bench, self._workspace, self._stopwatch
+        kernel = bench.programs.kernel(timed_specs(case, bench.chooser)[Role.GEMM])
+        step = sparse_step(case, kernel, workspace, self.operands.rhs, dst)
+        compression = stopwatch.time(case.request, compress_step(case, workspace), "compress_2_4")
+        searched = search_sparse(case, step, stopwatch, bench.queue.device)
+        run = self._checked_samples(case, [searched], str(case.kernel))
+        return run._replace(lowering=(compression,))
+
+    def _checked_samples(self, case: Case, searches: list[Searched], name: str = "") -> Run:
+        """Only what the timed launches write counts, so the output is poisoned after the search."""
+        queue, dst = self._bench.queue, self._workspace.buffers["dst"]
+        memory = self.checker(case).poisoned.copy()
+        cl.enqueue_copy(queue, dst, memory)
+        launches = tuple(self._stopwatch.sample(each, name) for each in searches)
+        cl.enqueue_copy(queue, memory, dst)
+        return Run(launches, self._stopwatch.take_timeline(), memory)

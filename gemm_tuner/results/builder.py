@@ -1,0 +1,98 @@
+"""All that the sources hold of one kind of GPU, driver and runner, and its one table."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from operator import attrgetter
+from pathlib import Path
+
+import pandas as pd
+
+from gemm_tuner.acl.programs import plain_gemm_notes
+from gemm_tuner.acl.result_files import ResultGroup
+from gemm_tuner.journal.reading import Journal
+from gemm_tuner.journal.records import Planned
+from gemm_tuner.problem.experiment import Layer
+from gemm_tuner.problem.measurement import Observation, Setup, Timing
+from gemm_tuner.results.levelling import Leveller, levelled
+from gemm_tuner.results.missing import missing_notes
+from gemm_tuner.results.reducer import reduce
+from gemm_tuner.results.table import EXPERIMENT_COLUMNS, Results
+
+_use = attrgetter("shape", "data_type", "variant", "network")
+
+
+def _latest_layers(notes: Iterable[Sequence[Layer]]) -> tuple[Layer, ...]:
+    """A later note replaces what an earlier one said of a layer, so resuming doubles no count."""
+    latest: dict[object, list[Layer]] = {}
+    for layers in notes:
+        noted: dict[object, list[Layer]] = {}
+        for use, group in groupby(layers, _use):
+            noted.setdefault(use, []).extend(group)
+        latest |= noted
+    return tuple(layer for group in latest.values() for layer in group)
+
+
+def _journal_notes(path: Path, journal: Journal, runs: set[int]) -> Iterable[str]:
+    if lines := journal.damaged_lines:
+        named = ", ".join(map(str, lines[:5])) + (
+            f" and {len(lines) - 5:,} more" * (len(lines) > 5)
+        )
+        yield f"{path}: left out torn or damaged lines: {named}."
+    drifts = [each for each in journal.drifts if each.run in runs]
+    if dropped := sum(each.count for each in drifts if each.dropped):
+        yield f"{path}: measurements dropped because the device changed speed: {dropped:,}."
+    if kept := sum(each.count for each in drifts if not each.dropped):
+        yield f"{path}: measurements kept although the device's speed wandered: {kept:,}."
+
+
+@dataclass
+class ResultsBuilder:
+    setup: Setup
+    timing: Timing
+    observations: list[Observation] = field(default_factory=list)
+    tables: list[pd.DataFrame] = field(default_factory=list)
+    layer_notes: list[Sequence[Layer]] = field(default_factory=list)
+    plans: list[Planned] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    leveller: Leveller = field(default_factory=Leveller)
+
+    def add_journal(self, path: Path, journal: Journal, runs: set[int]) -> None:
+        self.observations += levelled(journal, runs, self.leveller)
+        self.layer_notes += journal.layer_notes
+        self.plans += journal.plans
+        self.notes += _journal_notes(path, journal, runs)
+
+    def add_part(self, part: ResultGroup | Results) -> None:
+        self.notes += part.notes
+        if isinstance(part, ResultGroup):
+            self.observations += part.observations
+        else:
+            self.tables.append(part.frame)
+            self.layer_notes.append(part.layers)
+
+    def results(self) -> Results:
+        layers = _latest_layers(self.layer_notes)
+        frames = list(self.tables)
+        if self.observations or not frames:
+            boards = {shape: run.setup.board for shape, run in self.leveller.standards.items()}
+            tick_us = self.setup.device.timer_tick_ns / 1000
+            frames.insert(0, reduce(self.observations, layers, boards, tick_us))
+        notes = [*self.notes, *missing_notes(self.plans, self.observations)]
+        if self.setup.runner == "acl":
+            notes += plain_gemm_notes(self.observations)
+        if scaled := len(self.leveller.scaled_shapes):
+            notes.append(
+                f"Shapes that were timed on several boards or at several speeds: {scaled:,}. "
+                "Their times were put on one scale by the reference kernel's."
+            )
+        frame = frames[0] if len(frames) == 1 else _merged(frames)
+        return Results(frame, self.setup, self.timing, layers, tuple(notes))
+
+
+def _merged(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Tables have no samples to pool: of equal experiments a failure stays, else the first."""
+    frame = pd.concat(frames, ignore_index=True)
+    rank = frame["status"].map({"ok": 1, "unsupported": 2}).fillna(0)
+    ranked = frame.loc[rank.sort_values(kind="stable").index]
+    return ranked.drop_duplicates(EXPERIMENT_COLUMNS).sort_index().reset_index(drop=True)

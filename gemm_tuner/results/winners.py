@@ -1,0 +1,165 @@
+"""The config that each measured layer gets."""
+
+from itertools import groupby
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gemm_tuner.problem.experiment import Config, Layer, Shape, Strategy
+from gemm_tuner.problem.rules import clamp
+from gemm_tuner.results.evidence import Evidence, config_run, evidence_of
+from gemm_tuner.results.noise import beyond_noise
+from gemm_tuner.results.sources import Sources, load_one
+from gemm_tuner.results.table import Results
+
+AS_FAST = 1.01  # however noisy the times, a config that ACL runs as measured may cost only this
+LEFT_TO_ACL = 4.0  # a layer with no leaf counts as this many times its slowest config
+EXTRA_COLUMNS = ["name", "config", "ties", "kept_default"]
+
+
+class Winners(NamedTuple):
+    """One data type's choices."""
+
+    leaves: dict[Shape, Config | None]  # no entry where there is neither a winner nor a failure
+    rows: dict[int, int]  # from a layer's number to the row of what it will run
+
+
+def winners(sources: Results | Sources) -> pd.DataFrame:
+    """Each layer's chosen row of the results' `frame`, with four more columns.
+
+    They are `name`, `config` (a Config), `ties` (a tuple of the other Configs within noise,
+    fastest first) and `kept_default` (ACL's own choice was not beaten beyond noise). Layers with
+    one shape share a leaf, so they get the config that suits them best together. A layer has no row
+    if that config was not measured on it, or if nothing that ACL obeys ran.
+    """
+    results = load_one(sources)
+    frames = [_winner_rows(evidence) for evidence in evidence_of(results)]
+    if not frames:
+        return results.frame.reindex(columns=[*results.frame.columns, *EXTRA_COLUMNS])
+    return pd.concat(frames, ignore_index=True)
+
+
+def decide(evidence: Evidence) -> Winners:
+    verdict = Winners({}, {})
+    numbers = range(len(evidence.layers))
+    for shape, group in groupby(numbers, key=lambda layer: evidence.layers[layer].shape):
+        layers = list(group)
+        leaves = _choose_leaves(evidence, layers)
+        if leaves or any(evidence.failed[evidence.rows(layer)].any() for layer in layers):
+            verdict.leaves[shape] = next(iter(leaves.values()), None)
+        for layer in layers:
+            if (row := evidence.find(layer, leaves.get(layer))) >= 0 and evidence.eligible[row]:
+                verdict.rows[layer] = row
+    return verdict
+
+
+def _winner_rows(evidence: Evidence) -> pd.DataFrame:
+    chosen = decide(evidence).rows
+    frame = evidence.frame.iloc[list(chosen.values())].reset_index(drop=True)
+    extras = []
+    for number, row in chosen.items():
+        layer = evidence.layers[number]
+        ties = tuple(evidence.config_at(tie) for tie in _ties(evidence, number, row) if tie != row)
+        kept_default = row == evidence.find(number, layer.default_config)
+        extras.append((layer.name, evidence.config_at(row), ties, kept_default))
+    return frame.join(pd.DataFrame(extras, columns=EXTRA_COLUMNS))
+
+
+def _ties(evidence: Evidence, layer: int, row: int) -> list[int]:
+    """The rows within noise of this one and as well founded, itself included, fastest first."""
+    rows = evidence.rows(layer)
+    rows = rows[
+        evidence.eligible[rows]
+        & (evidence.is_final[rows] == evidence.is_final[row])
+        & (evidence.is_screening[rows] <= evidence.is_screening[row])
+    ]
+    times = evidence.time_us[rows]
+    apart = beyond_noise(times / evidence.time_us[row], evidence.noise[rows], evidence.noise[row])
+    tied: list[int] = rows[~apart][np.argsort(times[~apart], kind="stable")].tolist()
+    return tied
+
+
+def _favourite(evidence: Evidence, layer: int, best: int) -> int:
+    """Among the best row's ties: ACL's default, else one that clamping leaves as measured."""
+    ties, details = _ties(evidence, layer, best), evidence.layers[layer]
+    if (default := evidence.find(layer, details.default_config)) in ties:
+        return default
+    for row in ties:
+        config = evidence.config_at(row)
+        is_as_fast = evidence.time_us[row] <= AS_FAST * evidence.time_us[best]
+        if is_as_fast and clamp(config, details.shape) == config:
+            return row
+    return best
+
+
+def _costs(evidence: Evidence, layer: int) -> dict[int, float]:
+    """The time of each row that may win, with the favourite made the least."""
+    rows, times = evidence.costs(layer)
+    costs = dict(zip(rows.tolist(), times.tolist(), strict=True))
+    if costs:
+        costs[_favourite(evidence, layer, int(rows[times.argmin()]))] = times.min() * (1 - 1e-9)
+    return costs
+
+
+def _choose_leaves(evidence: Evidence, layers: list[int]) -> dict[int, Config]:
+    """The leaf that each layer of one shape reads; those that follow the type tree come first.
+
+    ACL has one config tree for each strategy, and layers that read the same tree share its leaf.
+    """
+    costs = {layer: _costs(evidence, layer) for layer in layers}
+    if len(layers) == 1:
+        rows = costs[layers[0]]
+        return {layers[0]: evidence.config_at(min(rows, key=rows.__getitem__))} if rows else {}
+    bound = {layer: _bound_tree(evidence.layers[layer]) for layer in layers}
+    free = [layer for layer in layers if not bound[layer]]
+    plans = []
+    for strategy in Strategy:
+        reads = dict.fromkeys(free, strategy) | {x: tree for x, tree in bound.items() if tree}
+        total_us = 0.0
+        leaves: dict[int, Config] = {}
+        for tree in dict.fromkeys(reads.values()):
+            readers = {layer: costs[layer] for layer in reads if reads[layer] is tree}
+            time_us, leaf = _best_shared_leaf(evidence, readers, tree)
+            total_us += time_us
+            leaves |= dict.fromkeys(readers, leaf) if leaf else {}
+        plans.append((total_us, leaves))
+    return min(plans, key=lambda plan: plan[0])[1]
+
+
+def _bound_tree(layer: Layer) -> Strategy | None:
+    """The config tree that a layer reads whatever the type tree says."""
+    if not layer.variant.constant_rhs:
+        return Strategy.RESHAPED_RHS_ONLY if layer.data_type.is_float else Strategy.NATIVE
+    is_signed = layer.variant.signed and not layer.data_type.is_float
+    return Strategy.RESHAPED_RHS_ONLY if is_signed else None
+
+
+def _best_shared_leaf(
+    evidence: Evidence, costs: dict[int, dict[int, float]], tree: Strategy
+) -> tuple[float, Config | None]:
+    """The leaf with the least total time. Where it was not measured, it counts as middling."""
+    middling = {layer: median(rows.values() or [0.0]) for layer, rows in costs.items()}
+    # A layer that the runner cannot time at all must not deny the others their leaf.
+    bars = {layer: evidence.failed if rows else evidence.broke for layer, rows in costs.items()}
+
+    def total_us(leaf: Config | None) -> float:
+        total = 0.0
+        for layer, rows in costs.items():
+            row, details = evidence.find(layer, leaf), evidence.layers[layer]
+            if leaf is None:
+                total += details.count * LEFT_TO_ACL * max(rows.values(), default=0)
+            elif not config_run(leaf, details) or (row >= 0 and bars[layer][row]):
+                return np.inf
+            else:
+                total += details.count * rows.get(row, middling[layer])
+        return total
+
+    leaves = {evidence.config_at(row) for rows in costs.values() for row in rows}
+    if evidence.data_type.is_float and tree is Strategy.RESHAPED_RHS_ONLY:
+        strategies = {tree, Strategy.NATIVE}
+    else:
+        strategies = {tree}
+    options = [None, *sorted(leaf for leaf in leaves if leaf.strategy in strategies)]
+    return min(((total_us(leaf), leaf) for leaf in options), key=lambda option: option[0])

@@ -1,0 +1,78 @@
+"""The local OpenCL devices: their limits, whether they work, and what ACL calls them."""
+
+from contextlib import closing
+from typing import NamedTuple
+
+from gemm_tuner.acl.targets import acl_target, is_mali
+from gemm_tuner.acl.versions import AclVersion
+from gemm_tuner.problem.device import DOT_PRODUCTS, FP16, IMAGE_FROM_BUFFER, Device
+from gemm_tuner.problem.memory import budget_bytes
+from gemm_tuner.runners.choice import RunnerChoice
+from gemm_tuner.runners.opencl.context import Context, Target
+from gemm_tuner.runners.opencl.inventory import list_devices, mali_advice, no_device_advice
+from gemm_tuner.runners.opencl.runner import OpenClRunner
+
+# ACL changed how it names GPUs with each of these releases.
+_NAMINGS = {
+    "v23.02 to v23.11": AclVersion(23, 2),
+    "v24.01 to v24.12": AclVersion(24, 1),
+    "v25.01 and later": AclVersion(25, 1),
+}
+
+
+class ListedDevice(NamedTuple):
+    number: int  # for --device
+    device: Device
+    fault: str | None  # why it cannot be used
+
+    @property
+    def acl_names(self) -> dict[str, str]:
+        return {label: acl_target(self.device.name, each) for label, each in _NAMINGS.items()}
+
+    def __str__(self) -> str:
+        device = self.device
+        images = "no"
+        if IMAGE_FROM_BUFFER in device.extensions and device.image_pitch_alignment:
+            images = f"up to {device.image_max_width} × {device.image_max_height} pixels"
+            images += f", rows aligned to {device.image_pitch_alignment}"
+        sharing = ", shared with the host" if device.shares_host_memory else ""
+        facts = {
+            "state": f"unusable: {self.fault}" if self.fault else "works",
+            "driver": f"{device.platform}, {device.driver}; {device.version}",
+            "compute units": device.compute_units,
+            "work-groups": f"up to {device.max_work_group_size} items, "
+            f"{' × '.join(map(str, device.max_work_item_sizes))} by dimension; "
+            + ("non-uniform too" if device.non_uniform_work_groups else "uniform only"),
+            "memory": f"{device.memory_bytes >> 20} MiB{sharing}; "
+            f"we use at most {budget_bytes(device) >> 20} MiB; "
+            f"largest buffer {device.max_allocation_bytes >> 20} MiB",
+            "timer tick": f"{device.timer_tick_ns} ns",
+            "f16": "yes" if FP16 in device.extensions else "no",
+            "cl_image export": images,
+            "dot product": ", ".join(x for x in DOT_PRODUCTS if x in device.extensions) or "no",
+            "name in ACL": "; ".join(f"{name} ({label})" for label, name in self.acl_names.items()),
+        }
+        title = f"{self.number}: {device.name} ({'GPU' if device.is_gpu else 'CPU'})"
+        return "\n".join([title, *(f"   {name:<17}{value}" for name, value in facts.items())])
+
+
+class Inventory(NamedTuple):
+    devices: list[ListedDevice]
+    advice: list[str]  # what to install, or which permission is missing
+
+    @property
+    def any_works(self) -> bool:
+        return any(each.fault is None for each in self.devices)
+
+
+def devices() -> Inventory:
+    """Tries to build a kernel on each device."""
+    listed = []
+    for number, device in enumerate(list_devices()):
+        context = Context(Target(number, device, floors_multiply=True))
+        with closing(OpenClRunner(context, RunnerChoice())) as runner:
+            listed.append(ListedDevice(number, device, runner.fault()))
+    inventory = Inventory(listed, [])
+    if any(is_mali(each.device) for each in listed):
+        return inventory
+    return inventory._replace(advice=mali_advice() if inventory.any_works else no_device_advice())

@@ -1,0 +1,49 @@
+"""What the output folder already holds: the user's own files, and earlier runs' layers."""
+
+import logging
+from pathlib import Path
+
+from gemm_tuner.heuristic.model import MODEL_FILE, load_model
+from gemm_tuner.journal.file import JOURNAL_NAME
+from gemm_tuner.measure.session import Session
+from gemm_tuner.problem.errors import InputError
+from gemm_tuner.problem.experiment import layer_key
+from gemm_tuner.problem.measurement import Purpose
+from gemm_tuner.search.space import Space
+
+log = logging.getLogger(__name__)
+
+REPORT_FILE = "report.html"
+_REPORT_MARK = b"gemm-tuner</title>"
+
+
+def require_own_files(folder: Path) -> None:
+    """Ours are those that a journal beside them can make again."""
+    has_journal = (folder / JOURNAL_NAME).exists() or any(folder.glob(f"*/{JOURNAL_NAME}"))
+    for name, is_ours in (MODEL_FILE, _is_model), (REPORT_FILE, _is_report):
+        if (path := folder / name).exists() and not (has_journal and is_ours(path)):
+            raise InputError(
+                f"{path} does not come from a run in that folder, and would be replaced. "
+                "Move it, or choose another folder"
+            )
+
+
+def tell_of_other_layers(session: Session, space: Space) -> None:
+    earlier = {layer_key(x.experiment) for x in session.past if x.purpose is not Purpose.DRIFT}
+    if others := earlier - {*map(layer_key, space.layers)}:
+        log.info(
+            "%s holds %d more from earlier runs, which are merged into the summary and the files",
+            *(session.folder, len(others)),
+        )
+
+
+def _is_model(path: Path) -> bool:
+    try:
+        load_model(path)
+    except InputError:
+        return False
+    return True
+
+
+def _is_report(path: Path) -> bool:
+    return path.is_file() and _REPORT_MARK in path.read_bytes()

@@ -1,0 +1,151 @@
+"""The main job: search, train, export and report."""
+
+import logging
+import time
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
+from importlib import import_module
+from math import inf
+from os import PathLike
+from pathlib import Path
+from threading import Thread
+from typing import Any
+
+from msgspec.structs import replace
+from threadpoolctl import threadpool_limits
+
+from gemm_tuner.acl.file_names import MLGO_FILE, TUNER_FILE
+from gemm_tuner.acl.targets import Gpu, parse_target, resolve_target
+from gemm_tuner.acl.tuner_csv import is_tuner_csv
+from gemm_tuner.acl.versions import AclVersion
+from gemm_tuner.export.folder import require_still_served
+from gemm_tuner.heuristic.cover import Cover
+from gemm_tuner.inputs.layers import LayerSource, read_layers
+from gemm_tuner.inputs.models.dims import Dims
+from gemm_tuner.measure.session import DEFAULT_CHOICE, DEFAULT_TIMING, Session, open_sessions
+from gemm_tuner.problem.experiment import DataType, Layer
+from gemm_tuner.problem.measurement import Timing
+from gemm_tuner.runners.base import RunnerLost
+from gemm_tuner.runners.choice import RunnerChoice
+from gemm_tuner.search.budget import Budget
+from gemm_tuner.search.candidates import ConfigSource, candidates_on, read_candidates
+from gemm_tuner.search.effort import Effort, Stop
+from gemm_tuner.search.measurer import Measurer
+from gemm_tuner.search.space import Space
+from gemm_tuner.tune.folder import require_own_files, tell_of_other_layers
+from gemm_tuner.tune.output import Output, Searched, timed
+from gemm_tuner.tune.summary import Tuning
+
+log = logging.getLogger(__name__)
+
+# A CPU is slow and noisy, and no Mali uses its files, so by default it gets only this long.
+CPU_LIMIT_S = 60.0
+
+
+def tune(
+    shapes: LayerSource | Iterable[LayerSource],
+    folder: str | Path = "out",
+    *,
+    data_type: DataType | str | None = None,
+    dims: Dims | None = None,
+    matmul: bool = False,
+    configs: ConfigSource | Iterable[ConfigSource] | None = None,
+    budget: str | None = None,
+    seed: int = 0,
+    cover: Cover | str = Cover.NEAR,
+    choice: RunnerChoice = DEFAULT_CHOICE,
+    timing: Timing = DEFAULT_TIMING,
+    retry_failed: bool = False,
+) -> Tuning:
+    """Finds each layer's best config, and writes ACL's files, the model and the report.
+
+    `shapes` is whatever `read_layers` takes. `configs` are files or `Config`s to try instead of the
+    shipped ones. `budget` is a time (`10m`) or a share of the experiments (`5%`). `choice` says
+    where to measure, and holds the target and the ACL version. After Ctrl-C the files hold what is
+    known, and the result is `interrupted`. Calling again with the same folder carries on.
+    """
+    folder, cover, limit = Path(folder), Cover(cover), Budget.parse(budget)
+    version = AclVersion.parse(choice.acl_version)
+    if choice.target:
+        parse_target(choice.target, version)
+    sources: list[Any] = [shapes] if isinstance(shapes, str | PathLike | Layer) else list(shapes)
+    layers = read_layers(sources, data_type, dims, matmul=matmul)
+    choice = replace(choice, data_types=tuple(dict.fromkeys(x.data_type for x in layers)))
+    wanted = None if configs is None else read_candidates(configs, choice.data_types)
+    tuner_csvs = _tuner_csvs(sources)
+    require_own_files(folder)
+
+    # scikit-learn takes a second to import, and so does a device to open.
+    Thread(target=import_module, args=("gemm_tuner.search.run",), daemon=True).start()
+    with ExitStack() as stack:
+        with timed("Opening the devices"):
+            opening = open_sessions(folder, choice, timing, retry_failed=retry_failed)
+            sessions = stack.enter_context(opening)
+        gpus = [
+            Gpu(resolve_target(device, choice.target, choice.acl_version), version, device)
+            for device in (session.setup.device for session in sessions)
+        ]
+        targets = {gpu.target for gpu in gpus}
+        has_one_file = len(targets) == len(gpus)
+        if has_one_file and not choice.target:
+            require_still_served(folder, targets)
+        spaces = [
+            candidates_on(session, gpu, layers, wanted)
+            for session, gpu in zip(sessions, gpus, strict=True)
+        ]
+        if limit.seconds:
+            limit = Budget(seconds=limit.seconds / len(sessions))
+        searched: list[Searched] = []
+        for session, space in zip(sessions, spaces, strict=True):
+            session.note_layers(layers)
+            searched.append(_search(session, space, limit, seed))
+            if searched[-1].effort.stop is Stop.INTERRUPTED:
+                break
+        with timed("Closing the devices"):
+            stack.close()
+
+    output = Output(folder, choice.target, choice.acl_version, cover, tuner_csvs, has_one_file)
+    if searched[-1].effort.stop is not Stop.INTERRUPTED:
+        with suppress(KeyboardInterrupt):
+            return output.write(searched, is_hurried=False)
+    return output.write(searched, is_hurried=True)
+
+
+def _tuner_csvs(sources: list[Any]) -> list[Path]:
+    files = (Path(each) for each in sources if isinstance(each, str | PathLike))
+    paths = [path for path in files if path.is_file() and is_tuner_csv(path)]
+    for path in paths:
+        if path.name == TUNER_FILE and path.with_name(MLGO_FILE).exists():
+            log.warning(
+                "%s lies beside a %s, so what is called ACL's defaults below may be that file's "
+                "configs. Give a CSV that ACL wrote with no tuning file loaded",
+                *(path, MLGO_FILE),
+            )
+    return paths
+
+
+def _search(session: Session, space: Space, budget: Budget, seed: int) -> Searched:
+    started, setup = time.monotonic(), session.setup
+    log.info("Tuning %d layers on %s", len(space.layers), setup.device.name)
+    tell_of_other_layers(session, space)
+    limit_s = inf
+    if budget == Budget() and not setup.device.is_gpu and setup.runner != "replay":
+        limit_s = CPU_LIMIT_S
+        log.info("This is no GPU, so the search ends within %d s; --budget sets more", limit_s)
+    measurer, search = Measurer(session, space), None
+    try:
+        from gemm_tuner.search.run import Search
+
+        # The matrices are small, so the search's own threads do better than BLAS's.
+        with threadpool_limits(1):
+            search = Search(measurer, budget, seed, limit_s)
+            stop = search.run()
+    except KeyboardInterrupt:
+        stop = Stop.INTERRUPTED
+    except RunnerLost as error:
+        log.warning("%s", error)
+        stop = Stop.LOST
+    measurer.catch_up()
+    measured, seconds = int(measurer.known.tried.sum()), time.monotonic() - started
+    gain_left = search.gain_left if search else None
+    return Searched(session, Effort(len(space), measured, seconds, stop, gain_left))

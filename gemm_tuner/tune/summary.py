@@ -1,0 +1,110 @@
+"""What `tune` did, for people and for programs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from gemm_tuner.export.summary import ExportSummary
+from gemm_tuner.heuristic.model import Model
+from gemm_tuner.problem.experiment import Shape
+from gemm_tuner.results.gains import Baseline, Gains, untimed_defaults
+from gemm_tuner.results.table import SHAPE_COLUMNS, Results
+from gemm_tuner.search.effort import Effort
+
+
+@dataclass(frozen=True)
+class TunedDevice:
+    """One kind of GPU and driver."""
+
+    results: Results
+    model: Model
+    gains: Gains  # `gains.layers` has each layer's best config
+    effort: Effort
+
+    def __str__(self) -> str:
+        setup = self.results.setup
+        verb = "Replayed" if setup.runner == "replay" else "Timed on"
+        driver = f", driver {setup.device.driver}" if setup.device.driver else ""
+        lines = [
+            _layer_table(self.gains.layers),
+            *self._footnotes(),
+            "",
+            f"{verb} {setup.device.name}{driver}",
+            str(self.effort),
+            _headline(self.gains, self.effort.is_provisional),
+        ]
+        return "\n".join([*lines, *(f"Note: {note}" for note in self.results.notes)])
+
+    def _footnotes(self) -> Iterator[str]:
+        if self.gains.compared < len(self.gains.layers):
+            yield "unknown: the baseline has no time on that layer that compares with the best's"
+        for layer, reason in untimed_defaults(self.results).items():
+            name = f"{layer.shape} {layer.data_type} {layer.variant}".rstrip()
+            yield f"{name}: ACL's default, {layer.default_config}, cannot be timed here: {reason}"
+
+
+@dataclass(frozen=True)
+class Tuning:
+    devices: tuple[TunedDevice, ...]
+    exports: tuple[ExportSummary, ...]  # one, unless two devices have the same name in ACL
+    model_paths: tuple[Path, ...]
+    report_path: Path | None  # None after an interruption, which must end at once
+
+    @property
+    def interrupted(self) -> bool:
+        return self.report_path is None
+
+    def __str__(self) -> str:
+        files = [f"Model:  {path}" for path in self.model_paths]
+        files.append(
+            "Run the same command to carry on, and to get the report."
+            if self.interrupted
+            else f"Report: {self.report_path}"
+        )
+        return "\n\n".join(map(str, (*self.devices, "\n".join(files), *self.exports)))
+
+
+def _headline(gains: Gains, is_provisional: bool) -> str:
+    # A search times only a few configs on every layer, so a better single one may exist.
+    baseline = (
+        f"{gains.baseline} found" if gains.baseline is Baseline.BEST_SINGLE else gains.baseline
+    )
+    if not gains.compared:
+        return f"Gain over {baseline}: unknown, as no layer was timed with it"
+    layers = len(gains.layers)
+    scope = f", on the {gains.compared} of {layers} layers timed with it" * (
+        gains.compared < layers
+    )
+    if is_provisional:  # an interval would cover only the noise
+        figure = f"{gains.speedup:.2f}× so far" if gains.beyond_noise else "not known yet"
+        return f"Gain over {baseline}: {figure} (provisional){scope}"
+    if not gains.beyond_noise:
+        return f"Gain over {baseline}: none beyond noise{scope}"
+    interval = f"95% interval {gains.low:.2f} to {gains.high:.2f}"
+    return f"Gain over {baseline}: {gains.speedup:.2f}× ({interval}){scope}"
+
+
+def _layer_table(layers: pd.DataFrame) -> str:
+    columns = {
+        "M,N,K,B": [str(Shape(*sizes)) for sizes in layers[SHAPE_COLUMNS].to_numpy().tolist()],
+        "type": layers["data_type"].tolist(),
+        "best config": [str(config) for config in layers["config"]],
+        "µs": [f"{time_us:,.1f}" for time_us in layers["time_us"]],
+        "gain": [*map(_gain, layers["speedup"], layers["beyond_noise"])],
+    }
+    if any(layers["variant"]):
+        columns["variant"] = layers["variant"].tolist()
+    padded = []
+    for title, cells in columns.items():
+        width = max(map(len, [title, *cells]))
+        pad = str.rjust if title in ("µs", "gain") else str.ljust
+        padded.append([pad(cell, width) for cell in (title, *cells)])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*padded, strict=True))
+
+
+def _gain(speedup: float, beyond_noise: bool) -> str:
+    if pd.isna(speedup):
+        return "unknown"
+    return f"{speedup:.2f}×" if beyond_noise else "none"
