@@ -19,8 +19,9 @@ from gemm_tuner.problem.experiment import DataType
 from gemm_tuner.problem.geometry import Role, global_size
 from gemm_tuner.problem.layout import Layout, dense, rhs_packing
 from gemm_tuner.problem.measurement import Build
+from gemm_tuner.runners.opencl.description import build_options, describe
 from gemm_tuner.runners.opencl.kernels import KernelChooser
-from gemm_tuner.runners.opencl.platforms import build_options, describe
+from gemm_tuner.runners.opencl.local_driver import device_info
 from gemm_tuner.runners.opencl.source import function_name, program_source
 
 LWS, ITERATIONS = (8, 2), 5
@@ -88,7 +89,7 @@ def main(shapes, configs, name, defines):
     )
     for layer in layers:
         started = time.monotonic()
-        options = problem(layer, configs, describe(target))
+        options = problem(layer, configs, describe(device_info(target)))
         excluded_s += time.monotonic() - started
         results, _ = kernel_tuner.tune_kernel(
             "gemm",
@@ -96,7 +97,7 @@ def main(shapes, configs, name, defines):
             lang="OpenCL",
             platform=platform,
             device=index,
-            compiler_options=build_options(target),
+            compiler_options=build_options(device_info(target)),
             defines={} if defines == "none" else None,
             iterations=ITERATIONS,
             quiet=True,

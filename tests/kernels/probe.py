@@ -4,7 +4,6 @@ from contextlib import contextmanager
 from struct import pack
 
 import numpy as np
-import pyopencl as cl
 import pytest
 from msgspec.structs import replace
 
@@ -22,9 +21,8 @@ _RETIRED = []  # Oclgrind confuses a new buffer with a freed one at the same add
 
 
 def _read(bench, name, dtype, shape, offset=0):
-    array = np.empty(shape, dtype)
-    cl.enqueue_copy(bench.queue, array, bench.workspace.buffers[name], src_offset=offset)
-    return array
+    memory = bench.driver.read(bench.workspace.buffers[name], np.uint8)
+    return np.ndarray(shape, dtype, memory, offset).copy()
 
 
 def run(host, request, wipes=True):
@@ -54,8 +52,8 @@ def reshape(host, experiment, lhs, rhs):
     """Both reshaped matrices. What no kernel wrote is 0."""
     bench = host.bench
     bench.workspace.load(experiment, bench.patterns.of(experiment), buffer_sizes(experiment))
-    cl.enqueue_copy(bench.queue, bench.workspace.buffers["lhs"], lhs)
-    cl.enqueue_copy(bench.queue, bench.workspace.buffers["rhs"], rhs)
+    bench.driver.write(bench.workspace.buffers["lhs"], lhs)
+    bench.driver.write(bench.workspace.buffers["rhs"], rhs)
     steps = Steps(experiment, bench.workspace)
     steps.reset()
     spec = bench.chooser.timed(experiment, "generic")[Role.RESHAPE_LHS]
@@ -71,14 +69,11 @@ def requantise(host, experiment, x, stage, floors_multiply):
     bench = host.bench
     spec = KernelChooser(bench.device, floors_multiply).timed(experiment, "generic")
     kernel = bench.programs.kernel(spec[Role.OUTPUT_STAGE])
-    flags = cl.mem_flags.COPY_HOST_PTR
-    raw, zeros, dst = (cl.Buffer(bench.context, flags, hostbuf=np.int32([v])) for v in (x, 0, 0))
+    raw, zeros, dst = (bench.driver.upload(np.int32([v])) for v in (x, 0, 0))
     one = dense(1, 1, 4).arguments
-    kernel.bind((raw, *one, 1, 1, 1, dst, *one, zeros, zeros, zeros, bytes(8), pack("8i", *stage)))
-    cl.enqueue_nd_range_kernel(bench.queue, kernel.handle, (1, 1, 1), None)
-    result = np.empty(1, np.uint8)
-    cl.enqueue_copy(bench.queue, result, dst)
-    yield int(result[0])
+    arguments = raw, *one, 1, 1, 1, dst, *one, zeros, zeros, zeros, bytes(8), pack("8i", *stage)
+    bench.driver.launch(kernel.handle, arguments, (1, 1, 1), [(0, 0, 0)])
+    yield int(bench.driver.read(dst, np.uint8)[0])
 
 
 @contextmanager
@@ -96,7 +91,7 @@ def _other_kernels(bench, edits, device):
         for function in (source._with_needs, source.files_digest, source.function_name):
             function.cache_clear()
 
-    original, programs = source.read, Programs(bench.context, bench.device)
+    original, programs = source.read, Programs(bench.driver)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(source, "read", edited)
         patch.setattr(bench.workspace, "programs", programs)

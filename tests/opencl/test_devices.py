@@ -15,24 +15,21 @@ CPU = Device("pthread", platform="Portable Computing Language", is_gpu=False)
 DEVICES = [CPU, CPU, Device("H100"), Device("Mali-G610 r0p0", extensions=(FP16,))]
 # Lists the real device twice, first as a GPU that builds nothing.
 A_USELESS_GPU = """\
-from msgspec.structs import replace
-from gemm_tuner.runners.opencl import platforms, programs
-real, describe, build = platforms.all_devices()[0], platforms.describe, programs.Programs.build
+from gemm_tuner.runners.opencl import driver, local_driver
+real, info = local_driver.all_devices()[0], local_driver.device_info
 class Impostor:
     pass
-platforms.all_devices = lambda: [Impostor, real]
-def described(target):
-    device = describe(real)
-    return replace(device, name="Useless", is_gpu=True) if target is Impostor else device
-platforms.describe = described
+local_driver.all_devices = lambda: [Impostor, real]
+useless = {"NAME": "Useless", "TYPE": 4}
+local_driver.device_info = lambda device: info(real) | (useless if device is Impostor else {})
 import pyopencl
-context = pyopencl.Context
-pyopencl.Context = lambda targets: context([real])
-def refuse(self, specs):
-    if self._device.name == "Useless":
-        raise programs.BuildFailed("no linker")
-    build(self, specs)
-programs.Programs.build = refuse
+context, build = pyopencl.Context, local_driver.LocalDriver.build
+pyopencl.Context = lambda devices: context([real])
+def refuse(self, code):
+    if self.device.name == "Useless":
+        raise driver.BuildFailed("no linker")
+    return build(self, code)
+local_driver.LocalDriver.build = refuse
 """
 
 
@@ -68,9 +65,9 @@ def test_a_device_that_cannot_build_is_passed_over(customise, caplog):
 
 def test_equal_devices_share_a_sweep(customise, run_cli, tmp_path):
     customise(
-        "from gemm_tuner.runners.opencl import platforms\n"
-        "twice = platforms.all_devices()[:1] * 2\n"
-        "platforms.all_devices = lambda: twice\n"
+        "from gemm_tuner.runners.opencl import local_driver\n"
+        "twice = local_driver.all_devices()[:1] * 2\n"
+        "local_driver.all_devices = lambda: twice\n"
     )
     (tmp_path / "shapes.csv").write_text("".join(f"8,8,{k},1\n" for k in range(1, 41)))
     (tmp_path / "configs.csv").write_text("2,2,2\n")

@@ -3,11 +3,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.experiment import Config, DataType, Experiment, Shape, Strategy
 from gemm_tuner.problem.geometry import Role
 from gemm_tuner.problem.measurement import DRIVER_LWS, Request, Status, Timing, TunerMode
-from gemm_tuner.profile.opencl.stopwatch import finish
 from gemm_tuner.runners.opencl import timer
+from gemm_tuner.runners.opencl.driver import Reply
 from gemm_tuner.runners.opencl.workers import Costs, best_worker_count
 from tests.runtimes import measure, runner_on
 
@@ -73,32 +74,39 @@ def test_what_acl_pays_on_every_run_is_timed(runner, config, data_type, roles):
     assert [launch.role for launch in observation.launches] == roles
 
 
-class CoarseClock(timer.Timer):
-    """A device whose timer ticks in microseconds. A step is a kernel's true time."""
+class CoarseClock:
+    """A driver whose timer ticks in microseconds. A kernel's handle is its true time."""
+
+    device = Device("coarse", timer_tick_ns=1000)
 
     def __init__(self):
-        super().__init__(None, 1000)
         self.random, self.most_in_flight = np.random.default_rng(0), 0
 
-    def enqueue(self, step, sizes):
+    def launch(self, true_ns, arguments, gws, sizes):
         self.most_in_flight = max(self.most_in_flight, len(sizes))
         starts = self.random.uniform(0, 10**6, len(sizes))
-        stamps = [
-            {timer._START: x // 1000 * 1000, timer._END: (x + step) // 1000 * 1000} for x in starts
-        ]
-        return [SimpleNamespace(get_profiling_info=each.get, wait=list) for each in stamps]
+        return [(x // 1000 * 1000, (x + true_ns) // 1000 * 1000) for x in starts]
+
+    def fence(self, launches):
+        return launches
+
+    def wait(self, fence):
+        return Reply(fence, b"")
 
 
 def test_kernels_shorter_than_a_tick_are_still_ranked():
-    clock, sizes, medians = CoarseClock(), [DRIVER_LWS] * 100, []
+    driver, sizes, medians = CoarseClock(), [DRIVER_LWS] * 100, []
+    clock = timer.Timer(driver)
     for true_ns in (1, 200, 450, 800, 1300):
-        first = finish(clock.run_ns(true_ns, sizes))[:4]
-        times, _ = finish(clock.resolve_ns(true_ns, sizes[:4], first))
+        kernel = SimpleNamespace(handle=true_ns, has_run=True)
+        step = timer.Step(Role.GEMM, "short", kernel, (1, 1, 1), ())
+        first = clock.finish(clock.run_ns(step, sizes))[:4]
+        times, _ = clock.finish(clock.resolve_ns(step, sizes[:4], first))
         medians.append(np.median(times))
         assert min(times) > 0
         assert medians[-1] == pytest.approx(true_ns, abs=100)
     assert medians == sorted(medians)
-    assert clock.most_in_flight <= timer.MAX_QUEUED
+    assert driver.most_in_flight <= timer.MAX_QUEUED
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pyopencl as cl
 
 from gemm_tuner.problem.experiment import DataType
 from gemm_tuner.problem.geometry import Role
@@ -21,6 +20,7 @@ from gemm_tuner.profile.opencl.specs import case_specs
 from gemm_tuner.profile.opencl.testbed import Run, Testbed
 from gemm_tuner.profile.operands import Array
 from gemm_tuner.runners.opencl.bench import IDLE_SECONDS, Bench
+from gemm_tuner.runners.opencl.driver import DriverError
 from gemm_tuner.runners.opencl.host import Host
 from gemm_tuner.runners.opencl.source import program_source
 
@@ -54,7 +54,7 @@ def run_clblast(_: Host) -> Iterator[str | None]:
     (loaded,) = _loaded
     try:
         loaded.clblast = loaded.testbed.run_clblast()
-    except (ClblastFailed, cl.Error) as error:
+    except (ClblastFailed, DriverError) as error:
         yield str(error)
     else:
         yield None
@@ -100,7 +100,7 @@ def _evidence(bench: Bench, case: Case, loaded: _Loaded, result: Run) -> dict[st
         "bound": checker.bound,
         "clblast": loaded.clblast[0] if loaded.clblast else None,
         "device": np.array(f"{bench.device.name}, driver {bench.device.driver}"),
-        "build_options": np.array(" ".join(bench.programs.options)),
+        "build_options": np.array(" ".join(bench.driver.build_options)),
         "defines": np.array(json.dumps({spec.file: dict(spec.defines) for spec in specs})),
         "source": np.array(program_source(specs)),
     }

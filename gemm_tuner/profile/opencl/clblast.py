@@ -12,6 +12,7 @@ import pyopencl as cl
 
 from gemm_tuner.problem.experiment import DataType, Shape
 from gemm_tuner.profile.storage import Order, Storage
+from gemm_tuner.runners.opencl.local_driver import LocalDriver
 
 _ROW_MAJOR = 101  # from clblast_c.h, like the next
 _TRANSPOSE = {Order.ROW: 111, Order.COLUMN: 112}
@@ -43,7 +44,7 @@ class Gemm(NamedTuple):
     """Overwrites C with alpha · A · B + beta · C."""
 
     library: ctypes.CDLL
-    queue: cl.CommandQueue
+    driver: LocalDriver
     data_type: DataType
     shape: Shape
     scales: tuple[float, float]
@@ -65,7 +66,7 @@ class Gemm(NamedTuple):
             *(_ROW_MAJOR, _TRANSPOSE[a.storage.order], _TRANSPOSE[b.storage.order]),
             *map(c_size_t, (m, n, k)),
             *(alpha, *a.arguments(), *b.arguments(), beta, *c.arguments(), c_size_t(batches)),
-            *(byref(c_void_p(self.queue.int_ptr)), byref(event)),
+            *(byref(c_void_p(self.driver.queue.int_ptr)), byref(event)),
         )
         if status or not event.value:
             raise ClblastFailed(f"status {status}")
@@ -74,7 +75,5 @@ class Gemm(NamedTuple):
     def samples_us(self, count: int) -> list[float]:
         """From the end of one call to the end of the next, so that all of its kernels count."""
         events = [self.enqueue() for _ in range(count + 1)]
-        self.queue.finish()
-        return [
-            (after.profile.end - before.profile.end) / 1000 for before, after in pairwise(events)
-        ]
+        stamps_ns, _ = self.driver.wait(self.driver.fence(events))
+        return [(end - earlier_end) / 1000 for (_, earlier_end), (_, end) in pairwise(stamps_ns)]

@@ -9,14 +9,17 @@ from gemm_tuner.profile.case import Case
 from gemm_tuner.profile.opencl import specs
 from gemm_tuner.profile.operands import LHS_ZERO
 from gemm_tuner.profile.problems import Conv, Problem
-from gemm_tuner.runners.opencl.programs import Argument
+from gemm_tuner.runners.opencl.driver import Argument
 from gemm_tuner.runners.opencl.source import KernelSpec
-from gemm_tuner.runners.opencl.steps import Step
+from gemm_tuner.runners.opencl.timer import Step
 from gemm_tuner.runners.opencl.workspace import Workspace, uint4
 
 
-def _step(workspace: Workspace, spec: KernelSpec, size: Size3, *arguments: Argument) -> Step:
-    return Step(Role.RESHAPE_LHS, workspace.programs.kernel(spec), padded_range(size), arguments)
+def _step(
+    workspace: Workspace, name: str, spec: KernelSpec, size: Size3, *arguments: Argument
+) -> Step:
+    kernel = workspace.programs.kernel(spec)
+    return Step(Role.RESHAPE_LHS, name, kernel, padded_range(size), arguments)
 
 
 def _im2col(conv: Conv, data_type: DataType, workspace: Workspace) -> Step:
@@ -26,6 +29,7 @@ def _im2col(conv: Conv, data_type: DataType, workspace: Workspace) -> Step:
     m, _, k, b = conv.shape
     return _step(
         workspace,
+        "im2col",
         specs.lowering_spec(conv, data_type),
         (k // per_unit, m, b),
         *(workspace.buffers[name] for name in ("given_lhs", "lhs")),
@@ -39,6 +43,7 @@ def _transpose(problem: Problem, name: str, data_type: DataType, workspace: Work
     given = problem.lhs if name == "lhs" else problem.rhs
     return _step(
         workspace,
+        f"transpose_{name}",
         specs.lowering_spec(problem, data_type),
         (given.columns, cdiv(given.rows, specs.TRANSPOSED_RUN), given.batches),
         workspace.buffers[f"given_{name}"],
@@ -48,12 +53,11 @@ def _transpose(problem: Problem, name: str, data_type: DataType, workspace: Work
     )
 
 
-def lowering_steps(problem: Problem, data_type: DataType, workspace: Workspace) -> dict[str, Step]:
-    """By the kernel's name."""
+def lowering_steps(problem: Problem, data_type: DataType, workspace: Workspace) -> list[Step]:
     names = lowered(problem)
     if isinstance(problem, Conv):
-        return {"im2col": _im2col(problem, data_type, workspace)} if names else {}
-    return {f"transpose_{name}": _transpose(problem, name, data_type, workspace) for name in names}
+        return [_im2col(problem, data_type, workspace)] if names else []
+    return [_transpose(problem, name, data_type, workspace) for name in names]
 
 
 def compress_step(case: Case, workspace: Workspace) -> Step:
@@ -61,6 +65,7 @@ def compress_step(case: Case, workspace: Workspace) -> Step:
     masks = sparse_storage(case.problem, case.kernel.config)["masks"]
     return _step(
         workspace,
+        "compress_2_4",
         specs.compress_spec(case),
         (masks.columns, masks.rows, b),
         *(workspace.buffers[name] for name in ("lhs", "values", "masks")),

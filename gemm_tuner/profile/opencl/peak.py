@@ -2,18 +2,15 @@
 
 from collections.abc import Callable
 
-import pyopencl as cl
-
 from gemm_tuner.problem.experiment import DataType
 from gemm_tuner.problem.geometry import Role
 from gemm_tuner.problem.measurement import DRIVER_LWS
 from gemm_tuner.problem.memory import budget_bytes
 from gemm_tuner.profile.case import Peak
 from gemm_tuner.profile.opencl.specs import COPY_SPECS, NOISE_SPEC, arithmetic_specs
-from gemm_tuner.profile.opencl.stopwatch import finish
 from gemm_tuner.runners.opencl.bench import Bench
 from gemm_tuner.runners.opencl.source import KernelSpec
-from gemm_tuner.runners.opencl.steps import Step
+from gemm_tuner.runners.opencl.timer import Step
 
 _LONG_NS = 8e6  # hides the cost of a launch, and is far below any watchdog's limit
 _REPEATS = 4
@@ -26,9 +23,9 @@ def _best_rate(bench: Bench, step_for: Callable[[int], Step], work: int, most: i
     """Work in a nanosecond, once it has been doubled until a launch is long."""
     while True:
         step = step_for(work)
-        (time_ns,) = finish(bench.timer.run_ns(step, [DRIVER_LWS]))
+        (time_ns,) = bench.timer.finish(bench.timer.run_ns(step, [DRIVER_LWS]))
         if time_ns >= _LONG_NS or 2 * work > most:
-            times_ns = finish(bench.timer.run_ns(step, [DRIVER_LWS] * _REPEATS))
+            times_ns = bench.timer.finish(bench.timer.run_ns(step, [DRIVER_LWS] * _REPEATS))
             # A first launch can be long only because the driver was still compiling.
             if min(times_ns) >= _LONG_NS / 2 or 2 * work > most:
                 return work / max(min(times_ns), 1)
@@ -38,12 +35,12 @@ def _best_rate(bench: Bench, step_for: Callable[[int], Step], work: int, most: i
 def _gflops(bench: Bench, spec: KernelSpec) -> float:
     kernel, defines = bench.programs.kernel(spec), dict(spec.defines)
     most_items = _ITEMS_PER_UNIT * bench.device.compute_units
-    totals = cl.Buffer(bench.context, cl.mem_flags.WRITE_ONLY, 4 * most_items)
+    totals = bench.driver.allocate(4 * most_items)
 
     def step_for(work: int) -> Step:
         """Grows the range first, and then the loop."""
         items = min(work, most_items)
-        return Step(Role.GEMM, kernel, (items, 1, 1), (totals, work // items))
+        return Step(Role.GEMM, spec.file, kernel, (items, 1, 1), (totals, work // items))
 
     products = int(defines["M0"]) * int(defines["N0"]) * int(defines["STEPS"])
     rate = _best_rate(bench, step_for, bench.device.compute_units, most_items * _MAX_ROUNDS)
@@ -55,10 +52,10 @@ def _gb_s(bench: Bench, spec: KernelSpec) -> float:
     item_bytes = 2 * 4 * int(dict(spec.defines)["WORDS"])  # read, and written
 
     def step_for(size_bytes: int) -> Step:
-        buffer = cl.Buffer(bench.context, cl.mem_flags.READ_WRITE, size_bytes)
-        filling = Step(Role.GEMM, noise, (size_bytes // 4, 1, 1), (buffer,))
-        finish(bench.timer.run_ns(filling, [DRIVER_LWS]))
-        return Step(Role.GEMM, kernel, (size_bytes // item_bytes, 1, 1), (buffer,))
+        buffer = bench.driver.allocate(size_bytes)
+        filling = Step(Role.GEMM, NOISE_SPEC.file, noise, (size_bytes // 4, 1, 1), (buffer,))
+        bench.timer.finish(bench.timer.run_ns(filling, [DRIVER_LWS]))
+        return Step(Role.GEMM, spec.file, kernel, (size_bytes // item_bytes, 1, 1), (buffer,))
 
     most = min(_MAX_COPY_BYTES, device.max_allocation_bytes, budget_bytes(device) // 4)
     return _best_rate(bench, step_for, 1 << 15, most)

@@ -1,7 +1,6 @@
 """The sparse kernel's arguments and local sizes."""
 
 import numpy as np
-import pyopencl as cl
 from msgspec.structs import replace
 
 from gemm_tuner.problem.geometry import Role
@@ -10,8 +9,10 @@ from gemm_tuner.profile.buffers import SPARSE_HEIGHTS, SPARSE_SPAN, sparse_stora
 from gemm_tuner.profile.case import Case
 from gemm_tuner.profile.opencl.stopwatch import Searched, Stopwatch
 from gemm_tuner.profile.operands import Array
+from gemm_tuner.runners.opencl.driver import Driver
 from gemm_tuner.runners.opencl.programs import Kernel
-from gemm_tuner.runners.opencl.steps import NO_ADDEND, Step
+from gemm_tuner.runners.opencl.steps import NO_ADDEND
+from gemm_tuner.runners.opencl.timer import Step
 from gemm_tuner.runners.opencl.workspace import Workspace
 
 
@@ -25,21 +26,23 @@ def sparse_step(case: Case, kernel: Kernel, workspace: Workspace, rhs: Array, ds
     storage = sparse_storage(case.problem, config)
     padded = storage["packed_rhs"]
     gaps = [(0, whole - given) for whole, given in zip(padded[:3], rhs.shape, strict=True)]
-    cl.enqueue_copy(workspace.queue, buffers["packed_rhs"], np.pad(rhs, gaps))
+    workspace.driver.write(buffers["packed_rhs"], np.pad(rhs, gaps))
     gws = padded.columns // config.n0, storage["masks"].rows, padded.batches
     operands = (buffers[name] for name in ("values", "masks", "packed_rhs"))
     output = buffers["dst"], *dst.arguments, *NO_ADDEND
-    return Step(Role.GEMM, kernel, gws, (*operands, *case.problem.shape[:3], *output))
+    return Step(
+        Role.GEMM, str(case.kernel), kernel, gws, (*operands, *case.problem.shape[:3], *output)
+    )
 
 
-def search_sparse(case: Case, step: Step, stopwatch: Stopwatch, device: cl.Device) -> Searched:
+def search_sparse(case: Case, step: Step, stopwatch: Stopwatch, driver: Driver) -> Searched:
     request, height = case.request, case.kernel.config.v0
     if not height:
         # ACL's candidates would split a warp between rows of tiles.
         sizes = request.timing.local_sizes or tuple((SPARSE_SPAN, y, 1) for y in SPARSE_HEIGHTS)
         timing = replace(request.timing, local_sizes=sizes)
         return stopwatch.search(replace(request, timing=timing), step)
-    needed, most = step.kernel.resources.local_bytes or 0, device.local_mem_size
+    needed, most = step.kernel.resources.local_bytes or 0, driver.info["LOCAL_MEM_SIZE"]
     if needed > most:
         raise Unsupported(f"needs {needed:,} bytes of local memory; the device has {most:,}")
     if not step.kernel.limits.allow(lws := (SPARSE_SPAN, height, 1), step.gws):

@@ -4,7 +4,6 @@ from statistics import median
 from typing import NamedTuple
 
 import numpy as np
-import pyopencl as cl
 
 from gemm_tuner.problem.geometry import Role
 from gemm_tuner.problem.layout import Layout, output_bytes
@@ -21,6 +20,7 @@ from gemm_tuner.profile.problems import Conv
 from gemm_tuner.profile.reference import expected_output
 from gemm_tuner.profile.verify import Checker
 from gemm_tuner.runners.opencl.bench import Bench
+from gemm_tuner.runners.opencl.local_driver import LocalDriver
 from gemm_tuner.runners.opencl.steps import Steps
 from gemm_tuner.runners.opencl.workspace import Workspace
 
@@ -33,14 +33,13 @@ class _HostWritten(Workspace):
     """Never has the driver fill a buffer, after which Oclgrind takes it for uninitialised."""
 
     def write(self, name: str, values: Array) -> None:
-        self.buffers[name] = cl.Buffer(self.queue.context, cl.mem_flags.READ_WRITE, values.nbytes)
-        cl.enqueue_copy(self.queue, self.buffers[name], np.ascontiguousarray(values))
+        self.buffers[name] = self.driver.upload(values)
 
     def allocate(self, name: str, size_bytes: int) -> None:
         self.write(name, np.full(size_bytes, _UNWRITTEN, np.uint8))
 
     def clear(self, name: str, size_bytes: int) -> None:
-        cl.enqueue_copy(self.queue, self.buffers[name], np.zeros(size_bytes, np.uint8))
+        self.driver.write(self.buffers[name], np.zeros(size_bytes, np.uint8))
 
 
 class Run(NamedTuple):
@@ -57,7 +56,7 @@ class Testbed:
         """Any case of the problem will do."""
         self._bench, self._first = bench, case
         self._problem, self._data_type = case.problem, case.settings.data_type
-        self._workspace = _HostWritten(bench.queue, bench.programs, bench.device)
+        self._workspace = _HostWritten(bench.driver, bench.programs)
         self._stopwatch = Stopwatch(bench)
         self._storage = {"lhs": case.problem.lhs, "rhs": case.problem.rhs} | lowered(case.problem)
         self.operands = make_operands(case.problem, case.settings)
@@ -93,7 +92,7 @@ class Testbed:
         workspace.stage = self._expected.stage
         steps = lowering_steps(problem, self._data_type, workspace)
         request = self._first.request
-        return tuple(self._stopwatch.time(request, step, name) for name, step in steps.items())
+        return tuple(self._stopwatch.time(request, step) for step in steps)
 
     def run(self, case: Case) -> Run:
         buffers, checker = self._workspace.buffers, self.checker(case)
@@ -108,9 +107,9 @@ class Testbed:
     def run_clblast(self) -> tuple[Array, float] | None:
         """Its output and its time. It multiplies a convolution's lowered input."""
         problem, data_type, library = self._problem, self._data_type, clblast.library()
-        if library is None or not data_type.is_float:
+        buffers, driver, addend = self._workspace.buffers, self._bench.driver, self.operands.addend
+        if library is None or not data_type.is_float or not isinstance(driver, LocalDriver):
             return None
-        buffers, queue, addend = self._workspace.buffers, self._bench.queue, self.operands.addend
         start = np.zeros(problem.dst[:3], self.operands.lhs.dtype) if addend is None else addend
         memory = laid_out(start, problem.dst, 0)
         self._workspace.write("dst", memory)
@@ -122,8 +121,9 @@ class Testbed:
             lhs = clblast.Matrix(buffers["lhs"], self._storage["lhs"])
         matrices = lhs, rhs, clblast.Matrix(buffers["dst"], problem.dst)
         factors = scales(problem) or (1.0, 0.0)
-        gemm = clblast.Gemm(library, queue, data_type, problem.shape, factors, matrices)
-        cl.enqueue_copy(queue, memory, buffers["dst"], wait_for=[gemm.enqueue()])
+        gemm = clblast.Gemm(library, driver, data_type, problem.shape, factors, matrices)
+        gemm.enqueue()
+        memory = driver.read(buffers["dst"], memory.dtype)
         count = min(self._first.settings.timing.samples, _CLBLAST_SAMPLES)
         return elements(memory, problem.dst), median(gemm.samples_us(count))
 
@@ -144,16 +144,16 @@ class Testbed:
         bench, workspace, stopwatch = self._bench, self._workspace, self._stopwatch
         kernel = bench.programs.kernel(timed_specs(case, bench.chooser)[Role.GEMM])
         step = sparse_step(case, kernel, workspace, self.operands.rhs, dst)
-        compression = stopwatch.time(case.request, compress_step(case, workspace), "compress_2_4")
-        searched = search_sparse(case, step, stopwatch, bench.queue.device)
-        run = self._checked_samples(case, [searched], str(case.kernel))
+        compression = stopwatch.time(case.request, compress_step(case, workspace))
+        searched = search_sparse(case, step, stopwatch, bench.driver)
+        run = self._checked_samples(case, [searched])
         return run._replace(lowering=(compression,))
 
-    def _checked_samples(self, case: Case, searches: list[Searched], name: str = "") -> Run:
+    def _checked_samples(self, case: Case, searches: list[Searched]) -> Run:
         """Only what the timed launches write counts, so the output is poisoned after the search."""
-        queue, dst = self._bench.queue, self._workspace.buffers["dst"]
-        memory = self.checker(case).poisoned.copy()
-        cl.enqueue_copy(queue, dst, memory)
-        launches = tuple(self._stopwatch.sample(each, name) for each in searches)
-        cl.enqueue_copy(queue, memory, dst)
+        driver, dst = self._bench.driver, self._workspace.buffers["dst"]
+        poisoned = self.checker(case).poisoned
+        driver.write(dst, poisoned)
+        launches = tuple(map(self._stopwatch.sample, searches))
+        memory = driver.read(dst, poisoned.dtype)
         return Run(launches, self._stopwatch.take_timeline(), memory)

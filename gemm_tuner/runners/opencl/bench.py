@@ -3,24 +3,23 @@
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from statistics import median
 from typing import NamedTuple
 
 import psutil
-import pyopencl as cl
 
 from gemm_tuner.problem.experiment import Experiment, layer_key
 from gemm_tuner.problem.geometry import Role, Size3
 from gemm_tuner.problem.local_sizes import tuner_sizes, untuned_lws
-from gemm_tuner.problem.measurement import DRIVER_LWS, Launch, Observation, Request, Span, Status
+from gemm_tuner.problem.measurement import DRIVER_LWS, Launch, Observation, Request, Status
 from gemm_tuner.problem.memory import buffer_sizes, size_reason
-from gemm_tuner.runners.opencl.kernels import KernelChooser, acl_kernel_name
+from gemm_tuner.runners.opencl.driver import BuildFailed, Driver, DriverError, Handle
+from gemm_tuner.runners.opencl.kernels import KernelChooser
 from gemm_tuner.runners.opencl.patterns import PatternStore
-from gemm_tuner.runners.opencl.platforms import describe
-from gemm_tuner.runners.opencl.programs import BuildFailed, Programs
-from gemm_tuner.runners.opencl.steps import Step, Steps
-from gemm_tuner.runners.opencl.timer import MAX_QUEUED, Timer, Waiting
+from gemm_tuner.runners.opencl.programs import Programs
+from gemm_tuner.runners.opencl.steps import Steps
+from gemm_tuner.runners.opencl.timer import MAX_QUEUED, Step, Timer, Waiting
 from gemm_tuner.runners.opencl.workspace import Workspace
 
 # Experiments in flight: enough that the device has work while we read and prepare. Short ones take
@@ -39,16 +38,13 @@ class Pick(NamedTuple):
 
 
 class Bench:
-    def __init__(self, target: cl.Device, floors_multiply: bool = True) -> None:
-        self.device = describe(target)
-        self.context = cl.Context([target])
-        profiling = cl.command_queue_properties.PROFILING_ENABLE
-        self.queue = cl.CommandQueue(self.context, properties=profiling)
-        self.programs = Programs(self.context, self.device)
+    def __init__(self, driver: Driver, floors_multiply: bool = True) -> None:
+        self.driver, self.device = driver, driver.device
+        self.programs = Programs(driver)
         self.chooser = KernelChooser(self.device, floors_multiply)
-        self.workspace = Workspace(self.queue, self.programs, self.device)
-        self.timer = Timer(self.queue, self.device.timer_tick_ns)
-        self.patterns = PatternStore(self.context, self.device, floors_multiply)
+        self.workspace = Workspace(driver, self.programs)
+        self.timer = Timer(driver)
+        self.patterns = PatternStore(driver, floors_multiply)
         self._last_busy = -IDLE_SECONDS
         # Configs of one shape often share a kernel beside the GEMM, which is then timed once.
         self._helpers: dict[object, Launch] = {}
@@ -74,7 +70,7 @@ class Bench:
         try:
             self.workspace.load(first, self.patterns.of(first), sizes)
             self._warm_up(first)
-        except cl.Error as error:
+        except DriverError as error:
             yield from (Observation.failed(r, Status.RUN_FAILED, str(error)) for r in requests)
             return
         self._helpers.clear()
@@ -97,11 +93,11 @@ class Bench:
             while time.monotonic() - started < WARM_UP_SECONDS:
                 for _ in range(MAX_QUEUED):
                     self.workspace.poison(experiment)
-                self.queue.finish()
+                self.driver.wait(self.driver.fence((), self.workspace.compare(experiment).buffer))
 
     def _interleave(self, requests: list[Request]) -> Iterator[Observation]:
         """Advances a few experiments in turn. The queue is in order: the oldest wait ends first."""
-        waiting: deque[tuple[int, Waiting[Observation], cl.Event | None]] = deque()
+        waiting: deque[tuple[int, Waiting[Observation], Handle | None]] = deque()
         finished: dict[int, Observation] = {}
         started = answered = 0
         depth = IN_FLIGHT
@@ -109,17 +105,20 @@ class Bench:
             if started < len(requests) and started - answered < depth:
                 waiting.appendleft((started, self._experiment(requests[started]), None))
                 started += 1
-            index, experiment, event = waiting.popleft()
+            index, experiment, fence = waiting.popleft()
             try:
-                if event is not None:
-                    event.wait()
-                waiting.append((index, experiment, next(experiment)))
-                self.queue.flush()
+                if fence is None:
+                    fence = next(experiment)
+                else:
+                    fence = experiment.send(self.driver.wait(fence))
+                waiting.append((index, experiment, fence))
             except StopIteration as done:
                 finished[index] = done.value
                 depth = SHORT_IN_FLIGHT if 0 < done.value.device_us < SHORT_US else IN_FLIGHT
-            except (cl.Error, BuildFailed) as error:
-                status = Status.RUN_FAILED if isinstance(error, cl.Error) else Status.BUILD_FAILED
+            except (DriverError, BuildFailed) as error:
+                status = (
+                    Status.BUILD_FAILED if isinstance(error, BuildFailed) else Status.RUN_FAILED
+                )
                 finished[index] = Observation.failed(requests[index], status, str(error))
             while answered in finished:
                 yield finished.pop(answered)
@@ -145,18 +144,20 @@ class Bench:
         warm_ups = int(not searches and samples > 1)
         queued_first = min(warm_ups + samples, MAX_QUEUED)
         binding.reset()
-        events = [
-            self.timer.enqueue(step, [pick.lws] * (1 if launch else queued_first))
-            for step, pick, launch in zip(steps, picks, known, strict=True)
+        sizes = [
+            [pick.lws] * (1 if launch else queued_first)
+            for pick, launch in zip(picks, known, strict=True)
         ]
-        verdict = self.workspace.compare(experiment)
-        yield verdict.event
-        if fault := verdict.fault():
+        queued = list(chain.from_iterable(map(self.timer.enqueue, steps, sizes)))
+        check = self.workspace.compare(experiment)
+        stamps_ns, contents = yield self.driver.fence(queued, check.buffer)
+        if fault := check.fault(contents):
             return Observation.failed(request, Status.WRONG_RESULT, fault)
 
         launches, spent_ns = [], 0.0
-        for step, pick, launch, key, queued in zip(steps, picks, known, keys, events, strict=True):
-            times = self.timer.read_ns(queued)
+        for step, pick, launch, key, own in zip(steps, picks, known, keys, sizes, strict=True):
+            times = self.timer.read_ns(step, own, stamps_ns[: len(own)])
+            del stamps_ns[: len(own)]
             total_ns = sum(times)
             if launch is None:
                 cold, times = times[:warm_ups], times[warm_ups:]
@@ -177,11 +178,7 @@ class Bench:
             tuple(launches),
             build=request.build,
             device_us=round(spent_ns / 1000, 3),
-            timeline=tuple(
-                Span(launch.name, lws, event.profile.start, event.profile.end)
-                for step, launch in zip(steps, launches, strict=True)
-                for lws, event in step.trace or ()
-            ),
+            timeline=tuple(span for step in steps for span in step.trace or ()),
         )
 
     def _untuned(self, step: Step, request: Request) -> Size3:
@@ -211,7 +208,6 @@ class Bench:
         untuned_us = None if pick.untuned_ns is None else round(pick.untuned_ns) / 1000
         if pick.lws == self._untuned(step, request):
             untuned_us = median(samples_us)
-        name = acl_kernel_name(request.experiment, step.role)
         return Launch(
-            step.role, name, step.gws, pick.lws, samples_us, untuned_us, step.kernel.resources
+            step.role, step.name, step.gws, pick.lws, samples_us, untuned_us, step.kernel.resources
         )

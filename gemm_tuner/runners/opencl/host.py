@@ -6,19 +6,17 @@ import os
 import signal
 import sys
 import traceback
-import warnings
 from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection
 from pkgutil import resolve_name
-
-import pyopencl as cl
 
 from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.errors import TunerError
 from gemm_tuner.problem.measurement import Observation, Request
 from gemm_tuner.runners.opencl.bench import Bench
-from gemm_tuner.runners.opencl.platforms import all_devices, describe
-from gemm_tuner.runners.opencl.programs import BuildFailed
+from gemm_tuner.runners.opencl.description import describe
+from gemm_tuner.runners.opencl.driver import BuildFailed, DriverError
+from gemm_tuner.runners.opencl.local_driver import LocalDriver, all_devices, device_info
 from gemm_tuner.runners.opencl.source import KernelSpec
 
 
@@ -27,14 +25,14 @@ class Host:
 
 
 def list_devices(_: Host) -> Iterator[list[Device]]:
-    yield [describe(device) for device in all_devices()]
+    yield [describe(device_info(device)) for device in all_devices()]
 
 
 def open_device(host: Host, number: int, device: Device, floors_multiply: bool) -> Iterator[None]:
-    targets = all_devices()
-    if number >= len(targets) or describe(targets[number]).name != device.name:
+    found = all_devices()
+    if number >= len(found) or describe(device_info(found[number])).name != device.name:
         raise TunerError(f"{device.name} is no longer among the OpenCL devices")
-    host.bench = Bench(targets[number], floors_multiply)
+    host.bench = Bench(LocalDriver(found[number]), floors_multiply)
     gc.freeze()  # a full collection would leave the device idle for some milliseconds
     yield None
 
@@ -78,10 +76,10 @@ def _serve(pipe: Connection) -> None:
         try:
             for item in resolve_name(function)(host, *arguments):
                 pipe.send(("item", item))
+        except DriverError as error:
+            pipe.send(("error", TunerError(f"OpenCL: {error}")))
         except TunerError as error:
             pipe.send(("error", error))
-        except cl.Error as error:
-            pipe.send(("error", TunerError(f"OpenCL: {error}")))
         except Exception:  # a bug of ours, which must not pass for a fault of the driver's
             pipe.send(("error", RuntimeError(traceback.format_exc())))
         else:
@@ -90,7 +88,6 @@ def _serve(pipe: Connection) -> None:
 
 if __name__ == "__main__":
     _die_with_parent()
-    warnings.simplefilter("ignore", cl.CompilerWarning)
     try:
         _serve(Connection(int(sys.argv[1])))
     finally:

@@ -3,13 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-import pyopencl as cl
 
-from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.experiment import Experiment, layer_key
 from gemm_tuner.problem.memory import budget_bytes
 from gemm_tuner.problem.quantisation import OutputStage
 from gemm_tuner.problem.reference import make_reference, reference_bytes
+from gemm_tuner.runners.opencl.driver import Buffer, Driver
 
 _ALIGNMENT = 16
 _BUDGET_SHARE = 0.05
@@ -24,7 +23,7 @@ class Pattern(NamedTuple):
 class Patterns(NamedTuple):
     """One period of each operand and expected output, in one buffer."""
 
-    buffer: cl.Buffer
+    buffer: Buffer
     places: dict[str, Pattern]
     stage: OutputStage | None
 
@@ -32,10 +31,10 @@ class Patterns(NamedTuple):
 class PatternStore:
     """Keeps what it made, because a search returns to every shape in every round."""
 
-    def __init__(self, context: cl.Context, device: Device, floors_multiply: bool) -> None:
-        self._context = context
+    def __init__(self, driver: Driver, floors_multiply: bool) -> None:
+        self._driver = driver
         self._floors_multiply = floors_multiply
-        self._limit_bytes = _BUDGET_SHARE * budget_bytes(device)
+        self._limit_bytes = _BUDGET_SHARE * budget_bytes(driver.device)
         self._kept: dict[object, Patterns] = {}
         self._kept_bytes = 0
 
@@ -54,8 +53,7 @@ class PatternStore:
                     batches, rows, columns = array.shape
                     places[name] = Pattern((columns, rows, batches), len(joined), array.itemsize)
                     joined += array.tobytes() + bytes(-array.nbytes % _ALIGNMENT)
-            flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
-            buffer = cl.Buffer(self._context, flags, hostbuf=joined)
+            buffer = self._driver.upload(np.frombuffer(joined, np.uint8))
             self._kept[key] = Patterns(buffer, places, reference.stage)
             self._kept_bytes += len(joined)
         return self._kept[key]

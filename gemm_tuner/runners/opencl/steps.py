@@ -2,14 +2,10 @@
 
 from collections.abc import Mapping
 from struct import pack
-from typing import NamedTuple
 
-import pyopencl as cl
-
-from gemm_tuner.problem.experiment import DataType, Experiment, Strategy
+from gemm_tuner.problem.experiment import Experiment, Strategy
 from gemm_tuner.problem.geometry import (
     Role,
-    Size3,
     cdiv,
     global_size,
     launch_shape,
@@ -17,37 +13,14 @@ from gemm_tuner.problem.geometry import (
     rhs_batches,
 )
 from gemm_tuner.problem.layout import Layout, dense, lhs_packing, rhs_packing
-from gemm_tuner.runners.opencl.kernels import utility_spec
-from gemm_tuner.runners.opencl.programs import Argument, Kernel
+from gemm_tuner.runners.opencl.driver import Argument
+from gemm_tuner.runners.opencl.kernels import acl_kernel_name, utility_spec
 from gemm_tuner.runners.opencl.source import KernelSpec
+from gemm_tuner.runners.opencl.timer import Step
 from gemm_tuner.runners.opencl.workspace import Workspace, uint4
 
 Matrix = tuple[Argument, ...]  # a buffer or image, and its layout
 NO_ADDEND: tuple[Argument, ...] = (None, *Layout(0, 0, 0).arguments, pack("2f", 1, 1))
-
-
-class Step(NamedTuple):
-    """A timed kernel, ready to launch."""
-
-    role: Role
-    kernel: Kernel
-    gws: Size3
-    arguments: tuple[Argument, ...]
-    trace: list[tuple[Size3, cl.Event]] | None = None  # collects its launches, if not None
-
-
-def rhs_image(buffer: cl.Buffer, experiment: Experiment, layout: Layout) -> tuple[cl.Image, Layout]:
-    """The reshaped RHS as an image, and its layout, whose batch stride counts image rows."""
-    width, height, _ = packed_rhs(experiment)
-    channel = "HALF_FLOAT" if experiment.data_type is DataType.F16 else "FLOAT"
-    pixel = cl.ImageFormat(cl.channel_order.RGBA, getattr(cl.channel_type, channel))
-    view = cl.ImageDescriptor()
-    view.image_type = cl.mem_object_type.IMAGE2D
-    view.shape = width // 4, height * rhs_batches(experiment), 1
-    view.pitches = layout.row_stride, 0
-    view.buffer = buffer
-    image = cl.Image(buffer.context, cl.mem_flags.READ_ONLY, pixel, desc=view)
-    return image, layout._replace(batch_stride=height)
 
 
 class Steps:
@@ -80,7 +53,13 @@ class Steps:
     def timed(self, specs: dict[Role, KernelSpec]) -> list[Step]:
         kernel, experiment = self._workspace.programs.kernel, self._experiment
         return [
-            Step(role, kernel(spec), global_size(experiment, role), self._arguments(role))
+            Step(
+                role,
+                acl_kernel_name(experiment, role),
+                kernel(spec),
+                global_size(experiment, role),
+                self._arguments(role),
+            )
             for role, spec in specs.items()
         ]
 
@@ -130,14 +109,17 @@ class Steps:
         return *lhs, *self._rhs(), *self._size, *self._output()
 
     def _rhs(self) -> Matrix:
-        buffer = self._buffers["packed_rhs" if self._packs_rhs else "rhs"]
-        source: Argument = buffer
+        experiment = self._experiment
+        source = self._buffers["packed_rhs" if self._packs_rhs else "rhs"]
         layout = self._packing.layout
         if not self._packs_rhs:
             layout = self._layouts.get("rhs", layout)
-        if self._experiment.config.export_image:
-            source, layout = rhs_image(buffer, self._experiment, layout)
-        if self._experiment.variant.shared_rhs:
+        if experiment.config.export_image:
+            width, height, _ = packed_rhs(experiment)
+            size, driver = (width // 4, height * rhs_batches(experiment)), self._workspace.driver
+            source = driver.image(source, experiment.data_type, size, layout.row_stride)
+            layout = layout._replace(batch_stride=height)  # in rows of the image
+        if experiment.variant.shared_rhs:
             layout = layout._replace(batch_stride=0)
         return source, *layout.arguments
 

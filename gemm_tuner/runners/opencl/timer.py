@@ -3,49 +3,65 @@
 from collections.abc import Generator, Sequence
 from math import ceil
 from statistics import fmean
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-import pyopencl as cl
-
-from gemm_tuner.problem.geometry import Size3
-from gemm_tuner.problem.measurement import DRIVER_LWS
-from gemm_tuner.runners.opencl.steps import Step
+from gemm_tuner.problem.geometry import Role, Size3
+from gemm_tuner.problem.measurement import DRIVER_LWS, Span
+from gemm_tuner.runners.opencl.driver import Argument, Driver, Handle, Reply
+from gemm_tuner.runners.opencl.programs import Kernel
 
 T = TypeVar("T")
-# A computation that yields whenever it must wait for an event, so that another can feed the device.
-Waiting = Generator[cl.Event, None, T]
+# A computation that yields a fence and is sent its reply. Meanwhile another can feed the device.
+Waiting = Generator[Handle, Reply, T]
 
 MAX_QUEUED = 32  # launches of one experiment; some drivers run out of memory on long queues
 # Rounding to the timer's tick would blur a shorter time by several percent. Launches start at
 # random places within a tick, so the mean of several resolves a fraction of one.
 RESOLVED_TICKS = 16
 MAX_REPEATS = 32
-_START, _END = cl.profiling_info.START, cl.profiling_info.END
+
+
+class Step(NamedTuple):
+    """A timed kernel, ready to launch."""
+
+    role: Role
+    name: str
+    kernel: Kernel
+    gws: Size3
+    arguments: tuple[Argument, ...]
+    trace: list[Span] | None = None  # collects its launches, if not None
 
 
 class Timer:
-    def __init__(self, queue: cl.CommandQueue, tick_ns: int) -> None:
-        self._queue = queue
-        self._tick_ns = max(tick_ns, 1)
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+        self._tick_ns = max(driver.device.timer_tick_ns, 1)
 
-    def enqueue(self, step: Step, sizes: Sequence[Size3]) -> list[cl.Event]:
-        queue, kernel, gws = self._queue, step.kernel, step.gws
-        kernel.bind(step.arguments)
+    def finish(self, waiting: Waiting[T]) -> T:
+        """Runs one computation alone."""
+        try:
+            fence = next(waiting)
+            while True:
+                fence = waiting.send(self._driver.wait(fence))
+        except StopIteration as done:
+            result: T = done.value
+            return result
+
+    def enqueue(self, step: Step, sizes: Sequence[Size3]) -> list[Handle]:
+        kernel = step.kernel
         if not kernel.has_run:  # a first launch pays for loading the code
-            cl.enqueue_nd_range_kernel(queue, kernel.handle, (1, 1, 1), None)
+            self._driver.launch(kernel.handle, step.arguments, (1, 1, 1), [DRIVER_LWS])
             kernel.has_run = True
-        events = [
-            cl.enqueue_nd_range_kernel(
-                queue, kernel.handle, gws, None if lws == DRIVER_LWS else lws
-            )
-            for lws in sizes
-        ]
-        if step.trace is not None:
-            step.trace.extend(zip(sizes, events, strict=True))
-        return events
+        return self._driver.launch(kernel.handle, step.arguments, step.gws, sizes)
 
-    def read_ns(self, events: Sequence[cl.Event]) -> list[float]:
-        times = [e.get_profiling_info(_END) - e.get_profiling_info(_START) for e in events]
+    def read_ns(
+        self, step: Step, sizes: Sequence[Size3], stamps_ns: Sequence[tuple[int, int]]
+    ) -> list[float]:
+        """The lengths of the launches at these sizes."""
+        if step.trace is not None:
+            pairs = zip(sizes, stamps_ns, strict=True)
+            step.trace.extend(Span(step.name, lws, *stamps) for lws, stamps in pairs)
+        times: list[float] = [end - start for start, end in stamps_ns]
         tick = self._tick_ns
         if tick > 1 and any(0.1 < time % tick / tick < 0.9 for time in times):
             self._tick_ns = 1  # NVIDIA's clock is much finer than its driver says
@@ -55,9 +71,9 @@ class Timer:
         """One launch at each size, with a bounded number in flight."""
         times: list[float] = []
         for start in range(0, len(sizes), MAX_QUEUED):
-            events = self.enqueue(step, sizes[start : start + MAX_QUEUED])
-            yield events[-1]
-            times += self.read_ns(events)
+            some = sizes[start : start + MAX_QUEUED]
+            reply = yield self._driver.fence(self.enqueue(step, some))
+            times += self.read_ns(step, some, reply.stamps_ns)
         return times
 
     def resolve_ns(

@@ -1,70 +1,59 @@
 """One shape's operands on the device, and the check of its output. Runs in the child process."""
 
-from struct import pack
+from collections.abc import Callable
+from functools import partial
+from struct import pack, unpack
 from typing import NamedTuple
 
-import numpy as np
-import pyopencl as cl
-from numpy.typing import NDArray
-
-from gemm_tuner.problem.device import Device
-from gemm_tuner.problem.experiment import Experiment
+from gemm_tuner.problem.experiment import Experiment, Shape
 from gemm_tuner.problem.geometry import Size3, launch_shape, padded_range, rhs_batches
 from gemm_tuner.problem.layout import GUARD_BYTES, Layout, dense, output_bytes
+from gemm_tuner.problem.measurement import DRIVER_LWS
 from gemm_tuner.problem.memory import budget_bytes
 from gemm_tuner.problem.quantisation import OutputStage
+from gemm_tuner.runners.opencl.driver import Argument, Buffer, Driver
 from gemm_tuner.runners.opencl.kernels import utility_spec
 from gemm_tuner.runners.opencl.patterns import Patterns
-from gemm_tuner.runners.opencl.programs import Argument, Programs
+from gemm_tuner.runners.opencl.programs import Programs
 from gemm_tuner.runners.opencl.source import KernelSpec
-
-_VERDICT_SLOTS = 64  # more than are ever in flight
 
 
 def uint4(*values: int) -> bytes:
     return pack("4I", *values)
 
 
-class Verdict(NamedTuple):
-    """A comparison under way. `counts` is valid once `event` is complete."""
+class Check(NamedTuple):
+    """A comparison of the output, queued behind the launches that write it."""
 
-    event: cl.Event
-    counts: NDArray[np.uint32]
-    ticket: int
-    size: Size3
+    buffer: Buffer  # to read back
+    fault: Callable[[bytes], str | None]  # what its contents show to be wrong
 
-    def fault(self) -> str | None:
-        ticket, wrong, first, damaged = self.counts.tolist()
-        columns, rows, batches = self.size
-        if ticket != self.ticket:
-            return "the device did not run the check"
-        if wrong:
-            place = f"batch {first // (columns * rows)}, row {first // columns % rows}"
-            total = columns * rows * batches
-            return (
-                f"{wrong} of {total} outputs are wrong, first at {place}, column {first % columns}"
-            )
-        return f"{damaged} bytes outside the output were overwritten" if damaged else None
+
+def _fault(shape: Shape, own_ticket: int, counts: bytes) -> str | None:
+    ticket, wrong, first, damaged = unpack("4I", counts)
+    rows, columns, _, batches = shape
+    if ticket != own_ticket:
+        return "the device did not run the check"
+    if wrong:
+        place = f"batch {first // (columns * rows)}, row {first // columns % rows}"
+        total = columns * rows * batches
+        return f"{wrong} of {total} outputs are wrong, first at {place}, column {first % columns}"
+    return f"{damaged} bytes outside the output were overwritten" if damaged else None
 
 
 class Workspace:
     """Buffers outlive shapes, since allocating can cost a driver more than an experiment."""
 
-    def __init__(self, queue: cl.CommandQueue, programs: Programs, device: Device) -> None:
-        self.queue = queue
+    def __init__(self, driver: Driver, programs: Programs) -> None:
+        self.driver = driver
         self.programs = programs
-        self.device = device
-        self.buffers: dict[str, cl.Buffer] = {}
+        self.device = driver.device
+        self.buffers: dict[str, Buffer] = {}
         self.stage: OutputStage | None = None
         self.packed_rhs_holds: object = None
         self._patterns: Patterns
-        self._verdict = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 16)
+        self._counts = driver.allocate(16)
         self._tickets = 0
-        # Reading into ordinary memory would stall NVIDIA's queue, so use the driver's own.
-        self._pinned = cl.Buffer(queue.context, cl.mem_flags.ALLOC_HOST_PTR, 16 * _VERDICT_SLOTS)
-        access = cl.map_flags.READ | cl.map_flags.WRITE
-        slots = (_VERDICT_SLOTS, 4)
-        self._counts, _ = cl.enqueue_map_buffer(queue, self._pinned, access, 0, slots, np.uint32)
 
     @property
     def held_bytes(self) -> int:
@@ -87,24 +76,19 @@ class Workspace:
         self.packed_rhs_holds = None
 
     def clear(self, name: str, size_bytes: int) -> None:
-        zero = np.zeros(1, np.uint32 if size_bytes % 4 == 0 else np.uint8)
-        cl.enqueue_fill_buffer(self.queue, self.buffers[name], zero, 0, size_bytes)
+        self.driver.clear(self.buffers[name], size_bytes)
 
     def run_utility(self, spec: KernelSpec, size: Size3, *arguments: Argument) -> None:
         kernel = self.programs.kernel(spec)
-        kernel.bind(arguments)
-        cl.enqueue_nd_range_kernel(self.queue, kernel.handle, padded_range(size), None)
+        self.driver.launch(kernel.handle, arguments, padded_range(size), (DRIVER_LWS,))
 
     def poison(self, experiment: Experiment) -> None:
         self._check(experiment, ticket=0)
 
-    def compare(self, experiment: Experiment) -> Verdict:
+    def compare(self, experiment: Experiment) -> Check:
         self._tickets += 1
         self._check(experiment, self._tickets)
-        counts = self._counts[self._tickets % _VERDICT_SLOTS]
-        event = cl.enqueue_copy(self.queue, counts, self._verdict, is_blocking=False)
-        m, n, _, b = experiment.shape
-        return Verdict(event, counts, self._tickets, (n, m, b))
+        return Check(self._counts, partial(_fault, experiment.shape, self._tickets))
 
     @staticmethod
     def output_layout(experiment: Experiment) -> Layout:
@@ -116,7 +100,7 @@ class Workspace:
         is_raw = output_bytes(experiment) != experiment.data_type.size_bytes
         pattern = "raw" if is_raw else "expected"
         self._run_on_pattern(
-            "check.cl", pattern, "dst", (n, m, b), GUARD_BYTES, self._verdict, ticket
+            "check.cl", pattern, "dst", (n, m, b), GUARD_BYTES, self._counts, ticket
         )
 
     def _run_on_pattern(
@@ -127,8 +111,12 @@ class Workspace:
         self.run_utility(
             utility_spec(file, element_bytes),
             size,
-            *(self.buffers[buffer], *layout.arguments, uint4(*size, 0)),
-            *(self._patterns.buffer, uint4(*period, pattern_start), *rest),
+            self.buffers[buffer],
+            *layout.arguments,
+            uint4(*size, 0),
+            self._patterns.buffer,
+            uint4(*period, pattern_start),
+            *rest,
         )
 
     def _reserve(self, sizes: dict[str, int]) -> None:
@@ -139,4 +127,4 @@ class Workspace:
         for name, size in sizes.items():
             if name not in self.buffers or self.buffers[name].size < size:
                 self.buffers.pop(name, None)  # frees it first
-                self.buffers[name] = cl.Buffer(self.queue.context, cl.mem_flags.READ_WRITE, size)
+                self.buffers[name] = self.driver.allocate(size)
