@@ -3,12 +3,12 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+from gemm_tuner.acl.defaults import runs_mmul
 from gemm_tuner.acl.targets import Gpu
 from gemm_tuner.problem.experiment import Config, DataType, Layer, Strategy, Variant
 from gemm_tuner.problem.rules import clamp, image_reason, invalid_reason
 
 NATIVE, RHS_ONLY, RESHAPED = Strategy.NATIVE, Strategy.RESHAPED_RHS_ONLY, Strategy.RESHAPED
-MMUL_ABOVE_M = 64
 
 # Leaves that fail ACL's validation, so that it takes its own config. Float native reads the
 # rhs-only one as 1×1×1, which is also what it runs with no file.
@@ -63,12 +63,6 @@ def obeys(config: Config, data_type: DataType, variant: Variant) -> bool:
     if variant.signed and not data_type.is_float:
         return config.strategy is RHS_ONLY
     return config.strategy is not ignored_strategy(data_type)
-
-
-def runs_mmul(layer: Layer, gpu: Gpu) -> bool:
-    """Whether ACL by default runs its matrix-unit kernel, which no file can configure."""
-    fits = layer.shape.m > MMUL_ABOVE_M and layer.shape.k % 4 == 0
-    return fits and layer.variant.constant_rhs and gpu.has_mmul(layer.data_type)
 
 
 def default_strategies(layer: Layer, gpu: Gpu) -> tuple[Strategy, ...]:

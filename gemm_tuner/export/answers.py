@@ -8,10 +8,10 @@ from math import inf, isqrt
 from random import Random
 from typing import NamedTuple
 
+from gemm_tuner.acl.defaults import MMUL_ABOVE_M, runs_mmul
 from gemm_tuner.acl.features import feature_matrix
 from gemm_tuner.acl.operators import (
     DECLINED,
-    MMUL_ABOVE_M,
     NATIVE,
     RHS_ONLY,
     Answers,
@@ -19,7 +19,6 @@ from gemm_tuner.acl.operators import (
     Decision,
     decision,
     ignored_strategy,
-    runs_mmul,
 )
 from gemm_tuner.acl.targets import Gpu
 from gemm_tuner.export.forks import AnswerTree, answers_for, fork, pin, within

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from textwrap import dedent
 
+from gemm_tuner.acl.defaults import runs_mmul
 from gemm_tuner.acl.file_names import MLGO_FILE
 from gemm_tuner.acl.mlgo.parse import read_mlgo
-from gemm_tuner.acl.operators import runs_mmul
 from gemm_tuner.acl.targets import UNASSIGNED, Gpu, is_mali, resolve_target
 from gemm_tuner.acl.versions import AclVersion
 from gemm_tuner.export.load_lines import load_lines

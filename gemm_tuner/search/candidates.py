@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 
-from gemm_tuner.acl.operators import runs_mmul
+from gemm_tuner.acl.defaults import runs_mmul
 from gemm_tuner.acl.targets import Gpu
 from gemm_tuner.inputs.configs import read_any_configs, shipped_configs
 from gemm_tuner.measure.session import Session

@@ -1,0 +1,11 @@
+"""What ACL runs for a layer where no .mlgo file tells it otherwise."""
+
+from gemm_tuner.acl.defaults.choice import (
+    MMUL_ABOVE_M,
+    default_config,
+    default_config_of,
+    default_strategy,
+    runs_mmul,
+)
+
+__all__ = ["MMUL_ABOVE_M", "default_config", "default_config_of", "default_strategy", "runs_mmul"]
