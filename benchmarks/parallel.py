@@ -1,4 +1,4 @@
-"""`-j auto` beside fixed worker counts, cold, and what parallel building does to the times."""
+"""`-j auto` beside fixed counts of builders, cold, and what parallel building does to the times."""
 
 import argparse
 import tempfile
@@ -11,10 +11,12 @@ from gemm_tuner.results.sources import load_one
 from gemm_tuner.results.table import EXPERIMENT_COLUMNS
 
 
-def sweep(job, workers):
+def sweep(job, builders):
     """The wall seconds, and each experiment's log time."""
     with tempfile.TemporaryDirectory() as scratch:
-        seconds, _ = cold_command("sweep", *job.write(scratch), "-o", f"{scratch}/o", "-j", workers)
+        seconds, _ = cold_command(
+            "sweep", *job.write(scratch), "-o", f"{scratch}/o", "-j", builders
+        )
         frame = load_one(f"{scratch}/o").frame.sort_values(EXPERIMENT_COLUMNS)
     return seconds, np.log(frame["time_us"].to_numpy())
 

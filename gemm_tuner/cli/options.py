@@ -99,7 +99,7 @@ LwsOption = Annotated[
 ]
 JobsOption = Annotated[
     str,
-    typer.Option("-j", "--jobs", metavar="N|auto", help="Workers that build kernels."),
+    typer.Option("-j", "--jobs", metavar="N|auto", help="Processes that build kernels."),
 ]
 ParallelOption = Annotated[
     Parallel,

@@ -1,4 +1,4 @@
-"""One worker's lines in the journal."""
+"""One run's lines in the journal."""
 
 import secrets
 import time

@@ -23,7 +23,7 @@ class RunnerChoice(Struct, frozen=True, kw_only=True, dict=True):
     """The default is our own kernels, on the best local device."""
 
     device: str | None = None  # numbers from `devices`, part of a name, or "all" GPUs
-    jobs: int | None = None  # building workers; None measures what pays
+    jobs: int | None = None  # builders; None measures what pays
     parallel: Parallel = Parallel.AUTO
     binaries: Path | None = None  # a folder with ACL's benchmark programs
     via: tuple[str, ...] = ()  # adb[:SERIAL] or ssh://[USER@]HOST[:PORT]

@@ -9,7 +9,6 @@ from gemm_tuner.problem.geometry import Role
 from gemm_tuner.problem.measurement import DRIVER_LWS, Request, Status, Timing, TunerMode
 from gemm_tuner.runners.opencl import timer
 from gemm_tuner.runners.opencl.driver import Reply
-from gemm_tuner.runners.opencl.workers import Costs, best_worker_count
 from tests.runtimes import measure, runner_on
 
 NATIVE = Config(Strategy.NATIVE, 2, 2, 2)
@@ -107,12 +106,3 @@ def test_kernels_shorter_than_a_tick_are_still_ranked():
         assert medians[-1] == pytest.approx(true_ns, abs=100)
     assert medians == sorted(medians)
     assert driver.most_in_flight <= timer.MAX_QUEUED
-
-
-@pytest.mark.parametrize(
-    ("builds", "cores", "free_gib", "workers"),
-    [(4, 16, 64, {1}), (200, 16, 64, set(range(10, 17))), (200, 2, 64, {2}), (200, 16, 1, {2})],
-)
-def test_workers_are_started_only_where_they_pay_and_fit(builds, cores, free_gib, workers):
-    costs = Costs(start_s=0.6, build_s=0.1, worker_bytes=250 << 20)
-    assert best_worker_count(builds, 1, costs, cores, free_gib << 30) in workers

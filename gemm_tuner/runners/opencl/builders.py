@@ -4,9 +4,9 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from math import prod
-from statistics import median
+from math import ceil, prod
 from threading import Lock
 from typing import NamedTuple
 
@@ -21,12 +21,12 @@ from gemm_tuner.runners.opencl.cache import require_room
 from gemm_tuner.runners.opencl.child import ChildTimeout
 from gemm_tuner.runners.opencl.context import HOST, Context
 from gemm_tuner.runners.opencl.source import KernelSpec
-from gemm_tuner.runners.opencl.workers import SAMPLES, Costs, best_worker_count
 
 log = logging.getLogger(__name__)
 
 BUILD_LIMIT_S = 300.0  # for one program; a large tile takes a phone's compiler some seconds
 MAX_KERNELS_PER_PROGRAM = 8  # starting the compiler is then a small part of the cost
+_MEMORY_SHARE = 0.25  # of what is free: builders stay, and the operands need room too
 Failure = tuple[Status, str]
 
 
@@ -42,81 +42,92 @@ def _effort(spec: KernelSpec) -> int:
     return 200 + prod(int(defines.get(name, 1)) for name in ("M0", "N0", "K0"))
 
 
+def paying_builders(queued_s: float, start_s: float, most: int) -> int:
+    """One more pays while the others, without it, would still be building when it has started."""
+    return max(min(ceil(queued_s / start_s), most), 1)
+
+
 class Builders:
-    """The first worker is the context that measures. The others only fill the cache."""
+    """The first builder is the context that measures. The others only fill the cache."""
 
     def __init__(self, main: Context, jobs: int | None, parallel: Parallel) -> None:
         self.failures: dict[KernelSpec, Failure] = {}
         self._contexts = [main]
         self._cores = joblib.cpu_count()
         fixed = {Parallel.NEVER: 1, Parallel.ALWAYS: jobs or self._cores, Parallel.AUTO: jobs}
-        self._fixed_workers = fixed[parallel]
-        self._build_seconds: list[float] = []
+        self._fixed_count = fixed[parallel]
         self._todo: deque[KernelSpec] = deque()
+        self._at_work = 0
         self._lock = Lock()
 
     def build(self, specs: Sequence[KernelSpec], advance: Callable[[int], None]) -> None:
-        self._todo = deque(specs)
-        main = self._contexts[0]
-        # In a smaller job, building samples one by one would cost more than the choice can gain.
-        if self._fixed_workers is None and len(self._todo) > 4 * SAMPLES:
-            while len(self._build_seconds) < SAMPLES and self._todo:
-                self._build(main, [self._todo.popleft()])
-                advance(1)
-        self._todo = deque(sorted(self._todo, key=_effort, reverse=True))
-        workers = max(min(self._fixed_workers or self._paying_workers(), len(self._todo)), 1)
-        self._contexts += [Context(main.target) for _ in range(workers - len(self._contexts))]
-        if workers == 1:
-            self._work(main, workers, advance)
-            return
-        for context in self._contexts[1:]:
-            context.is_stopped = main.is_stopped
-        run = joblib.Parallel(workers, backend="threading")
-        run(joblib.delayed(self._work)(c, workers, advance) for c in self._contexts[:workers])
-
-    def _paying_workers(self) -> int:
-        main = self._contexts[0]
-        if not self._build_seconds or not self._todo:
-            return 1
-        worker_bytes = psutil.Process(main.open().process.pid).memory_info().rss
-        costs = Costs(main.start_seconds, median(self._build_seconds), max(worker_bytes, 1))
+        self._todo, self._at_work = deque(sorted(specs, key=_effort, reverse=True)), 1
+        main, others = self._contexts[0], list[Future[None]]()
         running = 1 + sum(context.is_open for context in self._contexts[1:])
-        free_bytes = psutil.virtual_memory().available
-        workers = best_worker_count(len(self._todo), running, costs, self._cores, free_bytes)
-        log.debug(
-            "%d kernels to build at %.2f s each; a worker takes %.2f s to start and %d MiB; "
-            "with %d cores, %d MiB free and %d running, %d worker(s) are best",
-            *(len(self._todo), costs.build_s, costs.start_s, worker_bytes >> 20),
-            *(self._cores, free_bytes >> 20, running, workers),
-        )
-        return workers
+        most = self._fixed_count or min(self._cores, running + self._room_for())
 
-    def _work(self, context: Context, workers: int, advance: Callable[[int], None]) -> None:
-        if context is not self._contexts[0] and not self._start_helper(context):
-            return
-        while group := self._take(workers):
-            self._build(context, group)
-            with self._lock:
-                advance(len(group))
+        def staff(count: int) -> None:
+            for number in range(self._at_work, min(count, len(self._todo))):
+                if number == len(self._contexts):
+                    self._contexts.append(Context(main.target))
+                self._contexts[number].is_stopped = main.is_stopped
+                self._at_work += 1
+                others.append(threads.submit(self._help, self._contexts[number], advance))
 
-    def _start_helper(self, context: Context) -> bool:
+        with ThreadPoolExecutor(most) as threads:
+            try:
+                staff(self._fixed_count or running)
+                # One kernel tells the rate, where there is a choice to make.
+                group = self._take(1 if self._at_work < min(most, len(specs)) else None)
+                while group:
+                    started = time.monotonic()
+                    self._finish(main, group, advance)
+                    queued_s = self._queued_seconds(group, time.monotonic() - started)
+                    staff(paying_builders(queued_s, main.start_s, most))
+                    group = self._take()
+            finally:
+                with self._lock:
+                    self._todo.clear()
+        for each in others:
+            each.result()
+        log.debug("%d kernel(s) built by %d of up to %d builders", len(specs), self._at_work, most)
+
+    def _room_for(self) -> int:
+        """How many more builders fit in memory."""
+        each_bytes = psutil.Process(self._contexts[0].open().process.pid).memory_info().rss
+        return int(_MEMORY_SHARE * psutil.virtual_memory().available / max(each_bytes, 1))
+
+    def _queued_seconds(self, built: list[KernelSpec], seconds: float) -> float:
+        with self._lock:
+            return seconds * sum(map(_effort, self._todo)) / sum(map(_effort, built))
+
+    def _help(self, context: Context, advance: Callable[[int], None]) -> None:
         try:
             context.open()
         except TunerError as error:  # some devices allow only one context
-            log.debug("a building worker did not start: %s", error)
-        return context.is_open
+            log.debug("a builder did not start: %s", error)
+            return
+        while group := self._take():
+            self._finish(context, group, advance)
 
-    def _take(self, workers: int) -> list[KernelSpec]:
-        """The hardest come first and programs shrink, so that the workers finish together."""
+    def _take(self, most: int | None = None) -> list[KernelSpec]:
+        """The hardest come first and programs shrink, so that the builders finish together."""
         with self._lock:
-            share = sum(map(_effort, self._todo)) / (2 * workers - 1)
+            share = sum(map(_effort, self._todo)) / (2 * self._at_work - 1)
             group: list[KernelSpec] = []
-            while self._todo and len(group) < MAX_KERNELS_PER_PROGRAM:
+            while self._todo and len(group) < (most or MAX_KERNELS_PER_PROGRAM):
                 share -= _effort(self._todo[0])
                 if group and share < 0:
                     break
                 group.append(self._todo.popleft())
             return group
+
+    def _finish(
+        self, context: Context, group: list[KernelSpec], advance: Callable[[int], None]
+    ) -> None:
+        self._build(context, group)
+        with self._lock:
+            advance(len(group))
 
     def _build(self, context: Context, group: list[KernelSpec]) -> None:
         failure = self._attempt(context, group)
@@ -135,14 +146,12 @@ class Builders:
 
     def _attempt(self, context: Context, group: list[KernelSpec]) -> _Complaint | None:
         context.open()
-        started = time.monotonic()
         try:
             (complaint,) = context.stream(f"{HOST}:build", group, limit_s=BUILD_LIMIT_S)
         except RunnerCrashed as error:
             if context.is_stopped:
                 raise
             return _Complaint(f"while building, {error}", isinstance(error, ChildTimeout))
-        self._build_seconds += [(time.monotonic() - started) / len(group)] * len(group)
         return _Complaint(complaint) if complaint else None
 
     def kill(self) -> None:

@@ -33,7 +33,7 @@ def _stand_in(complaint: str) -> TemporaryDirectory[str]:
 
 
 def cache_home() -> Path:
-    """A folder that can be written. Workers hand their builds over in it, and PoCL needs one."""
+    """A folder that can be written. Builders hand their builds over in it, and PoCL needs one."""
     try:
         require_writable(user_cache_path(_NAME))
     except InputError as error:

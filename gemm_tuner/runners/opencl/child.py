@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from multiprocessing import Pipe
@@ -30,6 +31,7 @@ class Child:
     """Calls functions, named as `module:function`, that take the child's `Host` first."""
 
     def __init__(self) -> None:
+        self.started_at = time.monotonic()
         paths = {"PYTHONPATH": os.pathsep.join(sys.path), "XDG_CACHE_HOME": str(cache_home())}
         self._pipe, theirs = Pipe()
         with theirs:

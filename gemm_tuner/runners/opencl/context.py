@@ -22,7 +22,7 @@ class Context:
     def __init__(self, target: Target, child: Child | None = None) -> None:
         self.target = target
         self.child = child
-        self.start_seconds = 0.0
+        self.start_s = 0.0  # from starting the process to an open device
         self.is_stopped = False  # by `kill`, until the owner clears it
         self._is_open = False
 
@@ -32,7 +32,6 @@ class Context:
 
     def open(self) -> Child:
         if self.child is None or not self.is_open:
-            started = time.monotonic()
             if self.child is None or self._is_open or not self.child.is_alive:
                 self.close()
                 self.child = Child()
@@ -41,7 +40,7 @@ class Context:
                 raise RunnerCrashed("stopped")
             self.child.call(f"{HOST}:open_device", *self.target, limit_s=OPEN_LIMIT_S)
             self._is_open = True
-            self.start_seconds = time.monotonic() - started
+            self.start_s = time.monotonic() - self.child.started_at
         return self.child
 
     def stream(

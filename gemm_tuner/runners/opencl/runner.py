@@ -4,7 +4,6 @@ import logging
 import socket
 import subprocess
 import threading
-import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 from gemm_tuner.problem.errors import TunerError
@@ -135,13 +134,11 @@ class OpenClRunner(Runner):
 def open_devices(choice: RunnerChoice) -> list[Runner]:
     """The devices that `choice` names, or else the best one that works."""
     floors_multiply = choice.gpu.version.floors_multiply
-    started = time.monotonic()
     child: Child | None = Child()
     runners: list[OpenClRunner] = []
     faults = []
     try:
         devices = list_devices(child)
-        listing_seconds = time.monotonic() - started
         numbers, wants_each = select_devices(devices, choice)
         for number in numbers:
             context, child = Context(Target(number, devices[number], floors_multiply), child), None
@@ -152,8 +149,6 @@ def open_devices(choice: RunnerChoice) -> list[Runner]:
                 if wants_each:
                     raise TunerError(faults[-1])
                 log.warning("Passing over %s", faults[-1][:300])
-            elif number == numbers[0]:
-                context.start_seconds += listing_seconds
             if runners and not wants_each:
                 break
         if not runners:
