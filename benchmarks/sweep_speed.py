@@ -26,7 +26,7 @@ def main():
         folder = options.keep or Path(scratch, "out")
         seconds, done = cold_command("sweep", *job.write(scratch), "-o", folder, "-v")
         ended = time.time()
-        recorded = load_observations(folder)
+        recorded, _ = load_observations(folder)
     print(done.stderr)
     # The reference kernel's first checks are the first launches, and are journalled just after.
     measuring_s = ended - min(each.at for each in recorded)

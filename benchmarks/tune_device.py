@@ -40,7 +40,7 @@ def timed_again(bench, candidates):
     """Log times, NaN for the other candidates."""
     space, session = bench.space, bench.session
     heat = [
-        Request(space.experiment(c), Purpose.FINAL, Timing(), Build.EXACT, bench.ledger.pins[c])
+        Request(space.experiment(c), Purpose.FINAL, Timing(), Build.EXACT, bench.known.pins[c])
         for c in sorted(set(candidates))
     ]
     requests = sorted([*heat, *reversed(heat)] * (PASSES // 2), key=lambda r: r.experiment.shape)
@@ -69,9 +69,9 @@ def main():
 
     configs = job.configs if arguments.table_configs else shipped_configs(data_type)
     with open_sessions(folder / "sweep") as (session,):
-        space = Space.of_device(layers, {data_type: configs}, session.setup.device)
+        space = Space.of(layers, {data_type: configs}, session.runner)
         bench = Measurer(session, space)
-        ledger = bench.ledger
+        ledger = bench.known
         choices = np.array([[space.find(experiment) for experiment in run] for run in runs])
         wanted = np.unique(choices) if arguments.no_sweep else np.arange(len(space))
         due = wanted[~ledger.tried[wanted]].tolist()

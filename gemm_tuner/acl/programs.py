@@ -16,7 +16,7 @@ from gemm_tuner.problem.experiment import (
     Strategy,
 )
 from gemm_tuner.problem.geometry import launch_shape
-from gemm_tuner.problem.measurement import Observation, Timing, TunerMode
+from gemm_tuner.problem.measurement import Build, Observation, Timing, TunerMode
 
 FUSED = "benchmark_cl_gemmlowp_reshaped_rhs_only_fused_output_stage_fixedpoint"
 # By strategy and by whether the type is a float.
@@ -54,8 +54,15 @@ def program_arguments(experiment: Experiment, timing: Timing) -> list[str]:
 
 
 def plain_gemm_notes(observations: Iterable[Observation]) -> Iterator[str]:
-    """Says how many of a model's layers the programs could only approximate."""
-    timed = (each.experiment for each in observations if each.launches)
+    """Says how many of a model's layers the programs could only approximate.
+
+    Their times are the only ones of exact builds that were never checked.
+    """
+    timed = (
+        each.experiment
+        for each in observations
+        if each.launches and not each.checked and each.build is Build.EXACT
+    )
     layers = {(each.shape, each.data_type, each.variant) for each in timed}
     # Whether the RHS is constant changes no kernel.
     if count := sum(replace(variant, constant_rhs=True) != PLAIN for *_, variant in layers):

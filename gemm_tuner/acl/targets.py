@@ -164,7 +164,3 @@ def has_dot8(target: str, device: Device) -> bool:
 def _lists_extensions(device: Device) -> bool:
     """A board that could not be asked through OpenCL has no driver, and only probed extensions."""
     return bool(device.driver)
-
-
-def resolve_target(device: Device, target: str | None, acl_version: str | None) -> str:
-    return GpuChoice.parse(target, acl_version).resolve(device).target

@@ -29,10 +29,13 @@ class Verdict(StrEnum):
     MIXED = "mixed"  # the CSV also has this layer with the file's config, from another run
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Confirmation:
     layers: pd.DataFrame  # one row for each GEMM key
     problem: str  # empty if ACL ran the file's config wherever the file gives one
+
+    def __repr__(self) -> str:
+        return f"<Confirmation: {self}>"
 
     def __str__(self) -> str:
         counts = self.layers["verdict"].value_counts()

@@ -10,14 +10,13 @@ from gemm_tuner.acl.file_names import MLGO_FILE, TUNER_FILE
 from gemm_tuner.acl.mlgo.parse import parse_mlgo, read_mlgo
 from gemm_tuner.acl.mlgo.trees import Mlgo
 from gemm_tuner.acl.mlgo.write import format_mlgo
-from gemm_tuner.acl.targets import UNASSIGNED, Gpu, resolve_target
+from gemm_tuner.acl.targets import UNASSIGNED, GpuChoice
 from gemm_tuner.acl.tuner_csv.table import TunerTable, read_tuner_table
-from gemm_tuner.acl.versions import AclVersion
 from gemm_tuner.export.arm_tables import arm_tables
 from gemm_tuner.export.notes import export_notes
 from gemm_tuner.export.summary import Exported, ExportSummary, NotExported
 from gemm_tuner.export.trees import TreeSet, tree_set_for
-from gemm_tuner.export.tuner_rows import add_rows, covers_every_layer, stale_rows
+from gemm_tuner.export.tuner_rows import add_rows, stale_rows
 from gemm_tuner.files.writing import replace_file, require_writable
 from gemm_tuner.heuristic.cover import Cover
 from gemm_tuner.heuristic.model import MODEL_FILE, Heuristic, Model, load_model
@@ -38,7 +37,7 @@ ModelSource = Model | Trained | str | PathLike[str]
 
 def export(
     models: ModelSource | Iterable[ModelSource],
-    folder: str | Path,
+    folder: str | Path = "out",
     *,
     target: str | None = None,
     acl_version: str | None = None,
@@ -47,12 +46,22 @@ def export(
 ) -> ExportSummary:
     """Writes heuristics.mlgo, acl_tuner.csv and Arm's JSON tables into the folder.
 
-    Each model is a Model, what `train` returns, a model.json or a folder that holds one. They may
-    be of several GPUs and data types. An acl_tuner.csv in the folder keeps its other rows, and
-    gains those of `tuner_csvs`.
+    Each model is a Model, what `train` or `tune` returns, a model.json or a folder that holds one.
+    They may be of several GPUs and data types. An acl_tuner.csv in the folder keeps its other rows,
+    and gains those of `tuner_csvs`.
     """
-    folder, cover, version = Path(folder), Cover(cover), AclVersion.parse(acl_version)
-    tree_sets = _tree_sets(_loaded(models), target, version, cover)
+    choice = GpuChoice.parse(target, acl_version)
+    return write_files(_loaded(models), Path(folder), choice, Cover(cover), tuner_csvs)
+
+
+def write_files(
+    models: list[Model],
+    folder: Path,
+    choice: GpuChoice,
+    cover: Cover,
+    tuner_csvs: Iterable[str | Path],
+) -> ExportSummary:
+    tree_sets = _tree_sets(models, choice, cover)
     require_writable(folder)
     older_mlgo = _older_trees(folder / MLGO_FILE)
     table = _older_rows(folder / TUNER_FILE, tuner_csvs)
@@ -77,7 +86,7 @@ def export(
 
     if older_mlgo and not any(each.obeyed_layers for each in exported):
         raise TunerError(f"kept the older {MLGO_FILE}: nothing to export, as {left_out[0].reason}")
-    if not target:
+    if not choice.target:
         require_still_served(folder, {key.target for key in mlgo})
     files = {MLGO_FILE: text, TUNER_FILE: str(table), **_arm_files(tree_sets)}
     for name, content in reversed(files.items()):
@@ -86,13 +95,12 @@ def export(
     return ExportSummary(
         folder=folder,
         files=tuple(folder / name for name in files),
-        acl_version=version,
+        acl_version=choice.version,
         cover=cover,
         exported=tuple(exported),
         left_out=tuple(left_out),
         stale_rows=tuple(stale),
         notes=export_notes(tree_sets, mlgo, older_mlgo),
-        tuner_on=not all(map(covers_every_layer, tree_sets)),
     )
 
 
@@ -134,13 +142,11 @@ def _models_of(source: ModelSource) -> list[Model]:
     return list(map(load_model, files))
 
 
-def _tree_sets(
-    models: list[Model], target: str | None, version: AclVersion, cover: Cover
-) -> list[TreeSet]:
+def _tree_sets(models: list[Model], choice: GpuChoice, cover: Cover) -> list[TreeSet]:
     tree_sets: dict[tuple[str, DataType], TreeSet] = {}
     for model in models:
         device = model.setup.device
-        gpu = Gpu(resolve_target(device, target, str(version)), version, device)
+        gpu = choice.resolve(device)
         for data_type in (each for each, found in model.heuristics.items() if found.winners):
             if other := tree_sets.get((gpu.target, data_type)):
                 raise InputError(

@@ -7,27 +7,25 @@ from pathlib import Path
 from gemm_tuner.acl.file_names import MLGO_FILE, TUNER_FILE
 
 
-def load_lines(folder: str | Path = ".", *, tuner_on: bool = False) -> list[str]:
+def load_lines(folder: str | Path = ".") -> list[str]:
     """Headings, each followed by indented code with the paths of the files in this folder.
 
-    With `tuner_on`, ACL's tuner searches the local size of each kernel that has no row.
+    They leave ACL's tuner on, or depthwise, im2col and pooling kernels would stay untuned.
     """
     paths = [str(Path(folder) / name) for name in (MLGO_FILE, TUNER_FILE)]
     mlgo, tuner = (json.dumps(path, ensure_ascii=False) for path in paths)
     mlgo_word, tuner_word = map(shlex.quote, paths)
-    level = 2 if tuner_on else 0  # Arm NN's name for ACL's default mode, normal
-    save = [f"  // After the first run, which tunes: tuner.save_to_file({tuner});"]
+    level = 2  # Arm NN's name for ACL's default mode, normal
     return [
         "Load in ACL, before configuring any operator:",
         "  static arm_compute::CLGEMMHeuristicsHandle heuristics;",
-        f"  static arm_compute::CLTuner tuner({json.dumps(tuner_on)});",
+        "  static arm_compute::CLTuner tuner(true);",
         f'  if (!heuristics.reload_from_file({mlgo})) throw std::runtime_error("bad .mlgo file");',
         f"  tuner.load_from_file({tuner});",
         "  arm_compute::CLScheduler::get().default_init(&tuner, &heuristics);",
-        *(save if tuner_on else ()),
+        f"  // After the first run, which tunes: tuner.save_to_file({tuner});",
         "In ACL's graph examples:",
-        f"  --target=CL --mlgo-file={mlgo_word} --tuner-file={tuner_word}"
-        + " --enable-tuner" * tuner_on,
+        f"  --target=CL --mlgo-file={mlgo_word} --tuner-file={tuner_word} --enable-tuner",
         "In Arm NN:",
         "  armnn::IRuntime::CreationOptions options;",
         '  options.m_BackendOptions.push_back(armnn::BackendOptions{"GpuAcc", {',

@@ -64,7 +64,7 @@ def _tree_set_notes(tree_set: TreeSet) -> Iterator[str]:
 def _foreign_device_notes(tree_set: TreeSet) -> Iterator[str]:
     target, device = tree_set.gpu.target, tree_set.device
     # Only OpenCL is sure to give the driver's own name. A table may call a Mali anything.
-    is_sure = tree_set.model.setup.runner == "opencl"
+    is_sure = device.is_described
     origin = f"not from a {target}, so" if is_sure else f"which may be no {target}. If it is none,"
     yield (
         f"these times are from {device.name}, {origin} the best configs and local sizes on a "

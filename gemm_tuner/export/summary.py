@@ -32,7 +32,7 @@ class NotExported(NamedTuple):
     reason: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class ExportSummary:
     folder: Path
     files: tuple[Path, ...]
@@ -42,7 +42,6 @@ class ExportSummary:
     left_out: tuple[NotExported, ...]
     stale_rows: tuple[str, ...]
     notes: tuple[str, ...]
-    tuner_on: bool  # some layers have no row for the board, so ACL's own tuner must find theirs
 
     @property
     def mlgo_path(self) -> Path:
@@ -51,6 +50,13 @@ class ExportSummary:
     @property
     def tuner_path(self) -> Path:
         return self.folder / TUNER_FILE
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        obeyed = sum(each.obeyed_layers for each in self.exported)
+        return f"<ExportSummary: {obeyed:,} layers in {self.mlgo_path}>"
 
     def __str__(self) -> str:
         lines = [f"Exported for ACL {self.acl_version} with --cover {self.cover}:"]
@@ -73,10 +79,5 @@ class ExportSummary:
             lines.append("Stale tuner rows, whose kernels ACL no longer launches (harmless):")
             lines += (f"  {key}" for key in self.stale_rows)
         lines += (f"Note: {note}" for note in self.notes)
-        if self.tuner_on:
-            lines.append(
-                "Note: the lines below leave ACL's own tuner on, for the layers that have no row "
-                "on your board. That makes the first run slow."
-            )
         lines += ("Wrote:", *(f"  {path}" for path in self.files))
-        return "\n".join([*lines, "", *load_lines(self.folder, tuner_on=self.tuner_on)])
+        return "\n".join([*lines, "", *load_lines(self.folder)])

@@ -5,14 +5,12 @@ from collections.abc import Collection, Sequence
 from gemm_tuner.acl.mlgo.ask import ask
 from gemm_tuner.acl.mlgo.trees import Mlgo
 from gemm_tuner.acl.operators import Decision, decision
-from gemm_tuner.acl.targets import Gpu, is_mali
 from gemm_tuner.acl.tuner_csv.keys import parse_gemm_key, tuner_keys
 from gemm_tuner.acl.tuner_csv.layers import interpret_keys
 from gemm_tuner.acl.tuner_csv.table import TunerTable
 from gemm_tuner.export.answers import Wish
-from gemm_tuner.export.trees import TreeSet, tree_set_for
-from gemm_tuner.heuristic.cover import Cover
-from gemm_tuner.heuristic.model import Model, Winner
+from gemm_tuner.export.trees import TreeSet
+from gemm_tuner.heuristic.model import Winner
 from gemm_tuner.problem.geometry import Role
 from gemm_tuner.problem.local_sizes import untuned_lws
 from gemm_tuner.problem.measurement import DRIVER_LWS, TunerMode
@@ -47,20 +45,6 @@ def add_rows(table: TunerTable, tree_set: TreeSet, results: Sequence[Decision]) 
 
 def _gets_row(winner: Winner, wish: Wish, result: Decision) -> bool:
     return wish.is_met(result) and Role.GEMM in winner.local_sizes
-
-
-def covers_every_layer(tree_set: TreeSet) -> bool:
-    """Whether the board finds a row for each layer, so that ACL's own tuner can stay off."""
-    device, winners = tree_set.device, tree_set.heuristic.winners
-    if not (is_mali(device) and device.compute_units) or len(tree_set.wishes) > len(winners):
-        return False
-    return all(map(_gets_row, winners, tree_set.wishes, tree_set.planned()))
-
-
-def needs_acl_tuner(model: Model, gpu: Gpu) -> bool:
-    """What an export of this model would say, for those who have no summary of one."""
-    types = (data_type for data_type, found in model.heuristics.items() if found.winners)
-    return not all(covers_every_layer(tree_set_for(model, gpu, x, Cover.MEASURED)) for x in types)
 
 
 def stale_rows(mlgo: Mlgo, tree_set: TreeSet, older_keys: Collection[str]) -> list[str]:

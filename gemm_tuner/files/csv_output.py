@@ -1,5 +1,6 @@
 """The one CSV writer. Text from users' files stays text when a spreadsheet opens it."""
 
+import io
 import re
 from typing import Any, TextIO
 
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gemm_tuner.files.cells import NEEDS_APOSTROPHE
+from gemm_tuner.files.text_files import NamedText
 
 _CHUNK_ROWS = 50_000
 _NEEDS_QUOTES = re.compile(r'[,;\t"\r\n]')  # some spreadsheets split at ; or at tabs
@@ -20,6 +22,11 @@ def write_csv(frame: pd.DataFrame, file: TextIO) -> None:
         chunk = frame.iloc[start : start + _CHUNK_ROWS]
         columns = [_cells(column) for _, column in chunk.items()]
         file.write("\n".join(map(",".join, zip(*columns, strict=True))) + "\n")
+
+
+def as_csv(frame: pd.DataFrame) -> NamedText:
+    write_csv(frame, text := io.StringIO())
+    return NamedText("the DataFrame", text.getvalue())
 
 
 def _cells(column: "pd.Series[Any]") -> list[str]:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from gemm_tuner.files.cells import COMMENT, Parser, bare, keyword
 from gemm_tuner.files.columns import ALIASES
 from gemm_tuner.files.limits import MAX_CSV_BYTES
-from gemm_tuner.files.text_files import decode, read_limited
+from gemm_tuner.files.text_files import NamedText, decode, read_limited
 from gemm_tuner.problem.errors import InputError, expected
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,9 @@ class Row(NamedTuple):
 class Sheet:
     """A file's header, if it has one, and its data rows, which can be read once."""
 
-    def __init__(self, path: Path, known: Iterable[str], key: Sequence[str], max_lines: int):
+    def __init__(
+        self, path: Path | NamedText, known: Iterable[str], key: Sequence[str], max_lines: int
+    ):
         """A header is told by the `key` columns, and must have them all."""
         self.path = path
         self.header: list[str] = []  # known columns by their names, others by their keywords
@@ -44,7 +46,7 @@ class Sheet:
         self._header_cells: list[str] = []
         self._key = set(key)
         self._names = {keyword(s): name for name in known for s in (name, *ALIASES.get(name, ()))}
-        self._text = _read_text(path, max_lines)
+        self._text = path.text if isinstance(path, NamedText) else _read_text(path, max_lines)
         self._delimiter = _delimiter(self._text)
         self._comments: list[tuple[int, str]] = []
         rows = self._split()

@@ -1,10 +1,21 @@
 """Reading a user's file without trusting its size."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import webencodings
 
 from gemm_tuner.problem.errors import InputError, expected
+
+
+class NamedText(NamedTuple):
+    """Stands in for a file, so that a table in memory gets the same checks."""
+
+    name: str
+    text: str
+
+    def __str__(self) -> str:
+        return self.name
 
 
 def read_limited(path: Path, max_bytes: int) -> bytes:

@@ -15,6 +15,7 @@ from gemm_tuner.heuristic.losses import Losses
 from gemm_tuner.heuristic.reach import is_near
 from gemm_tuner.problem.experiment import Layer, Shape
 from gemm_tuner.problem.features import Floats
+from gemm_tuner.results.time_lost import time_lost
 
 FOLDS = 5
 TREE_ALL, TREE_NEAR = "tree, --cover all", "tree, --cover near"
@@ -102,7 +103,7 @@ def _score(losses: Losses, truth: Floats, method: str, columns: NDArray[np.intp]
     return Score(
         method,
         len(layers),
-        float(np.expm1(np.average(lost, weights=_counts(losses.layers)[layers]))),
+        time_lost(np.exp(lost), _counts(losses.layers)[layers]),
         float(np.exp(lost.max())),
         losses.layers[layers[lost.argmax()]].shape,
         int(np.isnan(losses.values[layers, columns[layers]]).sum()),

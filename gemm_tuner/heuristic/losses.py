@@ -28,11 +28,7 @@ class Losses(NamedTuple):
     def of(cls, evidence: Evidence) -> Self:
         """Layers on which nothing ran teach nothing, and are left out."""
         configs, rows = promising_configs(evidence)
-        times = np.where(evidence.eligible[rows], evidence.times_at(rows), np.nan)
-        best_us = np.full(len(evidence.layers), np.inf)
-        usable = evidence.eligible
-        np.minimum.at(best_us, evidence.layer_of[usable], evidence.time_us[usable])
-        values = np.log(times / best_us[:, None])
+        values = np.log(np.where(rows >= 0, evidence.slowdowns[rows], np.nan))
         has_time = ~np.isnan(values).all(axis=1)
         values[(evidence.noise[rows] > MOST_NOISE) & (values > 0)] = np.nan
         values[(rows >= 0) & evidence.failed[rows]] = UNUSABLE

@@ -22,10 +22,10 @@ from gemm_tuner.problem.experiment import (
 )
 from gemm_tuner.problem.geometry import Role, Size3
 from gemm_tuner.problem.measurement import Setup, Timing
-from gemm_tuner.problem.rules import invalid_reason
+from gemm_tuner.problem.rules import clamp, invalid_reason
 
 FORMAT = "gemm-tuner model"
-VERSION = 1
+VERSION = 2  # 1 lacks the winners' evidence, whose defaults describe it
 MAX_FILE_BYTES = 256 << 20
 MAX_TREE_DEPTH = 64
 MAX_SIZE = 1 << 31
@@ -42,6 +42,15 @@ class Winner(Struct, frozen=True, omit_defaults=True, gc=False):
     time_us: Microseconds
     variant: Variant = PLAIN
     local_sizes: dict[Role, Size3] = {}  # of each kernel, where known
+    settled: bool = True  # its search ran until little was left to gain
+    beats: Config | None = None  # ACL's own choice, if that was timed and is slower beyond noise
+    ties: tuple[Config, ...] = ()  # timed configs, clamped, that it does not beat beyond noise
+
+    def is_better_than(self, acls: Config | None) -> bool:
+        """Whether the evidence justifies replacing this choice of ACL's."""
+        if acls in (clamp(self.config, self.shape), *self.ties):
+            return False
+        return self.settled or (acls is not None and acls == self.beats)
 
     def experiment(self, data_type: DataType) -> Experiment:
         return Experiment(self.shape, self.config, data_type, self.variant)
@@ -76,6 +85,10 @@ class Model(Struct, frozen=True):
     heuristics: dict[DataType, Heuristic]
     layers: tuple[Layer, ...] = ()  # with names, ACL's defaults and tuner keys, where known
 
+    def __repr__(self) -> str:
+        counts = (f"{len(each.winners):,} {name} layers" for name, each in self.heuristics.items())
+        return f"<Model: {', '.join(counts) or 'no layers'} on {self.setup.device.name}>"
+
 
 class _Header(Struct):
     format: str
@@ -93,8 +106,8 @@ def load_model(path: str | Path) -> Model:
         header = msgspec.json.decode(content, type=_Header)
         if header.format != FORMAT:
             raise InputError(expected("format", repr(FORMAT), repr(header.format)))
-        if header.version != VERSION:
-            allowed = f"{VERSION} (a higher one needs a newer gemm-tuner)"
+        if not 1 <= header.version <= VERSION:
+            allowed = f"1 to {VERSION} (a higher one needs a newer gemm-tuner)"
             raise InputError(expected("format version", allowed, header.version))
         model = msgspec.json.decode(content, type=Model)
         for data_type, heuristic in model.heuristics.items():

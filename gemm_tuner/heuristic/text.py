@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemm_tuner.acl.features import FEATURES, feature_matrix
+from gemm_tuner.files.text_table import text_table
 from gemm_tuner.heuristic.evaluation import Evaluation
 from gemm_tuner.heuristic.model import Heuristic
 from gemm_tuner.heuristic.train import Training
@@ -77,10 +78,9 @@ def _evaluation_lines(evaluation: Evaluation) -> Iterator[str]:
     held_out = "networks" if evaluation.by_network else "shapes"
     yield f"On unseen shapes ({evaluation.folds}-fold cross-validation, holding out {held_out}):"
     yield ""
-    yield f"  {'':20}{'layers':>7}{'time lost':>11}  worst shape"
+    rows = [("", "layers", "time lost", "worst shape")]
     for score in evaluation.scores:
         estimated = f"  ({score.estimated} estimated)" if score.estimated else ""
-        yield (
-            f"  {score.method:20}{score.layers:7}{score.lost:11.1%}  "
-            f"{score.worst:.2f}× at {score.worst_shape}{estimated}"
-        )
+        worst = f"{score.worst:.2f}× at {score.worst_shape}{estimated}"
+        rows.append((score.method, str(score.layers), f"{score.lost:.1%}", worst))
+    yield text_table(rows, right=(1, 2), margin=2)

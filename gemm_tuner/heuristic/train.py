@@ -18,11 +18,11 @@ from gemm_tuner.problem.experiment import DataType
 from gemm_tuner.problem.geometry import Role
 from gemm_tuner.problem.measurement import Purpose, TunerMode
 from gemm_tuner.problem.rules import clamp
-from gemm_tuner.results.evidence import Evidence, evidence_of
 from gemm_tuner.results.noise import SINGLE_LAUNCH_NOISE
+from gemm_tuner.results.ranking import Ranking, rank
 from gemm_tuner.results.sources import Sources, load_one
 from gemm_tuner.results.table import Results
-from gemm_tuner.results.winners import Winners, decide
+from gemm_tuner.results.winners import Winners
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,9 +31,12 @@ class Training:
     evaluations: dict[DataType, Evaluation]  # for the types with at least two shapes
     notes: tuple[str, ...]  # for the user: the sources' own, and what was left out
 
+    def __repr__(self) -> str:
+        return f"<Training of {self.model!r}>"
+
 
 def train(
-    sources: Results | Sources,
+    sources: Sources,
     *,
     evaluate: bool = True,
     quick: bool = False,
@@ -51,12 +54,17 @@ def train(
         results = replace(results, frame=results.frame.assign(caveat=""))
     if mode and TunerMode(mode) is TunerMode.OFF:
         results = _untuned(results)
+    return fit(rank(results), evaluate=evaluate, quick=quick)
+
+
+def fit(ranking: Ranking, *, evaluate: bool = False, quick: bool = False) -> Training:
+    results = ranking.results
     heuristics, evaluations, notes = {}, {}, list(results.notes)
     # The arrays are small: more threads gain nothing, and would change the order of sums.
     with threadpool_limits(1):
-        for evidence in evidence_of(results):
-            data_type, verdict = evidence.data_type, decide(evidence)
-            notes += [f"{data_type}: {note}" for note in _notes(evidence, verdict)]
+        for winners in ranking.by_type:
+            evidence, data_type = winners.evidence, winners.evidence.data_type
+            notes += [f"{data_type}: {note}" for note in _notes(winners)]
             if np.isnan(evidence.time_us).all():
                 continue
             losses = Losses.of(evidence)
@@ -64,8 +72,8 @@ def train(
             images = _may_use_images(losses)
             heuristics[data_type] = Heuristic(
                 general_tree(completed, images=False, quick=quick),
-                tuple(winner_records(evidence, verdict.rows)),
-                tuple(verdict.leaves.items()),
+                tuple(winner_records(evidence, winners.rows)),
+                tuple(winners.leaves.items()),
                 tuple(near_ties(evidence)),
                 general_tree(completed, images=True, quick=quick) if images else None,
             )
@@ -103,7 +111,8 @@ def _untuned(results: Results) -> Results:
     return replace(results, frame=frame, timing=timing, notes=notes)
 
 
-def _notes(evidence: Evidence, verdict: Winners) -> Iterator[str]:
+def _notes(winners: Winners) -> Iterator[str]:
+    evidence = winners.evidence
     frame, layers = evidence.frame, evidence.layers
     if evidence.failed.all():
         yield f"every experiment failed; the first says: {frame['reason'].iloc[0]}"
@@ -111,13 +120,13 @@ def _notes(evidence: Evidence, verdict: Winners) -> Iterator[str]:
     caveats = frame["caveat"][(frame["caveat"] != "") & ~evidence.failed]
     for caveat, count in caveats.value_counts().items():
         yield f"{count} experiments are left out (--keep-caveats uses them): {caveat}"
-    if unsettled := [layer for number, layer in enumerate(layers) if number not in verdict.rows]:
+    if unsettled := [layer for number, layer in enumerate(layers) if number not in winners.rows]:
         yield (
             f"{len(unsettled)} of {len(layers)} layers, such as {unsettled[0].shape}, have no "
             "measured config that a tuning file can make ACL run for them"
         )
-    winners = [(evidence.config_at(row), layers[x].shape) for x, row in verdict.rows.items()]
-    if clamped := [shape for config, shape in winners if clamp(config, shape) != config]:
+    configs = [(evidence.config_at(row), layers[x].shape) for x, row in winners.rows.items()]
+    if clamped := [shape for config, shape in configs if clamp(config, shape) != config]:
         yield (
             f"on {len(clamped)} of {len(layers)} layers, such as {clamped[0]}, ACL lowers the "
             "winner's h0 or v0, so its time there may differ; `tune` measures what ACL runs"

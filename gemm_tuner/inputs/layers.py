@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Union
 
 from msgspec.structs import replace
 
@@ -21,7 +21,7 @@ from gemm_tuner.problem.experiment import DataType, Layer, Shape
 if TYPE_CHECKING:
     import pandas as pd
 
-LayerSource = str | PathLike[str] | Layer | Sequence[int]
+LayerSource = Union[str, PathLike[str], Layer, Sequence[int], "pd.DataFrame"]
 
 
 def read_layers(
@@ -34,12 +34,12 @@ def read_layers(
     """One layer for each data row of each source, in order, repeats kept.
 
     A source is a shapes file, an ONNX or TFLite model, ACL's tuner CSV, a shipped network's name,
-    a layer, or the sizes (M, N, K[, B]). `data_type` overrides the sources' own types. `dims`
-    gives the values of a model's dynamic dimensions. `matmul` adds the products that Arm NN runs on
-    ACL's MatMul kernels, such as attention's, for those who call CLGEMM for them.
+    a DataFrame of shapes, a layer, or the sizes (M, N, K[, B]). `data_type` overrides the sources'
+    own types. `dims` gives the values of a model's dynamic dimensions. `matmul` adds the products
+    that Arm NN runs on ACL's MatMul kernels, such as attention's, for those who call CLGEMM.
     """
     wanted = None if data_type is None else DataType(data_type)
-    listed = _listed(sources)
+    listed = listed_sources(sources)
     layers: list[Layer] = []
     known_dims: list[str] = []
     for source in listed:
@@ -51,6 +51,10 @@ def read_layers(
             if len(listed) > 1:
                 found = [replace(x, network=x.network or path.stem) for x in found]
             layers += found
+        elif hasattr(source, "columns"):
+            from gemm_tuner.files.csv_output import as_csv  # pandas is slow to import
+
+            layers += read_shapes_file(as_csv(source))
         else:
             layers.append(Layer(_shape(source)))
     refuse_unknown(dims or {}, known_dims)
@@ -70,8 +74,8 @@ def shapes(
     return layers_frame(read_layers(sources, data_type, dims, matmul=matmul))
 
 
-def _listed(sources: Any) -> list[Any]:
-    if isinstance(sources, str) or not isinstance(sources, Iterable):
+def listed_sources(sources: Any) -> list[Any]:
+    if isinstance(sources, str) or hasattr(sources, "columns") or not isinstance(sources, Iterable):
         return [sources]
     items = list(sources)
     return [items] if items and isinstance(items[0], Integral) else items

@@ -13,6 +13,7 @@ from gemm_tuner.files import cells
 from gemm_tuner.files.columns import LAYER_PARSERS, SIZE
 from gemm_tuner.files.limits import MAX_LINES, MAX_SIZE
 from gemm_tuner.files.sheet import Row, Sheet
+from gemm_tuner.files.text_files import NamedText
 from gemm_tuner.inputs.configs import parse_config
 from gemm_tuner.problem.experiment import PLAIN, DataType, Layer, Shape, Variant
 
@@ -37,7 +38,7 @@ _SIGNED_TYPES = ("int8", "qasymm8signed")
 _TRANSPOSE = re.compile(r"(is)?(trans(posed?)?)[ab]|[ab](t|trans(posed?)?)|t[ab]|transposed?")
 
 
-def read_shapes_file(path: Path) -> list[Layer]:
+def read_shapes_file(path: Path | NamedText) -> list[Layer]:
     """One layer for each data row."""
     sheet = Sheet(path, _PARSERS, Shape._fields[:3], MAX_LINES)
     if not sheet.header:

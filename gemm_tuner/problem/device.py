@@ -32,3 +32,8 @@ class Device(Struct, frozen=True, omit_defaults=True):
     max_allocation_bytes: int = 0
     shares_host_memory: bool = False
     timer_tick_ns: int = 0
+
+    @property
+    def is_described(self) -> bool:
+        """Whether OpenCL itself gave the name and limits, and not a table or a guess."""
+        return bool(self.max_work_group_size)

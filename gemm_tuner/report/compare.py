@@ -16,10 +16,10 @@ log = logging.getLogger(__name__)
 
 
 def compare(
-    a: Results | Sources,
-    b: Results | Sources,
+    a: Sources,
+    b: Sources,
     *,
-    on: Results | Sources | None = None,
+    on: Sources | None = None,
     tolerance: float = DEFAULT_TOLERANCE,
     target: str | None = None,
     acl_version: str | None = None,
@@ -43,7 +43,7 @@ def compare(
     )
 
 
-def _loaded(source: Results | Sources) -> Results:
+def _loaded(source: Sources) -> Results:
     results = load_one(source)
     for note in results.notes:  # a file that was left out can look like a change
         log.warning("%s", note)

@@ -9,15 +9,10 @@ from gemm_tuner.acl.operators import Decider
 from gemm_tuner.acl.targets import Gpu, GpuChoice
 from gemm_tuner.acl.tuning_file import TuningFile
 from gemm_tuner.problem.errors import InputError, expected
-from gemm_tuner.report.comparison import (
-    TIME_COLUMNS,
-    Change,
-    Comparison,
-    geometric_mean,
-    with_changes,
-)
+from gemm_tuner.report.comparison import TIME_COLUMNS, Change, Comparison, with_changes
 from gemm_tuner.results.evidence import Evidence, evidence_of
 from gemm_tuner.results.table import LAYER_COLUMNS, Results
+from gemm_tuner.results.time_lost import time_lost
 
 
 def compare_files(
@@ -38,7 +33,7 @@ def compare_files(
         raise InputError(expected(f"{a} and {b}", allowed, "none (is --target right?)"))
     shapes.loc[shapes["config_a"] == shapes["config_b"], "change"] = str(Change.SAME)
     both = shapes.dropna(subset="speedup")
-    lost = {side.upper(): geometric_mean(both[f"slowdown_{side}"]) - 1 for side in "ab"}
+    lost = {side.upper(): time_lost(both[f"slowdown_{side}"]) for side in "ab"}
     columns = [*LAYER_COLUMNS, "config_a", "config_b", *TIME_COLUMNS, "rank_a", "rank_b"]
     return Comparison(shapes[columns], tolerance, lost if len(both) else {})
 
@@ -56,7 +51,7 @@ def _choices(evidence: Evidence, file: TuningFile, gpu: Gpu) -> pd.DataFrame:
         noise=evidence.noise,
         failed=evidence.broke,
         rank=rivals.rank(method="min").astype("Int64"),
-        slowdown=frame["time_us"] / rivals.transform("min"),
+        slowdown=evidence.slowdowns,
     )[["time_us", "noise", "failed", "rank", "slowdown"]].reindex(rows)
     chosen = chosen.reset_index(drop=True)
     names = pd.Series([str(config or "left to ACL") for config in configs])

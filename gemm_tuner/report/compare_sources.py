@@ -6,22 +6,16 @@ import numpy as np
 import pandas as pd
 
 from gemm_tuner.problem.errors import InputError, expected
-from gemm_tuner.report.comparison import (
-    ACROSS,
-    TIME_COLUMNS,
-    Change,
-    Comparison,
-    bar,
-    geometric_mean,
-    with_changes,
-)
-from gemm_tuner.results.evidence import Evidence, evidence_of
+from gemm_tuner.report.comparison import ACROSS, TIME_COLUMNS, Change, Comparison, bar, with_changes
+from gemm_tuner.results.noise import noise_between_runs
+from gemm_tuner.results.ranking import rank
 from gemm_tuner.results.table import LAYER_COLUMNS, Results
+from gemm_tuner.results.time_lost import time_lost
+from gemm_tuner.results.winners import Winners
 
 MIN_RANKED = 3  # two configs always correlate by +1 or -1
 TAIL_MARGIN = 1.5  # by chance, one tail is longer than the other
 MAX_SCATTER = 6.0  # keeps real changes in both directions from passing as noise
-CPU_NOISE = 0.1  # a CPU has other work, so its runs differ far more than one run's samples do
 
 
 def compare_sources(a: Results, b: Results, tolerance: float) -> Comparison:
@@ -57,7 +51,7 @@ def compare_sources(a: Results, b: Results, tolerance: float) -> Comparison:
     return Comparison(
         shapes.assign(**agreement),
         tolerance,
-        {name: geometric_mean(ratios) - 1 for name, ratios in slowdowns.items()},
+        {name: time_lost(ratios) for name, ratios in slowdowns.items()},
         float(correlations.median()),
         changed.reset_index(drop=True),
         scatter,
@@ -110,27 +104,25 @@ def _slowdowns_by_strategy(
 
 
 def _rows(results: Results) -> pd.DataFrame:
-    rows = pd.concat(map(_evidence_rows, evidence_of(results)), ignore_index=True)
-    rows["layer"] = rows.groupby(LAYER_COLUMNS).ngroup()
-    # The error of a few samples is itself noisy, so no row counts as quieter than its peers.
-    peers = rows.groupby(["layer", "screening"])["noise"].transform("median")
-    noise = (
-        rows["noise"].clip(lower=peers).clip(lower=0 if results.setup.device.is_gpu else CPU_NOISE)
-    )
+    rows = pd.concat(map(_evidence_rows, rank(results).by_type), ignore_index=True)
+    rows["layer"] = layer = rows.groupby(LAYER_COLUMNS).ngroup()
+    noise = noise_between_runs(rows["noise"], 2 * layer + rows["screening"], results.setup.device)
     # A layer on which nothing that ACL obeys ran, as in a native sweep, is judged by the rest.
-    has_obeyed = rows.groupby("layer")["obeyed"].transform("any")
-    contends = rows["obeyed"] | ~has_obeyed
-    best = rows["time_us"][contends].fillna(np.inf).groupby(rows["layer"]).idxmin()
+    contends = rows["obeyed"] | ~rows["obeyed"].groupby(layer).transform("any")
+    cost = rows["time_us"].mask(rows["wins"], 0).fillna(np.inf)
+    best = cost[contends].groupby(layer).idxmin()
     return rows.assign(noise=noise, contends=contends, best=rows.index.isin(best))
 
 
-def _evidence_rows(evidence: Evidence) -> pd.DataFrame:
+def _evidence_rows(winners: Winners) -> pd.DataFrame:
+    evidence = winners.evidence
     return evidence.frame[[*LAYER_COLUMNS, "strategy", "time_us", "reason"]].assign(
         config=np.array(list(map(str, evidence.configs)), dtype=object)[evidence.config_of],
         noise=evidence.noise,
         obeyed=evidence.eligible,
         screening=evidence.is_screening,
         failed=evidence.broke,
+        wins=evidence.frame.index.isin(winners.rows.values()),
     )
 
 

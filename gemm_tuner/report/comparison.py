@@ -7,8 +7,10 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
+from gemm_tuner.files.text_table import text_table
 from gemm_tuner.report.choices import FailOn
 from gemm_tuner.results.noise import STANDARD_ERRORS, beyond_noise
+from gemm_tuner.results.time_lost import geometric_mean
 
 TIME_COLUMNS = ["time_us_a", "time_us_b", "speedup", "change"]
 FALSE_ALARMS = 0.01  # the chance that noise alone flags anything in one table
@@ -25,7 +27,7 @@ class Change(StrEnum):
     UNKNOWN = "unknown"  # one side has no time
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Comparison:
     """A speed-up is A's time over B's: above 1, B is faster. Shares run from 0 to 1."""
 
@@ -95,7 +97,10 @@ class Comparison:
             lines["Noise"] = (
                 f"taken as {self.scatter:.1f}× the samples', since times moved both ways"
             )
-        return "\n".join(f"{title + ':':20}{text}" for title, text in lines.items())
+        return text_table([(f"{title}:", text) for title, text in lines.items()])
+
+    def __repr__(self) -> str:
+        return f"<Comparison: {len(self.shapes):,} shapes, B is {self.speedup:.3f}× as fast>"
 
 
 def bar(comparisons: int) -> float:
@@ -116,11 +121,6 @@ def with_changes(pairs: pd.DataFrame, tolerance: float) -> pd.DataFrame:
     }
     change = np.select(list(cases.values()), list(map(str, cases)), str(Change.SAME))
     return pairs.assign(speedup=speedup, change=change)
-
-
-def geometric_mean(ratios: "pd.Series[float]") -> float:
-    """NaN is left out."""
-    return float(np.exp(pd.Series(np.log(ratios)).mean()))
 
 
 def _count(frame: pd.DataFrame, change: Change) -> int:

@@ -8,11 +8,10 @@ from textwrap import dedent
 
 from gemm_tuner.acl.defaults import runs_mmul
 from gemm_tuner.acl.file_names import MLGO_FILE
-from gemm_tuner.acl.mlgo.parse import read_mlgo
-from gemm_tuner.acl.targets import UNASSIGNED, Gpu, is_mali, resolve_target
-from gemm_tuner.acl.versions import AclVersion
+from gemm_tuner.acl.targets import UNASSIGNED, Gpu, GpuChoice, is_mali
+from gemm_tuner.acl.tuning_file import TuningFile
+from gemm_tuner.acl.versions import NEWEST
 from gemm_tuner.export.load_lines import load_lines
-from gemm_tuner.export.tuner_rows import needs_acl_tuner
 from gemm_tuner.heuristic.model import Model
 from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.experiment import Layer
@@ -28,30 +27,23 @@ class NextSteps:
     warning: str
 
 
-def loading(
-    sources: Sequence[Path],
-    folders: Sequence[Path],
-    model: Model,
-    target: str | None,
-    acl_version: str | None,
+def next_steps(
+    sources: Sequence[Path], folders: Sequence[Path], model: Model, choice: GpuChoice
 ) -> NextSteps:
     """`folders` are the places where this model's files may have been exported."""
     folder = next((each for each in folders if (each / MLGO_FILE).is_file()), None)
-    device = model.setup.device
     try:
-        exported = {key.target for key in read_mlgo(folder / MLGO_FILE)} if folder else set()
-        name = exported.pop() if len(exported) == 1 else resolve_target(device, target, acl_version)
-        gpu = Gpu(name, AclVersion.parse(acl_version), device)
-        warning, tuner_on = _warning(gpu, model), needs_acl_tuner(model, gpu)
+        exported = TuningFile(folder / MLGO_FILE).targets if folder else []
+        named = choice._replace(target=exported[0]) if len(exported) == 1 else choice
+        gpu = named.resolve(model.setup.device)
+        name, warning = gpu.target, _warning(gpu, model)
     except InputError as error:  # the times are worth showing all the same
-        name, warning, tuner_on = UNASSIGNED, str(error), True
-    named = shlex.join(map(str, sources)) or "SOURCE"
-    options = {"--target": target, "--acl-version": acl_version}
-    given = "".join(f" {flag} {shlex.quote(value)}" for flag, value in options.items() if value)
-    commands = f"gemm-tuner train {named} -o model.json\ngemm-tuner export model.json{given} -o ."
-    return NextSteps(
-        folder, commands, _snippets(tuner_on), "" if name == UNASSIGNED else name, warning
-    )
+        name, warning = UNASSIGNED, str(error)
+    given = f" --target {choice.target}" if choice.target else ""
+    given += f" --acl-version {choice.version}" if choice.version != NEWEST else ""
+    trained = shlex.join(map(str, sources)) or "SOURCE"
+    commands = f"gemm-tuner train {trained} -o model.json\ngemm-tuner export model.json{given} -o ."
+    return NextSteps(folder, commands, _snippets(), "" if name == UNASSIGNED else name, warning)
 
 
 def _warning(gpu: Gpu, model: Model) -> str:
@@ -60,7 +52,7 @@ def _warning(gpu: Gpu, model: Model) -> str:
             f"No Mali is named, so the trees are filed under “{UNASSIGNED}”, which ACL never asks "
             "for. Tune on the board, or export with --target."
         )
-    if model.setup.runner == "opencl" and not is_mali(model.setup.device):
+    if model.setup.device.is_described and not is_mali(model.setup.device):
         return "These times are not from that GPU, so its best configs may be others."
     on_matrix_unit = sum(
         runs_mmul(Layer(winner.shape, data_type, winner.variant), gpu)
@@ -75,9 +67,9 @@ def _warning(gpu: Gpu, model: Model) -> str:
     )
 
 
-def _snippets(tuner_on: bool) -> list[tuple[str, str]]:
+def _snippets() -> list[tuple[str, str]]:
     code: dict[str, list[str]] = {}
-    for line in load_lines(tuner_on=tuner_on):
+    for line in load_lines():
         if line.startswith(" "):
             code[next(reversed(code))].append(line)
         else:

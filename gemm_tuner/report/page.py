@@ -7,21 +7,21 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from gemm_tuner.acl.targets import parse_target
-from gemm_tuner.acl.versions import AclVersion
+from gemm_tuner.acl.targets import GpuChoice
 from gemm_tuner.files.writing import replace_file, require_writable
 from gemm_tuner.heuristic.model import MODEL_FILE, Model, load_model
-from gemm_tuner.heuristic.train import train
+from gemm_tuner.heuristic.train import fit
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import CONFIG_FIELDS
 from gemm_tuner.report import formats
 from gemm_tuner.report.heat_map import LEVELS
-from gemm_tuner.report.next_steps import loading
+from gemm_tuner.report.next_steps import next_steps
 from gemm_tuner.report.section import Section, section
 from gemm_tuner.report.timeline import Timeline
-from gemm_tuner.results.gains import Gains, gains
+from gemm_tuner.results.gains import Gains, gains_of
 from gemm_tuner.results.provenance import Provenance
-from gemm_tuner.results.sources import DatedObservation, Sources, listed_paths, load_runs
+from gemm_tuner.results.ranking import Ranking, rank
+from gemm_tuner.results.sources import Sources, listed_paths, load_runs
 from gemm_tuner.results.table import Results
 
 
@@ -31,7 +31,7 @@ class _Saved(NamedTuple):
 
 
 def report(
-    sources: Results | Sources,
+    sources: Sources,
     path: str | Path,
     *,
     models: Iterable[Model | str | Path] = (),
@@ -48,49 +48,41 @@ def report(
     # Else a slip such as `-o timings.csv` would replace the user's data.
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise InputError(expected("the report's path", "a file ending in .html", path))
-    version = AclVersion.parse(acl_version)
-    target = target and parse_target(target, version)
+    choice = GpuChoice.parse(target, acl_version)
     known = [each if isinstance(each, Model) else load_model(each) for each in models]
-    if isinstance(sources, Results):
-        paths, runs = [], [(sources, list[DatedObservation]())]
-    else:
-        paths = listed_paths(sources)
-        runs = load_runs(paths)
+    paths, runs = listed_paths(sources), load_runs(sources)
     require_writable(path.parent)
 
     if {_kind(each) for each in known} - {_kind(results) for results, _ in runs}:
         allowed = "one trained on the sources' device, driver and settings"
         raise InputError(expected("--model", allowed, "another"))
     saved = list(_saved_models(paths))
+    rankings = [rank(results) for results, _ in runs]
     sections = []
-    all_gains = _gains([results for results, _ in runs], baseline, target, acl_version)
-    for (results, recorded), gain in zip(runs, all_gains, strict=True):
+    all_gains = _gains(rankings, baseline, choice)
+    for (results, recorded), ranking, gain in zip(runs, rankings, all_gains, strict=True):
         own = [each for each in saved if _kind(each.model) == _kind(results)]
-        candidates = [*known, *(each.model for each in own)]
-        given = next((each for each in candidates if _kind(each) == _kind(results)), None)
-        model = given or _quick_model(results, gain)
+        offered = [*known, *(each.model for each in own)]
+        given = next((each for each in offered if _kind(each) == _kind(results)), None)
+        model = given or _quick_model(ranking, gain)
         # Among several devices' sources, only a saved model tells which is whose.
         own_paths = paths if len(runs) == 1 else []
         folders = [*own_paths, *(folder for each in own for folder in each.folders)]
-        how_to_load = loading(own_paths, folders, model, target, acl_version)
-        timeline = Timeline(recorded)
-        sections.append(section(results, gain, model, timeline, how_to_load, quick=not given))
-    replace_file(path, _render(sections).encode(errors="replace"))
-    return path
+        steps = next_steps(own_paths, folders, model, choice)
+        sections.append(section(ranking, gain, model, Timeline(recorded), steps, quick=not given))
+    return write_page(sections, path)
 
 
-def _gains(
-    tables: list[Results], baseline: str | Path | None, target: str | None, version: str | None
-) -> list[Gains]:
+def _gains(rankings: list[Ranking], baseline: str | Path | None, choice: GpuChoice) -> list[Gains]:
     """An old file need fit only one of the devices. Each section names its own baseline."""
     found, refusals = [], []
-    for results in tables:
+    for ranking in rankings:
         try:
-            found.append(gains(results, baseline, target=target, acl_version=version))
+            found.append(gains_of(ranking, baseline, choice))
         except InputError as error:
             refusals.append(error)
-            found.append(gains(results))
-    if len(refusals) == len(tables):
+            found.append(gains_of(ranking, None, choice))
+    if len(refusals) == len(rankings):
         raise refusals[0]
     return found
 
@@ -107,13 +99,13 @@ def _saved_models(paths: list[Path]) -> Iterator[_Saved]:
                 yield _Saved(load_model(file), (file.parent, path))
 
 
-def _quick_model(results: Results, gain: Gains) -> Model:
+def _quick_model(ranking: Ranking, gain: Gains) -> Model:
     if gain.layers.empty:
-        return Model(results.setup, results.timing, {})
-    return train(results, evaluate=False, quick=True).model
+        return Model(ranking.results.setup, ranking.results.timing, {})
+    return fit(ranking, quick=True).model
 
 
-def _render(sections: list[Section]) -> str:
+def write_page(sections: list[Section], path: Path) -> Path:
     environment = Environment(
         loader=PackageLoader("gemm_tuner.report"),
         autoescape=True,
@@ -123,4 +115,6 @@ def _render(sections: list[Section]) -> str:
     )
     environment.filters.update(duration=formats.duration, counted=formats.counted)
     page = environment.get_template("page.html")
-    return page.render(sections=sections, levels=LEVELS, config_fields=CONFIG_FIELDS)
+    text = page.render(sections=sections, levels=LEVELS, config_fields=CONFIG_FIELDS)
+    replace_file(path, text.encode(errors="replace"))
+    return path

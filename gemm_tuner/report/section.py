@@ -8,7 +8,6 @@ import pandas as pd
 from gemm_tuner.heuristic.model import Model
 from gemm_tuner.problem.measurement import Status
 from gemm_tuner.report.chart import Chart
-from gemm_tuner.report.comparison import geometric_mean
 from gemm_tuner.report.failures import Failure, failures
 from gemm_tuner.report.heat_map import HeatMap, heat_maps
 from gemm_tuner.report.next_steps import NextSteps
@@ -16,8 +15,9 @@ from gemm_tuner.report.plots import gain_profile, roofline
 from gemm_tuner.report.timeline import Timeline
 from gemm_tuner.report.tree_view import TreeView, tree_views
 from gemm_tuner.results.gains import Gains
+from gemm_tuner.results.ranking import Ranking, winners
 from gemm_tuner.results.table import LAYER_COLUMNS, Results
-from gemm_tuner.results.winners import winners
+from gemm_tuner.results.time_lost import geometric_mean
 
 MAX_LAYERS = 3000  # in the table and the roofline; more would keep a browser busy for seconds
 
@@ -26,7 +26,7 @@ MAX_LAYERS = 3000  # in the table and the roofline; more would keep a browser bu
 class Section:
     results: Results
     gains: Gains
-    loading: NextSteps
+    next_steps: NextSteps
     layers: pd.DataFrame  # the winners with their gains, costliest first
     layers_tried: int
     timed: int  # experiments, like the next two
@@ -49,17 +49,18 @@ class Section:
 
 
 def section(
-    results: Results,
+    ranking: Ranking,
     gains: Gains,
     model: Model,
     timeline: Timeline,
-    loading: NextSteps,
+    next_steps: NextSteps,
     *,
     quick: bool,
 ) -> Section:
+    results = ranking.results
     frame = results.frame
     baseline = gains.layers[["baseline_config", "baseline_us", "speedup", "beyond_noise"]]
-    layers = winners(results).join(baseline)
+    layers = winners(ranking).join(baseline)
     layers["total_us"] = layers["time_us"] * layers["count"]
     layers = layers.sort_values("total_us", ascending=False, kind="stable")
     is_timed = frame["status"] == Status.OK
@@ -72,7 +73,7 @@ def section(
     return Section(
         results,
         gains,
-        loading,
+        next_steps,
         layers,
         layers_tried=len(frame[LAYER_COLUMNS].drop_duplicates()),
         timed=int(is_timed.sum()),

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from heapq import nsmallest
 from math import fsum
-from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
@@ -21,10 +20,9 @@ from gemm_tuner.results.repeats import has_times
 from gemm_tuner.results.sources import (
     DatedObservation,
     Sources,
-    listed_paths,
     load_observations,
-    load_results,
 )
+from gemm_tuner.results.table import Results
 from gemm_tuner.runners.replay import ReplayRunner
 
 log = logging.getLogger(__name__)
@@ -69,10 +67,13 @@ def stats(
     by = GroupBy(by)
     if top is not None and top < 1:
         raise InputError(expected("top", "None or a number from 1 up", top))
-    paths = listed_paths(sources)
     with gc_paused():
-        recorded = [*load_observations(paths), *_table_rows(paths)]
-        samples = _samples(recorded)
+        recorded, tables = load_observations(sources)
+        rows = [row for table in tables for row in _table_rows(table)]
+        samples: Samples = defaultdict(list)
+        _add_samples(samples, recorded, unknown_lws=None)
+        _add_samples(samples, rows, unknown_lws=DRIVER_LWS)
+        recorded += rows
         if not samples:
             raise InputError(expected("SOURCE", "at least one timed launch", "none"))
         frame = _by_launch(samples, top) if by is GroupBy.LAUNCH else _by_operation(samples)[:top]
@@ -86,27 +87,26 @@ def stats(
     return frame
 
 
-def _table_rows(paths: Iterable[Path]) -> Iterator[DatedObservation]:
-    """A CSV of timings has no samples, so each of its times is one occurrence."""
-    for path in {path.resolve() for path in paths if path.is_file() and path.suffix != ".jsonl"}:
-        for table in map(ReplayRunner, load_results(path)):
-            answers = table.measure(list(map(Request, table.experiments)))
-            yield from (DatedObservation(answer, table.setup, Timing()) for answer in answers)
+def _table_rows(table: Results) -> Iterator[DatedObservation]:
+    """A table of timings has no samples, so each of its times is one occurrence."""
+    replay = ReplayRunner(table)
+    answers = replay.measure(list(map(Request, replay.experiments)))
+    return (DatedObservation(answer, replay.setup, Timing()) for answer in answers)
 
 
-def _samples(recorded: Iterable[DatedObservation]) -> Samples:
-    samples: Samples = defaultdict(list)
+def _add_samples(
+    samples: Samples, recorded: Iterable[DatedObservation], unknown_lws: Size3 | None
+) -> None:
     for each in recorded:
         observation, device = each.observation, each.setup.device
         if observation.purpose is Purpose.DRIFT or not has_times(observation):
             continue
         for launch in observation.launches:
             what = launch.name, each.operation, each.problem, each.kernel, observation.experiment
-            is_unknown = launch.lws == DRIVER_LWS and each.setup.runner == "replay"
-            how = launch.role, launch.gws, () if is_unknown else launch.lws, launch.resources
+            lws = () if launch.lws == unknown_lws else launch.lws
+            how = launch.role, launch.gws, lws, launch.resources
             driver = device.driver or device.version  # ACL's result files tell only the version
             samples[_Launch(*what, *how, device.name, driver)] += launch.samples_us
-    return samples
 
 
 def _by_launch(samples: Samples, top: int | None) -> pd.DataFrame:

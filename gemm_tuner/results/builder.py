@@ -55,21 +55,26 @@ class ResultsBuilder:
     layer_notes: list[Sequence[Layer]] = field(default_factory=list)
     plans: list[Planned] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    paths: list[Path] = field(default_factory=list)
     leveller: Leveller = field(default_factory=Leveller)
 
     def add_journal(self, path: Path, journal: Journal, runs: set[int]) -> None:
         self.observations += levelled(journal, runs, self.leveller)
         self.layer_notes += journal.layer_notes
         self.plans += journal.plans
+        self.paths.append(path)
         self.notes += _journal_notes(path, journal, runs)
 
-    def add_part(self, part: ResultGroup | Results) -> None:
-        self.notes += part.notes
-        if isinstance(part, ResultGroup):
-            self.observations += part.observations
-        else:
-            self.tables.append(part.frame)
-            self.layer_notes.append(part.layers)
+    def add_files(self, folder: Path, group: ResultGroup) -> None:
+        self.observations += group.observations
+        self.notes += group.notes
+        self.paths.append(folder)
+
+    def add_table(self, table: Results) -> None:
+        self.tables.append(table.frame)
+        self.layer_notes.append(table.layers)
+        self.notes += table.notes
+        self.paths += table.paths
 
     def results(self) -> Results:
         layers = _latest_layers(self.layer_notes)
@@ -79,15 +84,14 @@ class ResultsBuilder:
             tick_us = self.setup.device.timer_tick_ns / 1000
             frames.insert(0, reduce(self.observations, layers, boards, tick_us))
         notes = [*self.notes, *missing_notes(self.plans, self.observations)]
-        if self.setup.runner == "acl":
-            notes += plain_gemm_notes(self.observations)
+        notes += plain_gemm_notes(self.observations)
         if scaled := len(self.leveller.scaled_shapes):
             notes.append(
                 f"Shapes that were timed on several boards or at several speeds: {scaled:,}. "
                 "Their times were put on one scale by the reference kernel's."
             )
         frame = frames[0] if len(frames) == 1 else _merged(frames)
-        return Results(frame, self.setup, self.timing, layers, tuple(notes))
+        return Results(frame, self.setup, self.timing, layers, tuple(notes), tuple(self.paths))
 
 
 def _merged(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:

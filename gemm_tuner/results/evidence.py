@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pandas as pd
@@ -66,6 +66,12 @@ class Evidence:
     def times_at(self, rows: NDArray[np.intp]) -> NDArray[np.float64]:
         """NaN for -1, and for a row without a time that can be exported."""
         return np.where(rows >= 0, self.time_us[rows], np.nan)
+
+    @cached_property
+    def slowdowns(self) -> NDArray[np.float64]:
+        """Each row's time over the least on its layer; NaN unless the row may win."""
+        times = np.where(self.eligible, self.time_us, np.nan)
+        return np.asarray(times / np.fmin.reduceat(times, self._starts[:-1])[self.layer_of])
 
     def costs(self, layer: int) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
         """The layer's rows that may win, and their times as far as the evidence lets them rank."""

@@ -12,12 +12,13 @@ from gemm_tuner.acl.targets import GpuChoice
 from gemm_tuner.acl.tuning_file import TuningFile
 from gemm_tuner.problem.errors import InputError, TunerError
 from gemm_tuner.problem.experiment import Config, Layer
-from gemm_tuner.results.evidence import Evidence, evidence_of
+from gemm_tuner.results.evidence import Evidence
 from gemm_tuner.results.noise import STANDARD_ERRORS, beyond_noise
 from gemm_tuner.results.promising import promising_configs
-from gemm_tuner.results.sources import Sources, load_one
-from gemm_tuner.results.table import SHAPE_COLUMNS, Results
-from gemm_tuner.results.winners import decide
+from gemm_tuner.results.ranking import Ranking, rank
+from gemm_tuner.results.sources import Sources
+from gemm_tuner.results.table import SHAPE_COLUMNS
+from gemm_tuner.results.winners import Winners
 
 COVERAGE = 0.9  # the best single config is among those timed on nearly the most layers
 
@@ -28,7 +29,7 @@ class Baseline(StrEnum):
     BEST_SINGLE = "the best single config"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Gains:
     """Speed-ups are the baseline's time over the winners', so 1 is no gain.
 
@@ -50,17 +51,23 @@ class Gains:
     def beyond_noise(self) -> bool:
         return self.low > 1 or self.high < 1
 
+    def __repr__(self) -> str:
+        return f"<Gains: {self.speedup:.2f}× over {self.baseline} on {self.compared:,} layers>"
+
 
 def gains(
-    sources: Results | Sources,
+    sources: Ranking | Sources,
     baseline: str | Path | None = None,
     *,
     target: str | None = None,
     acl_version: str | None = None,
 ) -> Gains:
     """The baseline is ACL's defaults where measured, else an old `.mlgo`, else the best single."""
-    results = load_one(sources)
-    evidences = evidence_of(results)
+    return gains_of(rank(sources), baseline, GpuChoice.parse(target, acl_version))
+
+
+def gains_of(ranking: Ranking, baseline: str | Path | None, choice: GpuChoice) -> Gains:
+    evidences = [each.evidence for each in ranking.by_type]
     if not evidences:
         raise TunerError("nothing was measured, so there is no gain to work out")
     kind = Baseline.ACL_DEFAULTS
@@ -71,22 +78,21 @@ def gains(
         else:
             kind = Baseline.OLD_FILE
             file = TuningFile(baseline)
-            gpu = file.gpu_for(results.setup.device, GpuChoice.parse(target, acl_version))
+            gpu = file.gpu_for(ranking.results.setup.device, choice)
             rows = [each.find_each(file.leaves(each.layers, gpu)) for each in evidences]
             if not _any_timed(evidences, rows):
                 raise InputError(
                     f"{baseline}: expected a file that chooses a measured config for some layer; "
                     "it chooses none (is --target right?)"
                 )
-    layers = pd.concat(map(_compare, evidences, rows), ignore_index=True)
+    layers = pd.concat(map(_compare, ranking.by_type, rows), ignore_index=True)
     return _overall(kind, layers)
 
 
-def untimed_defaults(results: Results) -> dict[Layer, str]:
+def untimed_defaults(ranking: Ranking) -> dict[Layer, str]:
     """The layers whose default config was tried but has no usable time, each with the reason."""
     reasons = {}
-    has_defaults = any(layer.default_config for layer in results.layers)
-    for evidence in evidence_of(results) if has_defaults else ():
+    for evidence, *_ in ranking.by_type:
         frame, layers = evidence.frame, evidence.layers
         for layer, row in zip(layers, _default_rows(evidence).tolist(), strict=True):
             if row >= 0 and np.isnan(evidence.time_us[row]):
@@ -116,8 +122,8 @@ def _any_timed(evidences: list[Evidence], rows: list[NDArray[np.intp]]) -> bool:
     return any(np.isfinite(e.times_at(r)).any() for e, r in zip(evidences, rows, strict=True))
 
 
-def _compare(evidence: Evidence, baseline_rows: NDArray[np.intp]) -> pd.DataFrame:
-    chosen = decide(evidence).rows
+def _compare(winners: Winners, baseline_rows: NDArray[np.intp]) -> pd.DataFrame:
+    evidence, _, chosen = winners
     rows = np.array(list(chosen.values()), dtype=np.intp)
     rivals = baseline_rows[list(chosen)]
     # One launch at one local size, set against a tuned winner, would overstate the gain.

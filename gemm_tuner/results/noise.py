@@ -4,11 +4,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.measurement import Purpose
 
 STANDARD_ERRORS = 2.0  # about 95% confidence
 UNKNOWN_NOISE = 0.006  # a table's rows carry no samples; a desktop GPU repeats about this well
 SINGLE_LAUNCH_NOISE = 0.03
+CPU_NOISE = 0.1  # a CPU has other work, so its runs differ far more than one run's samples do
 LEAST_NOISE = 0.002  # a coarse timer makes samples equal, which does not make them exact
 
 
@@ -18,6 +20,15 @@ def noise_of(frame: pd.DataFrame) -> NDArray[np.float64]:
     is_single = (frame["purpose"] == Purpose.SCREENING).to_numpy()
     assumed = np.where(is_single, SINGLE_LAUNCH_NOISE, UNKNOWN_NOISE)
     return np.maximum(np.where(np.isnan(noise), assumed, noise), LEAST_NOISE)
+
+
+def noise_between_runs(
+    noise: "pd.Series[float]", peers: ArrayLike, device: Device
+) -> NDArray[np.float64]:
+    """For setting two runs side by side. Equal `peers` are rows that were measured alike."""
+    # The error of a few samples is itself noisy, so no row counts as quieter than its peers.
+    usual = noise.groupby(np.asarray(peers)).transform("median")
+    return np.asarray(noise.clip(lower=usual).clip(lower=0 if device.is_gpu else CPU_NOISE), float)
 
 
 def beyond_noise(ratio: ArrayLike, noise: ArrayLike, other_noise: ArrayLike) -> NDArray[np.bool_]:

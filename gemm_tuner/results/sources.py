@@ -1,27 +1,31 @@
-"""Reads SOURCEs: our folders, folders of ACL's result files, and CSVs of timings."""
+"""Reads SOURCEs: our folders, folders of ACL's result files, and tables of timings."""
 
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from operator import attrgetter
+from os import PathLike
 from pathlib import Path
 
+import pandas as pd
 from msgspec import Struct
 
 from gemm_tuner.acl.result_files import ResultGroup, read_result_groups
 from gemm_tuner.journal.file import JOURNAL_NAME
 from gemm_tuner.journal.reading import Journal, gc_paused, read_journal
 from gemm_tuner.problem.errors import InputError, expected
-from gemm_tuner.problem.measurement import Observation, Setup, Timing
+from gemm_tuner.problem.measurement import Observation, Purpose, Setup, Timing
 from gemm_tuner.results.builder import ResultsBuilder
+from gemm_tuner.results.frames import from_frame
 from gemm_tuner.results.provenance import Provenance
-from gemm_tuner.results.table import SHAPE_COLUMNS, Results
+from gemm_tuner.results.table import SHAPE_COLUMNS, Results, experiments_of
 from gemm_tuner.results.timings import read_timings
 
 log = logging.getLogger(__name__)
 
-Sources = str | Path | Iterable[str | Path]
+Source = str | PathLike[str] | Results | pd.DataFrame
+Sources = Source | Iterable[Source]
 _Content = Journal | list[ResultGroup] | list[Results]
 
 
@@ -38,23 +42,32 @@ class DatedObservation(Struct, frozen=True, gc=False):
     kernel: str = ""
 
 
+def _listed(sources: Sources) -> list[Source]:
+    return [sources] if isinstance(sources, str | PathLike | Results | pd.DataFrame) else [*sources]
+
+
 def listed_paths(sources: Sources) -> list[Path]:
-    return list(map(Path, [sources] if isinstance(sources, str | Path) else sources))
+    return [Path(each) for each in _listed(sources) if isinstance(each, str | PathLike)]
 
 
-def _paths(sources: Sources) -> list[Path]:
-    """Each journal, folder of result files and table, once."""
-    found: dict[Path, Path] = {}
-    for source in listed_paths(sources):
+def _contents(sources: Sources) -> dict[Path, _Content]:
+    """Each journal, folder of result files and table, once. Tables in memory get a made-up name."""
+    listed, found = _listed(sources), dict[Path, Path]()
+    if not listed:
+        raise InputError(expected("SOURCE", "at least one", "none"))
+    for source in listed_paths(listed):
         if not source.exists():
             allowed = "an output folder, a folder of ACL's result files or a CSV of timings"
             raise InputError(expected(str(source), allowed, "no such file or folder"))
         journals = [*source.glob(JOURNAL_NAME)] or sorted(source.glob(f"*/{JOURNAL_NAME}"))
         for path in journals or [source]:
             found.setdefault(path.resolve(), path)
-    if not found:
-        raise InputError(expected("SOURCE", "at least one", "none"))
-    return list(found.values())
+    contents = {path: _read(path) for path in found.values()}
+    for number, each in enumerate(listed, 1):
+        if isinstance(each, Results | pd.DataFrame):
+            tables = [each] if isinstance(each, Results) else from_frame(each)
+            contents[Path(f"<table {number}>")] = tables
+    return contents
 
 
 def _read(path: Path) -> _Content:
@@ -80,7 +93,10 @@ def _tables(contents: dict[Path, _Content]) -> list[Results]:
                 builder(first.setup, first.timing).add_journal(path, content, set(runs))
             continue
         for part in content:
-            builder(part.setup, part.timing).add_part(part)
+            if isinstance(part, Results):
+                builder(part.setup, part.timing).add_table(part)
+            else:
+                builder(part.setup, part.timing).add_files(path, part)
     named = ", ".join(map(str, contents))
     try:
         tables = [g.results() for g in builders.values() if g.observations or g.tables]
@@ -96,26 +112,13 @@ def _tables(contents: dict[Path, _Content]) -> list[Results]:
     return tables
 
 
-def _recorded(content: _Content) -> Iterator[DatedObservation]:
-    if isinstance(content, Journal):
-        for line in content.observed:
-            run = content.runs[line.run]
-            yield DatedObservation(line.observation, run.setup, run.timing, line.at, line.run)
-        return
-    for part in content:
-        if isinstance(part, ResultGroup):
-            yield from (
-                DatedObservation(each, part.setup, part.timing) for each in part.observations
-            )
-
-
 def load_results(sources: Sources) -> list[Results]:
     """One table for each kind of GPU, driver, runner and timing setting. They are never mixed."""
     with gc_paused():
-        return _tables({path: _read(path) for path in _paths(sources)})
+        return _tables(_contents(sources))
 
 
-def load_one(sources: Results | Sources) -> Results:
+def load_one(sources: Sources) -> Results:
     if isinstance(sources, Results):
         return sources
     first, *others = load_results(sources)
@@ -128,32 +131,53 @@ def load_one(sources: Results | Sources) -> Results:
     return first
 
 
+def _dated(content: _Content) -> Iterator[DatedObservation]:
+    if isinstance(content, Journal):
+        for line in content.observed:
+            run = content.runs[line.run]
+            yield DatedObservation(line.observation, run.setup, run.timing, line.at, line.run)
+        return
+    for part in content:
+        if isinstance(part, ResultGroup):
+            yield from (DatedObservation(x, part.setup, part.timing) for x in part.observations)
+        elif part.paths:
+            rows = set(experiments_of(part.frame))
+            own = _by_provenance(map(_read, part.paths))[Provenance.of(part.setup, part.timing)]
+            for each in own:
+                if each.observation.purpose is Purpose.DRIFT or each.observation.experiment in rows:
+                    yield each
+
+
+def _by_provenance(contents: Iterable[_Content]) -> dict[Provenance, list[DatedObservation]]:
+    found: dict[Provenance, list[DatedObservation]] = defaultdict(list)
+    for content in contents:
+        for key, group in groupby(_dated(content), attrgetter("setup", "timing")):
+            found[Provenance.of(*key)].extend(group)
+    return found
+
+
 def load_runs(sources: Sources) -> list[tuple[Results, list[DatedObservation]]]:
     """Each table with the observations behind it, drift checks included, from one reading."""
     with gc_paused():
-        contents = {path: _read(path) for path in _paths(sources)}
-        by_kind: dict[Provenance, list[DatedObservation]] = defaultdict(list)
-        for content in contents.values():
-            for key, group in groupby(_recorded(content), attrgetter("setup", "timing")):
-                by_kind[Provenance.of(*key)].extend(group)
-        return [
-            (each, by_kind[Provenance.of(each.setup, each.timing)]) for each in _tables(contents)
-        ]
+        contents = _contents(sources)
+        dated = _by_provenance(contents.values())
+        return [(each, dated[Provenance.of(each.setup, each.timing)]) for each in _tables(contents)]
 
 
-def load_observations(sources: Sources) -> list[DatedObservation]:
-    """Every valid observation, drift checks and `profile`'s rows included. A CSV has none."""
-    recorded: list[DatedObservation] = []
+def load_observations(sources: Sources) -> tuple[list[DatedObservation], list[Results]]:
+    """Every valid observation, `profile`'s rows included, and the tables that have none."""
+    dated: list[DatedObservation] = []
+    bare: list[Results] = []
     with gc_paused():
-        for content in map(_read, _paths(sources)):
-            recorded += _recorded(content)
-            for note in () if isinstance(content, Journal) else content[0].notes:
+        for content in _contents(sources).values():
+            dated += _dated(content)
+            if isinstance(content, Journal):
+                for row in content.profiled:
+                    where = row.setup, Timing(), row.at, None
+                    what = row.operation, row.problem, row.kernel
+                    dated.append(DatedObservation(row.observation, *where, *what))
+                continue
+            bare += (part for part in content if isinstance(part, Results) and not part.paths)
+            for note in content[0].notes:
                 log.warning("%s", note)
-            for row in content.profiled if isinstance(content, Journal) else ():
-                where = row.setup, Timing(), row.at, None
-                recorded.append(
-                    DatedObservation(
-                        row.observation, *where, row.operation, row.problem, row.kernel
-                    )
-                )
-    return recorded
+    return dated, bare

@@ -1,6 +1,7 @@
 """The table that everything after the journal works on."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import pandas as pd
 
@@ -49,7 +50,7 @@ COLUMNS = [
 ]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Results:
     """What one kind of GPU, driver and runner measured: one row for each experiment."""
 
@@ -58,6 +59,10 @@ class Results:
     timing: Timing
     layers: tuple[Layer, ...] = ()  # with names, networks and ACL's defaults, where known
     notes: tuple[str, ...] = ()  # for the user: files left out, missing ranges, drift
+    paths: tuple[Path, ...] = ()  # the journals and folders of result files behind the rows
+
+    def __repr__(self) -> str:
+        return f"<Results: {len(self.frame):,} experiments on {self.setup.device.name}>"
 
 
 def configs_of(frame: pd.DataFrame) -> list[Config]:

@@ -12,6 +12,7 @@ from gemm_tuner.files import cells
 from gemm_tuner.files.columns import LAYER_PARSERS
 from gemm_tuner.files.limits import MAX_COUNT, MAX_SIZE, MAX_TIMING_LINES
 from gemm_tuner.files.sheet import Sheet
+from gemm_tuner.files.text_files import NamedText
 from gemm_tuner.inputs.configs import FIELD_PARSERS
 from gemm_tuner.inputs.shapes_file import check_out_width
 from gemm_tuner.problem.device import Device
@@ -70,9 +71,9 @@ _COLUMNS: dict[str, tuple[cells.Parser, Any]] = {
 }
 
 
-def read_timings(path: str | Path) -> list[Results]:
+def read_timings(path: str | Path | NamedText) -> list[Results]:
     """One `Results` for each device, driver and runner that the table names."""
-    sheet = Sheet(Path(path), _COLUMNS, _KEY, MAX_TIMING_LINES)
+    sheet = Sheet(Path(path) if isinstance(path, str) else path, _COLUMNS, _KEY, MAX_TIMING_LINES)
     sheet.require([*_KEY, "time_us" if "time_us" in sheet.header else "gemm_us"])
     lines, values = sheet.columns({name: parse for name, (parse, _) in _COLUMNS.items()})
     columns = {

@@ -5,69 +5,39 @@ from statistics import median
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from gemm_tuner.problem.experiment import Config, Layer, Shape, Strategy
 from gemm_tuner.problem.rules import clamp
-from gemm_tuner.results.evidence import Evidence, config_run, evidence_of
+from gemm_tuner.results.evidence import Evidence, config_run
 from gemm_tuner.results.noise import beyond_noise
-from gemm_tuner.results.sources import Sources, load_one
-from gemm_tuner.results.table import Results
 
 AS_FAST = 1.01  # however noisy the times, a config that ACL runs as measured may cost only this
 LEFT_TO_ACL = 4.0  # a layer with no leaf counts as this many times its slowest config
-EXTRA_COLUMNS = ["name", "config", "ties", "kept_default"]
 
 
 class Winners(NamedTuple):
     """One data type's choices."""
 
+    evidence: Evidence
     leaves: dict[Shape, Config | None]  # no entry where there is neither a winner nor a failure
     rows: dict[int, int]  # from a layer's number to the row of what it will run
 
 
-def winners(sources: Results | Sources) -> pd.DataFrame:
-    """Each layer's chosen row of the results' `frame`, with four more columns.
-
-    They are `name`, `config` (a Config), `ties` (a tuple of the other Configs within noise,
-    fastest first) and `kept_default` (ACL's own choice was not beaten beyond noise). Layers with
-    one shape share a leaf, so they get the config that suits them best together. A layer has no row
-    if that config was not measured on it, or if nothing that ACL obeys ran.
-    """
-    results = load_one(sources)
-    frames = [_winner_rows(evidence) for evidence in evidence_of(results)]
-    if not frames:
-        return results.frame.reindex(columns=[*results.frame.columns, *EXTRA_COLUMNS])
-    return pd.concat(frames, ignore_index=True)
-
-
 def decide(evidence: Evidence) -> Winners:
-    verdict = Winners({}, {})
+    winners = Winners(evidence, {}, {})
     numbers = range(len(evidence.layers))
     for shape, group in groupby(numbers, key=lambda layer: evidence.layers[layer].shape):
         layers = list(group)
         leaves = _choose_leaves(evidence, layers)
         if leaves or any(evidence.failed[evidence.rows(layer)].any() for layer in layers):
-            verdict.leaves[shape] = next(iter(leaves.values()), None)
+            winners.leaves[shape] = next(iter(leaves.values()), None)
         for layer in layers:
             if (row := evidence.find(layer, leaves.get(layer))) >= 0 and evidence.eligible[row]:
-                verdict.rows[layer] = row
-    return verdict
+                winners.rows[layer] = row
+    return winners
 
 
-def _winner_rows(evidence: Evidence) -> pd.DataFrame:
-    chosen = decide(evidence).rows
-    frame = evidence.frame.iloc[list(chosen.values())].reset_index(drop=True)
-    extras = []
-    for number, row in chosen.items():
-        layer = evidence.layers[number]
-        ties = tuple(evidence.config_at(tie) for tie in _ties(evidence, number, row) if tie != row)
-        kept_default = row == evidence.find(number, layer.default_config)
-        extras.append((layer.name, evidence.config_at(row), ties, kept_default))
-    return frame.join(pd.DataFrame(extras, columns=EXTRA_COLUMNS))
-
-
-def _ties(evidence: Evidence, layer: int, row: int) -> list[int]:
+def ties_of(evidence: Evidence, layer: int, row: int) -> list[int]:
     """The rows within noise of this one and as well founded, itself included, fastest first."""
     rows = evidence.rows(layer)
     rows = rows[
@@ -83,7 +53,7 @@ def _ties(evidence: Evidence, layer: int, row: int) -> list[int]:
 
 def _favourite(evidence: Evidence, layer: int, best: int) -> int:
     """Among the best row's ties: ACL's default, else one that clamping leaves as measured."""
-    ties, details = _ties(evidence, layer, best), evidence.layers[layer]
+    ties, details = ties_of(evidence, layer, best), evidence.layers[layer]
     if (default := evidence.find(layer, details.default_config)) in ties:
         return default
     for row in ties:

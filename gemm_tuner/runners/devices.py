@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from gemm_tuner.acl.targets import acl_target, is_mali
 from gemm_tuner.acl.versions import AclVersion
+from gemm_tuner.files.text_table import text_table
 from gemm_tuner.problem.device import DOT_PRODUCTS, FP16, IMAGE_FROM_BUFFER, Device
 from gemm_tuner.problem.memory import budget_bytes
 from gemm_tuner.runners.choice import RunnerChoice
@@ -53,7 +54,7 @@ class ListedDevice(NamedTuple):
             "name in ACL": "; ".join(f"{name} ({label})" for label, name in self.acl_names.items()),
         }
         title = f"{self.number}: {device.name} ({'GPU' if device.is_gpu else 'CPU'})"
-        return "\n".join([title, *(f"   {name:<17}{value}" for name, value in facts.items())])
+        return f"{title}\n{text_table([*facts.items()], margin=3)}"
 
 
 class Inventory(NamedTuple):

@@ -13,7 +13,6 @@ from gemm_tuner.problem.device import FP16
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import Config, DataType, Layer
 from gemm_tuner.problem.rules import invalid_reason
-from gemm_tuner.runners.replay import ReplayRunner
 from gemm_tuner.search.space import Space, distinct_layers
 
 log = logging.getLogger(__name__)
@@ -51,15 +50,11 @@ def candidates_on(
         if reason := _refusal(layer, session, gpu):
             left_out[layer] = reason
     usable = [layer for layer in distinct if layer not in left_out]
-    if isinstance(runner := session.runner, ReplayRunner):
-        space = Space.of_table(usable, runner.experiments, wanted)
-        lack = "the table has no row for them that ACL would obey"
-    else:
-        configs = wanted or {each: shipped_configs(each) for each in {x.data_type for x in usable}}
-        if (size := sum(len(configs[layer.data_type]) for layer in usable)) > MAX_CANDIDATES:
-            raise InputError(expected("layers × configs", f"at most {MAX_CANDIDATES:,}", size))
-        space = Space.of_device(usable, configs, session.setup.device)
-        lack = "no config is one that ACL would obey for them and that the device can run"
+    configs = wanted or {each: shipped_configs(each) for each in {x.data_type for x in usable}}
+    if (size := sum(len(configs[layer.data_type]) for layer in usable)) > MAX_CANDIDATES:
+        raise InputError(expected("layers × configs", f"at most {MAX_CANDIDATES:,}", size))
+    space = Space.of(usable, configs, session.runner, are_wanted=bool(wanted))
+    lack = "no config that can be timed here is one that ACL would obey for them"
     kept = set(space.layers)
     left_out |= {layer: lack for layer in usable if layer not in kept}
     notes = []
@@ -77,11 +72,11 @@ def candidates_on(
 
 
 def _refusal(layer: Layer, session: Session, gpu: Gpu) -> str | None:
-    runner, device = session.setup.runner, session.setup.device
+    device = session.setup.device
     if runs_mmul(layer, gpu):
         return f"on {gpu.target} ACL runs its MMUL kernel, which no file configures"
-    if runner == "acl" and not layer.data_type.is_float:
+    if not (layer.data_type.is_float or session.runner.capabilities.quantised_layers):
         return "ACL's benchmark programs do not time qasymm8 as its operators run it"
-    if runner == "opencl" and layer.data_type is DataType.F16 and FP16 not in device.extensions:
+    if device.is_described and layer.data_type is DataType.F16 and FP16 not in device.extensions:
         return f"the device lacks {FP16}"
     return None

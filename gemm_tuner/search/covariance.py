@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
-from sklearn.gaussian_process.kernels import Kernel
 
 from gemm_tuner.problem.features import FeatureGroup, Floats, Indices
 
@@ -37,7 +36,7 @@ def _matern(a: Points, b: Points) -> tuple[Points, Points]:
     return distance, decay
 
 
-class Covariance(Kernel):  # type: ignore[misc]
+class Covariance:
     """A constant, Matérn terms and noise. `logs` holds what is learned, as logarithms.
 
     Its rows are each term's relevance of each feature, then how the terms' size and the noise vary
@@ -62,10 +61,12 @@ class Covariance(Kernel):  # type: ignore[misc]
         noise: Floats = np.exp(points @ self.logs[-1, :-1] + self.logs[-1, -1])
         return noise.clip(*NOISE_RANGE)
 
-    def __call__(self, a: Points, b: Points | None = None, eval_gradient: bool = False) -> Points:
-        if b is None:
-            a = a.astype(float)  # single precision is too coarse to factorise
-            return self(a, a) + np.diag(self.noise(a))
+    def within(self, points: Points) -> Floats:
+        """Of measurements, so with their noise."""
+        precise = points.astype(float)  # single precision is too coarse to factorise
+        return np.asarray(self.between(precise, precise) + np.diag(self.noise(precise)))
+
+    def between(self, a: Points, b: Points) -> Points:
         total = np.zeros((len(a), len(b)), a.dtype)
         terms = zip(self.relevance.astype(a.dtype), self.variances.tolist(), strict=True)
         for relevance, variance in terms:
@@ -77,11 +78,8 @@ class Covariance(Kernel):  # type: ignore[misc]
         total += 1
         return total
 
-    def diag(self, points: Points) -> Floats:
+    def variance(self, points: Points) -> Floats:
         return np.asarray(1 + self.variances.sum() * self._size(points) ** 2 + self.noise(points))
-
-    def is_stationary(self) -> bool:
-        return False
 
     def likelihood_gradient(self, points: Points, targets: Floats) -> Floats:
         """Of the log marginal likelihood, by `logs`.

@@ -23,6 +23,7 @@ class Effort:
     seconds: float
     stop: Stop
     gain_left: float | None  # the share of the time that more measuring may save; None if unknown
+    is_live: bool = True  # the times are fresh, and not a table's
 
     @property
     def is_too_little(self) -> bool:

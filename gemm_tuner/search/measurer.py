@@ -26,16 +26,14 @@ BUILDING_SHARE = 0.7  # of the time until a deadline
 class Measurer:
     def __init__(self, session: Session, space: Space) -> None:
         self.session, self.space, self.known = session, space, CandidateTimes(space)
-        self.is_replay = session.setup.runner == "replay"
+        self.capabilities = session.runner.capabilities
         self._builds = self._answers = 0
         self._build_s = self._overhead_s = 0.0
         self._recorded = 0
         # A compiler can schedule ACL's exact build quite differently from a generic one, so search
         # with it where layers can share it. For qasymm8 it holds M, N and K, so none can.
-        self.is_exact = np.array(
-            [x.data_type.is_float and not self.is_replay for x in space.layers]
-        )
-        self.families = space.families(self.is_exact)
+        self.is_exact = np.array([layer.data_type.is_float for layer in space.layers])
+        self.families = space.families(self.is_exact & self.capabilities.builds)
         self.catch_up()
 
     @property
@@ -46,7 +44,8 @@ class Measurer:
     @property
     def build_s(self) -> float:
         """For one build, with as many at a time as the runner manages."""
-        return (self._build_s + ASSUMED_BUILD_S) / (self._builds + 1)
+        assumed_s = ASSUMED_BUILD_S if self.capabilities.builds else 0.0
+        return (self._build_s + assumed_s) / (self._builds + 1)
 
     @property
     def overhead_s(self) -> float:
@@ -71,9 +70,7 @@ class Measurer:
     def first_look(self, candidate: int, log_time: float) -> Request:
         """One launch, unless the candidate is expected to be so quick that this saves nothing."""
         full = self.full(candidate)
-        # ACL's programs always search the local size, and a table has only full times.
-        has_only_full = self.is_replay or self.session.setup.runner == "acl"
-        if has_only_full or _launch_s(full, log_time) < CHEAP_FULL_S:
+        if not self.capabilities.screens or _launch_s(full, log_time) < CHEAP_FULL_S:
             return full
         pins = self.known.guide(int(self.space.layer_of[candidate]))
         timing = Timing(self.session.timing.mode, iterations=1)
@@ -96,7 +93,9 @@ class Measurer:
         started, built_s = time.monotonic(), self.session.build_seconds
         if not requests or started >= deadline:
             return
-        if deadline < inf:  # everything is built before anything is timed
+        if (
+            deadline < inf and self.capabilities.builds
+        ):  # everything is built before anything is timed
             requests = self._buildable(requests, BUILDING_SHARE * (deadline - started))
         built = self.is_built().sum()
         # Moving to another shape costs milliseconds.

@@ -3,42 +3,46 @@
 Local fits keep the cost in proportion to the number of layers, where one fit would be cubic.
 """
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import cho_solve, cholesky, solve_triangular
 from scipy.spatial.distance import cdist
-from sklearn.gaussian_process import GaussianProcessRegressor
 
 from gemm_tuner.problem.features import Features, Floats, Floats32, Indices
-from gemm_tuner.search.covariance import CovarianceLearner
+from gemm_tuner.search.covariance import Covariance, CovarianceLearner
 
 NEIGHBOURS = 600  # measurements in one fit
 GROUP_LAYERS = 28  # layers that share a fit, unless their own measurements would half fill it
 LEARNING_BLOCK = 200
 FIRST_STEPS, STEPS_A_ROUND = 40, 10
 
-# Rounding can take a tiny variance below zero, and scikit-learn's answer, 0, is what we want.
-# The filter is global because predictions run in threads.
-warnings.filterwarnings("ignore", "Predicted variances smaller than 0", module="sklearn")
-
 
 class LocalFit(NamedTuple):
-    process: GaussianProcessRegressor
+    """A Gaussian process's posterior. Single precision is enough for it, and twice as fast."""
+
+    covariance: Covariance
+    known: Floats32  # the measured points
+    factor: Floats32  # Cholesky's, of their covariance
+    weights: Floats
     points: Floats32
     trend: Floats  # for each layer
     layer_of: Indices
 
     def predict(self, candidates: Indices, *, jointly: bool = False) -> tuple[Floats, Floats]:
         """Means, with standard deviations or, `jointly`, with the covariance matrix."""
-        mean, spread = self.process.predict(
-            self.points[candidates], return_std=not jointly, return_cov=jointly
-        )
-        return mean + self.trend[self.layer_of[candidates]], spread
+        points = self.points[candidates]
+        across = self.covariance.between(points, self.known)
+        mean = across @ self.weights + self.trend[self.layer_of[candidates]]
+        explained = solve_triangular(self.factor, across.T, lower=True, check_finite=False)
+        if jointly:
+            return mean, self.covariance.within(points) - explained.T @ explained
+        variance = self.covariance.variance(points) - np.einsum("ij,ij->j", explained, explained)
+        return mean, np.sqrt(variance.clip(0))  # rounding can take a tiny one below zero
 
     def noise(self, candidates: Indices) -> Floats:
         """The part of each prediction's variance that no other measurement explains."""
-        return np.asarray(self.process.kernel_.noise(self.points[candidates]))
+        return self.covariance.noise(self.points[candidates])
 
 
 class Predictor:
@@ -80,10 +84,11 @@ class Predictor:
 
     def around(self, layers: Indices) -> LocalFit:
         block = self._nearest(layers, NEIGHBOURS)
-        process = GaussianProcessRegressor(self._learner.covariance, optimizer=None)
-        process.fit(self._points[self._known[block]], self._targets[block])
-        process.L_ = process.L_.astype(np.float32)  # enough for predicting, and twice as fast
-        return LocalFit(process, self._points, self._trend, self._layer_of)
+        covariance, known = self._learner.covariance, self._points[self._known[block]]
+        factor = cholesky(covariance.within(known), lower=True, check_finite=False)
+        weights = cho_solve((factor, True), self._targets[block], check_finite=False)
+        fitted = covariance, known, factor.astype(np.float32), weights
+        return LocalFit(*fitted, self._points, self._trend, self._layer_of)
 
     def _nearest(self, layers: Indices, count: int) -> Indices:
         distance = cdist(self._positions[layers], self._positions, "sqeuclidean").min(axis=0)

@@ -49,6 +49,8 @@ class Search:
         is_reserved = self._has_baseline and allowed < len(space)
         self._allowed = max(allowed - is_reserved * baseline_experiments(len(space.layers)), 1)
         self._allowed_in_all = max(allowed, 1)
+        # Where experiments are counted, or cost no time, they all cost the same.
+        self._is_time_short = measurer.capabilities.repeats and not budget.share
         self.gain_left: float | None = None  # the latest estimate, as a share of the time
 
     def run(self) -> Stop:
@@ -64,11 +66,12 @@ class Search:
         """First a time for every layer, however short the time budget, so that there is a file."""
         known, layers = self._known, len(self._space.layers)
         # One build for each layer is little beside the whole search, unless time is short.
-        affordable = OPENING_SHARE * self._limit_s / self._measurer.build_s
-        families = int(min(max(layers, OPENING_FAMILIES), affordable + 1))
-        families = len(self._space) if self._measurer.is_replay else families
+        families = len(self._space)
+        if build_s := self._measurer.build_s:
+            affordable = OPENING_SHARE * self._limit_s / build_s
+            families = int(min(max(layers, OPENING_FAMILIES), affordable + 1))
         looks = np.full(layers, FIRST_LOOKS // layers)
-        if not self._measurer.is_replay and (self._budget.share or self._limit_s < inf):
+        if self._limit_s < inf:
             begun = self._begin_as_acl_would()
             looks[begun] = np.maximum(looks[begun], 2)  # the model still needs a random one
         for count in (1, 4, 4, 4):  # again only where nothing has run
@@ -104,7 +107,7 @@ class Search:
             if np.isinf(self._best()).all():
                 return Stop.EXHAUSTED
             least, most = (self._round_size(growth) for growth in (GROWTH, MOST_GROWTH))
-            picks, gain_left = self._propose(least if self._measurer.is_replay else most)
+            picks, gain_left = self._propose(most if self._is_time_short else least)
             thinking_s = time.monotonic() - started
             self._tell(thinking_s)
             if not len(picks):
@@ -136,7 +139,7 @@ class Search:
         measurer, ends = self._measurer, self._exploring_ends()
         guesses = self._explorer.predicted[picks]
         requests = self._first_looks(picks, guesses)
-        if not measurer.is_replay:
+        if self._is_time_short:
             spent_s = measurer.seconds(requests, guesses).cumsum()
             size = max(least, int(spent_s.searchsorted(THINKING_TIMES * thinking_s)))
             in_time = int(spent_s.searchsorted((ends - time.monotonic()) / 2)) + 1
@@ -151,7 +154,7 @@ class Search:
         self._confirm(baseline, self._halfway())
         for most in (2, 4):
             self._confirm(self._known.contenders(most).tolist(), self._halfway())
-        if self._measurer.is_replay:  # a table has one time for each row
+        if not self._measurer.capabilities.repeats:
             return
         entrants = finalists(self._measurer)
         self._confirm(self._within_budget(entrants), self._deadline)
@@ -186,15 +189,12 @@ class Search:
         return [*map(self._measurer.first_look, picks.tolist(), guesses.tolist())]
 
     def _prices(self) -> Prices | None:
-        """A share of the experiments is a budget in which they all cost the same."""
         measurer = self._measurer
-        if measurer.is_replay or self._budget.share:
+        if not self._is_time_short:
             return None
         return Prices(measurer.overhead_s, np.where(measurer.is_built(), 0.0, measurer.build_s))
 
     def _exploring_ends(self) -> float:
-        if self._measurer.is_replay:
-            return self._deadline
         best = self._best()
         launches_s = CLOSING_LAUNCHES * np.exp(best[np.isfinite(best)]).sum() / 1e6
         requests_s = CLOSING_REQUESTS * len(best) * self._measurer.overhead_s
@@ -224,6 +224,7 @@ class Search:
         return self._known.least(self._known.times())
 
     def _is_open(self) -> Flags:
-        """A table's rows differ even where the kernel is the same; on a device they are repeats."""
-        is_open = self._known.is_open()
-        return is_open if self._measurer.is_replay else is_open & ~self._explorer.is_copy
+        """A copy launches the same kernel, so it is a repeat, which the finals do better."""
+        return self._known.is_open() & ~(
+            self._explorer.is_copy & self._measurer.capabilities.repeats
+        )

@@ -8,7 +8,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from gemm_tuner.acl.operators import obeys
-from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.experiment import (
     Config,
     DataType,
@@ -21,6 +20,7 @@ from gemm_tuner.problem.experiment import (
 )
 from gemm_tuner.problem.features import Features, Flags, Indices, describe
 from gemm_tuner.problem.rules import clamp, image_reason
+from gemm_tuner.runners.base import Runner
 
 LayerKey = tuple[Shape, DataType, Variant]
 Offer = dict[Config, Config]  # from a config as a file would give it, to the one that is timed
@@ -65,47 +65,39 @@ class Space:
             row[given_columns] = candidates
 
     @classmethod
-    def of_device(
-        cls, layers: Sequence[Layer], configs: Mapping[DataType, Sequence[Config]], device: Device
+    def of(
+        cls,
+        layers: Sequence[Layer],
+        configs: Mapping[DataType, Sequence[Config]],
+        runner: Runner,
+        are_wanted: bool = False,
     ) -> Self:
-        """Clamped as ACL's operators clamp them. ACL's own choice is always among them."""
-        knows_limits = bool(device.max_work_group_size)  # ACL's binaries do not tell them
+        """The configs, clamped as ACL's operators clamp them, and ACL's own choice.
+
+        What a runner offers is taken as it is, and only `are_wanted` limits it to the configs.
+        """
+        device, is_obeyed = runner.setup.device, cache(obeys)
 
         @cache
-        def obeyed(data_type: DataType, variant: Variant) -> list[Config]:
-            return [config for config in configs[data_type] if obeys(config, data_type, variant)]
+        def obeyed(data_type: DataType, variant: Variant) -> dict[Config, None]:
+            return {c: None for c in configs[data_type] if obeys(c, data_type, variant)}
 
         def offer(layer: Layer) -> Offer:
-            runs = {c: clamp(c, layer.shape) for c in obeyed(layer.data_type, layer.variant)}
+            kind = layer.data_type, layer.variant
+            if (offered := runner.offered(layer)) is not None:
+                own = (each.config for each in offered if is_obeyed(each.config, *kind))
+                return {c: c for c in own if not are_wanted or c in obeyed(*kind)}
+            runs = {config: clamp(config, layer.shape) for config in obeyed(*kind)}
             fitting = {
                 given: run
                 for given, run in runs.items()
-                if not (run.export_image and knows_limits)
+                if not (run.export_image and device.is_described)
                 or not image_reason(layer.run_with(run), device)
             }
             default = layer.default_config
             return fitting | {default: default} if default and fitting else fitting
 
         return cls({layer: offer(layer) for layer in layers})
-
-    @classmethod
-    def of_table(
-        cls,
-        layers: Sequence[Layer],
-        rows: Iterable[Experiment],
-        configs: Mapping[DataType, Sequence[Config]] | None = None,
-    ) -> Self:
-        """A recorded table's rows as they are, or those of them that have one of `configs`."""
-        offers: dict[LayerKey, Offer] = {layer_key(layer): {} for layer in layers}
-        is_obeyed = cache(obeys)
-        wanted = {data_type: set(each) for data_type, each in (configs or {}).items()}
-        for row in rows:
-            offer = offers.get(layer_key(row))
-            if offer is None or (wanted and row.config not in wanted[row.data_type]):
-                continue
-            if is_obeyed(row.config, row.data_type, row.variant):
-                offer[row.config] = row.config
-        return cls({layer: offers[layer_key(layer)] for layer in layers})
 
     def __len__(self) -> int:
         return len(self.layer_of)

@@ -26,7 +26,7 @@ class Part(NamedTuple):
     configs: Sequence[Config]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Plan:
     """id = shape index × number of configs + config index, counting repeated rows too."""
 
@@ -37,6 +37,9 @@ class Plan:
 
     def __len__(self) -> int:
         return sum(len(part.configs) for part in self.parts)
+
+    def __repr__(self) -> str:
+        return f"<Plan: {len(self):,} experiments>"
 
     def experiments(self) -> list[Experiment]:
         """In order, and each once."""

@@ -49,6 +49,9 @@ class SweepSummary:
     def has_only_failures(self) -> bool:
         return Status.OK not in self.statuses and bool(self.statuses.keys() - {Status.UNSUPPORTED})
 
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
     def __str__(self) -> str:
         counts = ", ".join(f"{count:,} {status}" for status, count in self.statuses.items())
         lines = [f"{self.folder}: {counts or 'nothing to measure'}"]

@@ -15,15 +15,13 @@ from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 from gemm_tuner.acl.file_names import MLGO_FILE, TUNER_FILE
-from gemm_tuner.acl.targets import Gpu, parse_target, resolve_target
 from gemm_tuner.acl.tuner_csv import is_tuner_csv
-from gemm_tuner.acl.versions import AclVersion
 from gemm_tuner.export.folder import require_still_served
 from gemm_tuner.heuristic.cover import Cover
-from gemm_tuner.inputs.layers import LayerSource, read_layers
+from gemm_tuner.inputs.layers import LayerSource, listed_sources, read_layers
 from gemm_tuner.inputs.models.dims import Dims
 from gemm_tuner.measure.session import DEFAULT_CHOICE, DEFAULT_TIMING, Session, open_sessions
-from gemm_tuner.problem.experiment import DataType, Layer
+from gemm_tuner.problem.experiment import DataType
 from gemm_tuner.problem.measurement import Timing
 from gemm_tuner.runners.base import RunnerLost
 from gemm_tuner.runners.choice import RunnerChoice
@@ -52,6 +50,8 @@ def tune(
     configs: ConfigSource | Iterable[ConfigSource] | None = None,
     budget: str | None = None,
     seed: int = 0,
+    target: str | None = None,
+    acl_version: str | None = None,
     cover: Cover | str = Cover.NEAR,
     choice: RunnerChoice = DEFAULT_CHOICE,
     timing: Timing = DEFAULT_TIMING,
@@ -61,14 +61,14 @@ def tune(
 
     `shapes` is whatever `read_layers` takes. `configs` are files or `Config`s to try instead of the
     shipped ones. `budget` is a time (`10m`) or a share of the experiments (`5%`). `choice` says
-    where to measure, and holds the target and the ACL version. After Ctrl-C the files hold what is
-    known, and the result is `interrupted`. Calling again with the same folder carries on.
+    where to measure. After Ctrl-C the files hold what is known, and the result is `interrupted`.
+    Calling again with the same folder carries on.
     """
     folder, cover, limit = Path(folder), Cover(cover), Budget.parse(budget)
-    version = AclVersion.parse(choice.acl_version)
-    if choice.target:
-        parse_target(choice.target, version)
-    sources: list[Any] = [shapes] if isinstance(shapes, str | PathLike | Layer) else list(shapes)
+    choice = replace(
+        choice, target=target or choice.target, acl_version=acl_version or choice.acl_version
+    )
+    sources = listed_sources(shapes)
     layers = read_layers(sources, data_type, dims, matmul=matmul)
     choice = replace(choice, data_types=tuple(dict.fromkeys(x.data_type for x in layers)))
     wanted = None if configs is None else read_candidates(configs, choice.data_types)
@@ -81,10 +81,7 @@ def tune(
         with timed("Opening the devices"):
             opening = open_sessions(folder, choice, timing, retry_failed=retry_failed)
             sessions = stack.enter_context(opening)
-        gpus = [
-            Gpu(resolve_target(device, choice.target, choice.acl_version), version, device)
-            for device in (session.setup.device for session in sessions)
-        ]
+        gpus = [choice.gpu.resolve(session.setup.device) for session in sessions]
         targets = {gpu.target for gpu in gpus}
         has_one_file = len(targets) == len(gpus)
         if has_one_file and not choice.target:
@@ -104,7 +101,7 @@ def tune(
         with timed("Closing the devices"):
             stack.close()
 
-    output = Output(folder, choice.target, choice.acl_version, cover, tuner_csvs, has_one_file)
+    output = Output(folder, choice.gpu, cover, tuner_csvs, has_one_file)
     if searched[-1].effort.stop is not Stop.INTERRUPTED:
         with suppress(KeyboardInterrupt):
             return output.write(searched, is_hurried=False)
@@ -128,8 +125,8 @@ def _search(session: Session, space: Space, budget: Budget, seed: int) -> Search
     started, setup = time.monotonic(), session.setup
     log.info("Tuning %d layers on %s", len(space.layers), setup.device.name)
     tell_of_other_layers(session, space)
-    limit_s = inf
-    if budget == Budget() and not setup.device.is_gpu and setup.runner != "replay":
+    limit_s, is_live = inf, session.runner.capabilities.repeats
+    if budget == Budget() and not setup.device.is_gpu and is_live:
         limit_s = CPU_LIMIT_S
         log.info("This is no GPU, so the search ends within %d s; --budget sets more", limit_s)
     measurer, search = Measurer(session, space), None
@@ -148,4 +145,4 @@ def _search(session: Session, space: Space, budget: Budget, seed: int) -> Search
     measurer.catch_up()
     measured, seconds = int(measurer.known.tried.sum()), time.monotonic() - started
     gain_left = search.gain_left if search else None
-    return Searched(session, Effort(len(space), measured, seconds, stop, gain_left))
+    return Searched(session, Effort(len(space), measured, seconds, stop, gain_left, is_live))

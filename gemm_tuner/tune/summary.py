@@ -7,25 +7,38 @@ from pathlib import Path
 import pandas as pd
 
 from gemm_tuner.export.summary import ExportSummary
-from gemm_tuner.heuristic.model import Model
+from gemm_tuner.files.text_table import text_table
+from gemm_tuner.heuristic.model import MODEL_FILE, Model
 from gemm_tuner.problem.experiment import Shape
 from gemm_tuner.results.gains import Baseline, Gains, untimed_defaults
+from gemm_tuner.results.ranking import Ranking
 from gemm_tuner.results.table import SHAPE_COLUMNS, Results
 from gemm_tuner.search.effort import Effort
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class TunedDevice:
     """One kind of GPU and driver."""
 
-    results: Results
+    folder: Path
+    ranking: Ranking
     model: Model
     gains: Gains  # `gains.layers` has each layer's best config
     effort: Effort
 
+    @property
+    def results(self) -> Results:
+        return self.ranking.results
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        return f"<TunedDevice: {self.results.setup.device.name}, {self.gains!r}>"
+
     def __str__(self) -> str:
         setup = self.results.setup
-        verb = "Replayed" if setup.runner == "replay" else "Timed on"
+        verb = "Timed on" if self.effort.is_live else "Replayed"
         driver = f", driver {setup.device.driver}" if setup.device.driver else ""
         lines = [
             _layer_table(self.gains.layers),
@@ -40,21 +53,33 @@ class TunedDevice:
     def _footnotes(self) -> Iterator[str]:
         if self.gains.compared < len(self.gains.layers):
             yield "unknown: the baseline has no time on that layer that compares with the best's"
-        for layer, reason in untimed_defaults(self.results).items():
+        for layer, reason in untimed_defaults(self.ranking).items():
             name = f"{layer.shape} {layer.data_type} {layer.variant}".rstrip()
             yield f"{name}: ACL's default, {layer.default_config}, cannot be timed here: {reason}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Tuning:
+    """It stands for its folder wherever a function takes a path."""
+
+    folder: Path
     devices: tuple[TunedDevice, ...]
     exports: tuple[ExportSummary, ...]  # one, unless two devices have the same name in ACL
-    model_paths: tuple[Path, ...]
     report_path: Path | None  # None after an interruption, which must end at once
 
     @property
     def interrupted(self) -> bool:
         return self.report_path is None
+
+    @property
+    def model_paths(self) -> tuple[Path, ...]:
+        return tuple(each.folder / MODEL_FILE for each in self.devices)
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        return f"<Tuning in {self.folder}: {', '.join(repr(x.gains) for x in self.devices)}>"
 
     def __str__(self) -> str:
         files = [f"Model:  {path}" for path in self.model_paths]
@@ -96,12 +121,7 @@ def _layer_table(layers: pd.DataFrame) -> str:
     }
     if any(layers["variant"]):
         columns["variant"] = layers["variant"].tolist()
-    padded = []
-    for title, cells in columns.items():
-        width = max(map(len, [title, *cells]))
-        pad = str.rjust if title in ("µs", "gain") else str.ljust
-        padded.append([pad(cell, width) for cell in (title, *cells)])
-    return "\n".join("  ".join(row).rstrip() for row in zip(*padded, strict=True))
+    return text_table([[*columns], *zip(*columns.values(), strict=True)], right=(3, 4))
 
 
 def _gain(speedup: float, beyond_noise: bool) -> str:

@@ -1,25 +1,24 @@
 """What an export takes, and what its summary and its load lines tell users."""
 
 import pytest
-from msgspec.structs import replace
 
+from gemm_tuner.acl.targets import GpuChoice
 from gemm_tuner.export.folder import export
 from gemm_tuner.export.query import query
 from gemm_tuner.heuristic.model import save_model
 from gemm_tuner.heuristic.train import Training
 from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.errors import InputError
-from gemm_tuner.problem.experiment import Layer, Shape, Variant
-from gemm_tuner.report.next_steps import loading
-from tests.acl.models import G610, model_of, reshaped, rhs_only
+from gemm_tuner.problem.experiment import Layer, Shape
+from gemm_tuner.report.next_steps import next_steps
+from tests.acl.models import model_of, reshaped, rhs_only
 from tests.tuning_files import chosen_configs
 
 LAYER = Layer(Shape(96, 64, 128))
 R, S = rhs_only(3, 8, 4, 64, 1, 1, 0), reshaped(4, 4, 4, 2, 2, 1, 1, 1, 0)
 MODEL = model_of([(LAYER, R)])
-ON_CPU = model_of([(LAYER, R)], Device("cpu", compute_units=2))
+ON_CPU = model_of([(LAYER, R)], Device("cpu", compute_units=2, max_work_group_size=64))
 TUNER_ON = "tuner(true)", "save_to_file", "--enable-tuner", '"TuningLevel", 2}}});', "level 2"
-TUNER_OFF = "tuner(false)", '"TuningLevel", 0}}});', "level 0"
 
 
 def test_times_and_cores_of_another_device_are_pointed_out(tmp_path):
@@ -29,24 +28,10 @@ def test_times_and_cores_of_another_device_are_pointed_out(tmp_path):
     assert "these times" not in str(export(MODEL, tmp_path))
 
 
-@pytest.mark.parametrize(
-    "model",
-    [
-        MODEL,
-        ON_CPU,
-        model_of([(LAYER, R)], replace(G610, compute_units=0)),
-        model_of([(LAYER, R)], sizes={}),
-        model_of([(LAYER, R)], unmeasured=[Layer(Shape(8, 8, 8))]),
-        model_of([(LAYER, R), (replace(LAYER, variant=Variant(bias=True)), S)]),
-    ],
-    ids=["covered", "cpu", "no cores", "no sizes", "unmeasured layer", "winner left out"],
-)
-def test_acls_tuner_stays_on_unless_every_layer_has_a_row(tmp_path, model):
-    summary = str(export(model, tmp_path, target="g610"))
-    page = "\n".join(code for _, code in loading([], [tmp_path], model, "g610", None).snippets)
-    for text in (summary, page):
-        found = tuple(each for each in (*TUNER_ON, *TUNER_OFF) if each in text)
-        assert found == (TUNER_OFF if model is MODEL else TUNER_ON)
+def test_every_load_line_leaves_acls_tuner_on(tmp_path):
+    summary = str(export(MODEL, tmp_path))
+    page = "\n".join(code for _, code in next_steps([], [tmp_path], MODEL, GpuChoice()).snippets)
+    assert all(each in text for each in TUNER_ON for text in (summary, page))
 
 
 def test_shapes_that_are_equal_in_float32_are_pointed_out(tmp_path):

@@ -1,6 +1,6 @@
 import pytest
 
-from gemm_tuner.acl.targets import Gpu, acl_target, has_dot8, resolve_target
+from gemm_tuner.acl.targets import Gpu, GpuChoice, acl_target, has_dot8
 from gemm_tuner.acl.versions import AclVersion
 from gemm_tuner.problem.device import ARM_MATRIX_MULTIPLY, FP16, UNKNOWN_GPU, Device
 from gemm_tuner.problem.errors import InputError
@@ -103,3 +103,7 @@ def test_unknown_extensions_are_taken_from_the_target():
     assert Gpu("g715", device=probed).has_mmul(DataType.F32)
     assert Gpu("g715", device=stand_in).has_mmul(DataType.F32)
     assert has_dot8("g715", probed) and not has_dot8("g72", Device("Mali-G72"))
+
+
+def resolve_target(device, target, release):
+    return GpuChoice.parse(target, release).resolve(device).target

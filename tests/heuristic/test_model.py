@@ -55,7 +55,7 @@ NODES = ("heuristics", "f32", "tree", "nodes")
 @pytest.mark.parametrize(
     ("path", "value", "message"),
     [
-        (("version",), 2, "newer gemm-tuner.*got 2"),
+        (("version",), 3, "newer gemm-tuner.*got 3"),
         (("format",), "other", "format"),
         (NODES, [], "root"),
         ((*NODES, 0, 3), 0, "earlier parent"),

@@ -10,7 +10,7 @@ from gemm_tuner.heuristic.train import train
 from gemm_tuner.problem.experiment import DataType, Layer, Shape, Variant
 from gemm_tuner.problem.rules import clamp
 from gemm_tuner.results.gains import gains
-from gemm_tuner.results.winners import winners
+from gemm_tuner.results.ranking import winners
 from tests.heuristic.tables import native, reshaped, rhs_only, row, table
 from tests.tuning_files import chosen_configs
 

@@ -3,7 +3,7 @@ import math
 import pytest
 
 from gemm_tuner.problem.experiment import DataType, Layer, Shape, Variant
-from gemm_tuner.results.winners import winners
+from gemm_tuner.results.ranking import winners
 from tests.heuristic.tables import SHAPE, native, reshaped, rhs_only, row, table
 
 A, B, C = rhs_only(1), rhs_only(2), rhs_only(4)

@@ -219,7 +219,7 @@ def test_the_page_names_the_gpu_that_the_exported_file_names(open_report, tmp_pa
 
 def test_files_for_a_mali_that_another_gpu_timed_come_with_a_warning(open_report, tmp_path):
     runner = SimulatedRunner()
-    runner.setup = Setup("opencl", replace(DEVICE, name="Another GPU"))
+    runner.setup = Setup("opencl", replace(DEVICE, name="Another GPU", max_work_group_size=64))
     folder = write_journal(tmp_path / "run", LAYERS[:1], [SMALL], runner)
     assert "unassigned" in open_report(folder).text(".warning")
     assert "not from that GPU" in open_report(folder, target="g610").text(".warning")

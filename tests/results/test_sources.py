@@ -148,7 +148,7 @@ def test_tables_combine_and_a_failure_in_one_stays(tmp_path):
 
 def test_raw_observations_come_with_their_time_and_the_drift_checks():
     ((table, recorded),) = load_runs(STORED)
-    assert recorded == load_observations(STORED)
+    assert recorded == load_observations(STORED)[0]
     assert sum(each.observation.purpose is not Purpose.DRIFT for each in recorded) == len(
         table.frame
     )

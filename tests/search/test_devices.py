@@ -3,11 +3,11 @@
 import pytest
 from msgspec.structs import replace
 
-from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.experiment import DataType, Layer, Shape
 from gemm_tuner.problem.measurement import Purpose
 from gemm_tuner.runners.base import RunnerLost
+from gemm_tuner.runners.binaries.runner import ProgramRunner
 from gemm_tuner.runners.choice import RunnerChoice
 from gemm_tuner.search.effort import Stop
 from gemm_tuner.tune import output
@@ -62,7 +62,7 @@ def test_layers_that_acl_gives_to_mmul_are_not_measured(plug_in, tmp_path, caplo
 
 def test_acls_programs_are_not_asked_for_qasymm8(plug_in, tmp_path):
     runner = plug_in()
-    runner.setup = replace(runner.setup, runner="acl", device=Device("Mali-G610"))
+    runner.capabilities = ProgramRunner.capabilities
     with pytest.raises(InputError, match="do not time qasymm8"):
         tune(FEW, tmp_path, data_type="qasymm8")
     assert not runner.asked
@@ -89,13 +89,13 @@ def test_a_lost_board_leaves_files_for_what_is_known(plug_in, tmp_path):
 
 
 def test_ctrl_c_after_the_search_still_leaves_the_files(plug_in, tmp_path, monkeypatch):
-    def train(results, evaluate, quick, real=output.train):
+    def fit(ranking, quick, real=output.fit):
         if not quick:
             raise KeyboardInterrupt
-        return real(results, evaluate=evaluate, quick=quick)
+        return real(ranking, quick=quick)
 
     plug_in()
-    monkeypatch.setattr(output, "train", train)
+    monkeypatch.setattr(output, "fit", fit)
     assert tune(FEW, tmp_path, configs=SOME_CONFIGS).interrupted
     assert all(answers(tmp_path))
 

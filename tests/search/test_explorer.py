@@ -3,18 +3,18 @@ import pytest
 from msgspec.structs import replace
 from scipy.stats import multivariate_normal
 
-from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.experiment import DataType, Layer, Shape
 from gemm_tuner.search.acquisition import Shortlist, expected_gain
 from gemm_tuner.search.covariance import Covariance
 from gemm_tuner.search.explorer import Explorer, Prices
 from gemm_tuner.search.space import Space
 from tests.search.landscape import CONFIGS, LAYERS, time_us
+from tests.sweep.simulated import SimulatedRunner
 
 
 class Trial:
     def __init__(self, layers):
-        self.space = space = Space.of_device(layers, {DataType.F32: CONFIGS}, Device("gpu"))
+        self.space = space = Space.of(layers, {DataType.F32: CONFIGS}, SimulatedRunner())
         self.families = space.families(np.zeros(len(layers), dtype=bool))
         self.explorer = Explorer(space.features(), space.layer_of, self.families, space.weights, 0)
         self.truth = np.log([time_us(space.experiment(each)) for each in range(len(space))])
@@ -91,7 +91,7 @@ def test_the_gradient_is_that_of_the_likelihood():
     logs[-1, -1] = -5
 
     def likelihood(change):
-        return multivariate_normal(cov=Covariance(logs + change)(points)).logpdf(targets)
+        return multivariate_normal(cov=Covariance(logs + change).within(points)).logpdf(targets)
 
     steps = 1e-5 * np.eye(logs.size).reshape(-1, *logs.shape)
     slopes = [(likelihood(step) - likelihood(-step)) / 2e-5 for step in steps]

@@ -3,6 +3,7 @@ from msgspec.structs import replace
 from gemm_tuner.problem.device import IMAGE_FROM_BUFFER, Device
 from gemm_tuner.problem.experiment import Config, DataType, Layer, Shape, Strategy, Variant
 from gemm_tuner.search.space import Space, distinct_layers
+from tests.sweep.simulated import SimulatedRunner
 
 NATIVE = Config(Strategy.NATIVE, 4, 4, 4)
 RESHAPED = Config.from_fields(Strategy.RESHAPED, 4, 4, 4, 8, 2, 1, 1, 1, 0)
@@ -15,7 +16,7 @@ def rhs_only(h0, image=0):
 
 
 def candidates(layer, configs, device=DEVICE):
-    space = Space.of_device([layer], {layer.data_type: configs}, device)
+    space = Space.of([layer], {layer.data_type: configs}, SimulatedRunner(device=device))
     return [space.config(candidate) for candidate in range(len(space))]
 
 
@@ -44,7 +45,11 @@ def test_images_are_tried_where_they_fit_or_where_the_limits_are_unknown():
 
 def test_each_candidate_is_found_by_its_experiment():
     layers = [LAYER, Layer(Shape(64, 256, 8))]
-    space = Space.of_device(layers, {DataType.F32: [rhs_only(16), rhs_only(2), RESHAPED]}, DEVICE)
+    space = Space.of(
+        layers,
+        {DataType.F32: [rhs_only(16), rhs_only(2), RESHAPED]},
+        SimulatedRunner(device=DEVICE),
+    )
     assert [space.find(space.experiment(each)) for each in range(6)] == [*range(6)]
     assert space.find(LAYER.run_with(rhs_only(16))) is None
 
