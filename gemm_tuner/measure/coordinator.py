@@ -11,8 +11,8 @@ from joblib import Parallel, delayed
 
 from gemm_tuner.journal.records import Run
 from gemm_tuner.measure.backlog import Backlog
+from gemm_tuner.measure.engine import Engine
 from gemm_tuner.measure.feeder import Answers, Feeder, Task
-from gemm_tuner.measure.feeders import Feeders
 from gemm_tuner.measure.progress import Bar
 from gemm_tuner.problem.errors import TunerError
 from gemm_tuner.problem.measurement import Observation, Request
@@ -25,17 +25,17 @@ _HALT_S = 0.4  # for feeders to notice a stop
 
 
 class Round:
-    """One list of requests, on one pool."""
+    """One list of requests, on one engine."""
 
     def __init__(
         self,
-        feeders: Feeders,
+        engine: Engine,
         requests: Sequence[Request],
         on_observation: Callable[[Observation], None] | None = None,
         deadline: float | None = None,
     ) -> None:
-        self._feeders, self.requests, self._on_observation = feeders, requests, on_observation
-        backlog = Backlog(requests, feeders.homes, feeders.shared.suspects)
+        self._engine, self.requests, self._on_observation = engine, requests, on_observation
+        backlog = Backlog(requests, engine.homes, engine.shared.suspects)
         self._task = Task(backlog, self._deliver, math.inf if deadline is None else deadline)
         self._answers: dict[int, Observation] = {}
         self._to_hand_over: deque[Observation] = deque()
@@ -55,7 +55,7 @@ class Round:
 
     @property
     def building(self) -> tuple[int, int]:
-        counts = [feeder.watchdog.building for feeder in self._started]
+        counts = [feeder.runner.building for feeder in self._started]
         return sum(built for built, _ in counts), sum(total for _, total in counts)
 
     def tick(self, wake: threading.Event) -> bool:
@@ -67,10 +67,10 @@ class Round:
         if self._errors:
             raise self._errors[0]
         for feeder in working:
-            feeder.watchdog.watch()
-        if now - self._synced_at > _SYNC_S:
+            feeder.runner.watch()
+        if (journal := self._engine.shared.journal) and now - self._synced_at > _SYNC_S:
             self._synced_at = now
-            self._feeders.shared.journal.sync()
+            journal.sync()
         goes_on = now < self._task.deadline and bool(self._task.backlog)
         if goes_on:
             self._staff(wake)
@@ -87,25 +87,25 @@ class Round:
             for feeder in working:
                 with suppress(TunerError):  # a full disk has been reported already
                     feeder.clear_of_suspicion()
-                feeder.watchdog.drop()
+                feeder.runner.drop()
             if time.monotonic() > give_up_at:
                 return
             time.sleep(_TICK_S / 5)
 
     def _deliver(self, run: Run, answers: Answers) -> None:
-        observations = self._feeders.accept(run, [observation for _, observation in answers])
+        observations = self._engine.accept(run, [observation for _, observation in answers])
         self._answers.update(zip((job.place for job, _ in answers), observations, strict=True))
         if self._on_observation:
             self._to_hand_over.extend(observations)
 
     def _staff(self, wake: threading.Event) -> None:
-        feeders, backlog = self._feeders.present(), self._task.backlog
+        feeders, backlog = self._engine.present_feeders(), self._task.backlog
         backlog.set_boards({feeder.board for feeder in feeders})
         if feeders:
             self._staffed_at = time.monotonic()
-        elif time.monotonic() - self._staffed_at >= self._feeders.vacancy_limit_s:
+        elif time.monotonic() - self._staffed_at >= self._engine.vacancy_limit_s:
             raise RunnerLost(
-                f"no board is left to measure on{self._feeders.last_loss}. "
+                f"no board is left to measure on{self._engine.last_loss}. "
                 "What was measured is kept; the same command carries on"
             )
         idle = [

@@ -19,15 +19,17 @@ _MAX_BATCH = 5000
 
 
 class Patience(Struct, frozen=True, kw_only=True):
-    """How long the coordinator waits."""
+    """How long the engine waits, and what it tries again."""
 
     answer_s: float = 10.0  # for any answer, on top of what its work explains
     first_answer_s: float = 120.0  # the same, until the device has been timed
     slowdown: float = 50.0  # how much slower than the reference kernel a poor config can be
+    host_s_per_work: float = 0.0  # for a runner whose host multiplies the whole shape too
     batch_s: float = 3.0  # the work between two drift checks
     cooling_s: float = 60.0  # for a device to regain its speed, each time
     cooling_share: float = 0.25  # the same in all, as a share of the time spent measuring
     new_board_s: float = 600.0  # for a fleet that has lost all its boards
+    doubts_wrong_results: bool = True  # they count only if they recur on a fresh context
 
 
 def shape_work(shape: Shape) -> float:
@@ -39,13 +41,13 @@ def shape_work(shape: Shape) -> float:
 @lru_cache(maxsize=4096)
 def _work(shape: Shape, timing: Timing, searches: bool) -> float:
     most = min(shape.n, 64) * min(shape.m, 32) * min(shape.b, 32)
-    candidates = {
+    searched = {
         TunerMode.OFF: 0,
         TunerMode.RAPID: 5 if shape.b == 1 else 11,
         TunerMode.NORMAL: min(most, 42 * min(shape.b, 8)),
         TunerMode.EXHAUSTIVE: most,
     }[timing.mode]
-    launches = timing.iterations + searches * (len(timing.local_sizes) or candidates)
+    launches = timing.iterations + searches * (len(timing.local_sizes) or searched)
     return launches * shape_work(shape)
 
 
@@ -100,4 +102,5 @@ class Speed:
         work_s = sum(map(request_work, in_flight)) * (timed or _UNKNOWN_SECONDS_PER_WORK)
         answer_s = patience.answer_s * (6 if self._starts_programs else 1)  # a build can be long
         base_s = answer_s + 20 * self._overhead_s if timed else patience.first_answer_s
-        return base_s + patience.slowdown * work_s
+        host_s = patience.host_s_per_work * sum(shape_work(r.experiment.shape) for r in in_flight)
+        return base_s + host_s + patience.slowdown * work_s

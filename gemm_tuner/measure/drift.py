@@ -5,7 +5,7 @@ import time
 from statistics import median
 
 from gemm_tuner.measure.cost import Patience
-from gemm_tuner.measure.watchdog import Gone, Watchdog
+from gemm_tuner.measure.watched_runner import Gone, WatchedRunner
 from gemm_tuner.problem.experiment import Config, DataType, Experiment, Shape, Strategy
 from gemm_tuner.problem.measurement import (
     Observation,
@@ -41,13 +41,13 @@ _ANNOUNCED_PAUSE_S = 1.0
 class Pace:
     """The device's accepted speed, as the reference kernel's time. None if that cannot run."""
 
-    def __init__(self, watchdog: Watchdog, patience: Patience, earlier_us: float | None) -> None:
+    def __init__(self, runner: WatchedRunner, patience: Patience, earlier_us: float | None) -> None:
         self.level_us = earlier_us
         self.changes = 0  # batches during which the speed changed
         self.checks: list[Observation] = []  # made, and not yet in the journal
-        self._watchdog, self._patience = watchdog, patience
-        self._threshold = drift_threshold(watchdog.runner.setup.device)
-        setup = watchdog.runner.setup
+        self._runner, self._patience = runner, patience
+        setup = runner.setup
+        self._threshold = drift_threshold(setup.device)
         self._name = setup.device.name + (f" (board {setup.board})" if setup.board else "")
         self._latest_us = 0.0
         self._waited_s = 0.0
@@ -68,7 +68,7 @@ class Pace:
 
     def prove_context(self) -> None:
         """Shows that a new context works, so that a failure on it is the experiment's own."""
-        if self.level_us is not None and not self._watchdog.is_proven:
+        if self.level_us is not None and not self._runner.is_proven:
             self._check()
 
     def is_steady(self) -> bool:
@@ -104,7 +104,7 @@ class Pace:
         if allowed_s >= _ANNOUNCED_PAUSE_S:
             self._say(f"has slowed to {self._share}: pausing for up to {allowed_s:.0f} s")
         for pause_s in (allowed_s / 7, allowed_s * 2 / 7, allowed_s * 4 / 7):
-            self._watchdog.stop.wait(pause_s)
+            self._runner.stop.wait(pause_s)
             self._waited_s += pause_s
             if self.is_steady():
                 return True
@@ -136,7 +136,7 @@ class Pace:
                 return check
             if check.status is Status.UNSUPPORTED:  # or short of memory just now
                 return None
-            self._watchdog.drop()
+            self._runner.drop()
             if self.level_us is None and check.status is not Status.CRASHED:
                 break
         if self.level_us is not None:
@@ -145,18 +145,18 @@ class Pace:
         return None
 
     def _run(self) -> Observation:
-        watchdog = self._watchdog
-        if not watchdog.is_open:
-            watchdog.ready()
+        runner = self._runner
+        if not runner.is_open:
+            runner.ready()
         try:
-            if not watchdog.has_everything:
-                watchdog.prepare([REFERENCE])
+            if not runner.has_everything:
+                runner.prepare([REFERENCE])
             started = time.monotonic()
-            (check,) = watchdog.measure([REFERENCE])
+            (check,) = runner.measure([REFERENCE])
         except RunnerCrashed as error:
             return Observation.failed(REFERENCE, Status.CRASHED, str(error))
         if check.status is Status.OK:
-            watchdog.is_proven = watchdog.is_open
+            runner.is_proven = runner.is_open
             wall_s = time.monotonic() - started
-            watchdog.speed.note_reference(REFERENCE, check.time_us, wall_s)
+            runner.speed.note_reference(REFERENCE, check.time_us, wall_s)
         return check

@@ -42,21 +42,21 @@ def session_folders(folder: Path, setups: Sequence[Setup]) -> list[Path]:
     return [folder / _subfolder_name(setup) for setup in setups]
 
 
-def own_runs(recorded: Journal, setup: Setup, timing: Timing) -> list[int]:
+def own_runs(history: Journal, setup: Setup, timing: Timing) -> list[int]:
     ours = Provenance.of(setup, timing)
     return [
-        each for each, run in recorded.runs.items() if Provenance.of(run.setup, run.timing) == ours
+        each for each, run in history.runs.items() if Provenance.of(run.setup, run.timing) == ours
     ]
 
 
 def own_journal(folder: Path, setup: Setup, timing: Timing) -> Journal:
     """Refuses a folder with measurements that cannot be compared with ours."""
     path = folder / JOURNAL_NAME
-    recorded = read_journal(path) if path.exists() else Journal()
-    foreign = recorded.runs.keys() - own_runs(recorded, setup, timing)
-    for line in recorded.observed if foreign else ():
+    history = read_journal(path) if path.exists() else Journal()
+    foreign = history.runs.keys() - own_runs(history, setup, timing)
+    for line in history.observed if foreign else ():
         if line.run in foreign and line.observation.purpose is not Purpose.DRIFT:
-            run = recorded.runs[line.run]
+            run = history.runs[line.run]
             differences = Provenance.of(run.setup, run.timing).differences(
                 Provenance.of(setup, timing)
             )
@@ -64,4 +64,4 @@ def own_journal(folder: Path, setup: Setup, timing: Timing) -> Journal:
                 f"{folder} holds measurements that cannot be mixed with this run's: "
                 f"{differences}. Choose another folder, or the earlier settings"
             )
-    return recorded
+    return history

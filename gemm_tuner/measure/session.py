@@ -1,5 +1,6 @@
 """Measuring into a folder: the one way in for `sweep` and `tune`, whatever the runner."""
 
+import logging
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -11,11 +12,12 @@ from gemm_tuner.journal.reading import gc_paused, read_journal
 from gemm_tuner.journal.records import Layers, Planned, Retry
 from gemm_tuner.measure.coordinator import Round, drive
 from gemm_tuner.measure.cost import Patience
+from gemm_tuner.measure.engine import Engine, first_runner
 from gemm_tuner.measure.feeder import Shared
-from gemm_tuner.measure.feeders import Feeders
 from gemm_tuner.measure.folders import own_journal, own_runs, session_folders
 from gemm_tuner.measure.suspects import Suspects
 from gemm_tuner.measure.trace import Trace
+from gemm_tuner.measure.trial import TRUSTED
 from gemm_tuner.problem.experiment import Config, Layer
 from gemm_tuner.problem.measurement import Observation, Request, Setup, Status, Timing
 from gemm_tuner.runners.base import Pool, RunnerCrashed, RunnerLost
@@ -25,10 +27,12 @@ from gemm_tuner.runners.pools import open_pools
 if TYPE_CHECKING:
     from gemm_tuner.results.table import Results
 
+log = logging.getLogger(__name__)
+
 DEFAULT_CHOICE, DEFAULT_TIMING, _DEFAULT_PATIENCE = RunnerChoice(), Timing(), Patience()
 
 
-class Session:
+class Session(Engine):
     """One pool and one journal. Closing it leaves the pool open."""
 
     def __init__(
@@ -41,48 +45,23 @@ class Session:
         patience: Patience = _DEFAULT_PATIENCE,
         trace: Trace | None = None,
     ) -> None:
-        self.folder, self.timing, self.setup = Path(folder), timing, setup_of(pool)
-        self._path, self.runner = self.folder / JOURNAL_NAME, pool.runners()[0]
+        """With `retry_failed`, `past` starts without the experiments that have failed."""
+        self.folder, self.timing, setup = Path(folder), timing, setup_of(pool)
+        self._path = self.folder / JOURNAL_NAME
         require_writable(self.folder)
-        recorded = own_journal(self.folder, self.setup, timing)
-        self._last_layers, self._plans = recorded.layer_notes[-1:], recorded.plans
+        history = own_journal(self.folder, setup, timing)
+        self._last_layers, self._plans = history.layer_notes[-1:], history.plans
         self._journal = JournalWriter(self._path)
-        runs = own_runs(recorded, self.setup, self.timing)
-        levels_us = {
-            recorded.runs[run].setup.board: recorded.runs[run].reference_us for run in runs
-        }
-        earlier = (line.observation for line in recorded.observed)
-        suspects = Suspects(recorded.unfinished, () if retry_failed else earlier)
-        shared = Shared(self._journal, timing, suspects, patience, levels_us, trace)
+        runs = (history.runs[run] for run in own_runs(history, setup, timing))
+        levels_us = {run.setup.board: run.reference_us for run in runs}
+        earlier = (line.observation for line in history.observed)
+        suspects = Suspects(history.unfinished, () if retry_failed else earlier)
+        shared = Shared(patience, trace, _warn_of_fault, self._journal, timing, suspects, levels_us)
         with gc_paused():
-            self._feeders = Feeders(pool, shared, recorded)
+            super().__init__(pool, shared, history)
         if retry_failed:
             self.past[:] = without_failed(self.past)
             self._journal.append(Retry())
-
-    @property
-    def past(self) -> list[Observation]:
-        """The journal's valid observations, on one scale for each shape. It grows as we measure.
-
-        With `retry_failed`, it starts without the experiments that have failed.
-        """
-        return self._feeders.past
-
-    @property
-    def build_seconds(self) -> float:
-        """On the board that has spent the longest building."""
-        return max(
-            (each.watchdog.build_seconds for each in self._feeders.by_runner.values()), default=0.0
-        )
-
-    @property
-    def measuring_seconds(self) -> float:
-        """Summed over the boards, without builds, drift checks and waiting."""
-        return sum(each.worked_s for each in self._feeders.by_runner.values())
-
-    @property
-    def speed_changes(self) -> int:
-        return sum(each.pace.changes for each in self._feeders.by_runner.values())
 
     def build_key(self, request: Request) -> Hashable | None:
         return self.runner.build_key(request)
@@ -120,19 +99,19 @@ class Session:
         deadline: float | None = None,
     ) -> Round:
         """What `measure` does, for `drive` to run beside the rounds of other sessions."""
-        return Round(self._feeders, requests, on_observation, deadline)
+        return Round(self, requests, on_observation, deadline)
 
     def results(self) -> "Results":
         """All that the journal holds, from other processes too."""
         from gemm_tuner.results.builder import ResultsBuilder  # pandas is slow to import
 
-        gathering = ResultsBuilder(self.setup, self.timing)
+        builder = ResultsBuilder(self.setup, self.timing)
         with gc_paused():
-            recorded = read_journal(self._path)
-            gathering.add_journal(
-                self._path, recorded, set(own_runs(recorded, self.setup, self.timing))
+            history = read_journal(self._path)
+            builder.add_journal(
+                self._path, history, set(own_runs(history, self.setup, self.timing))
             )
-            return gathering.results()
+            return builder.results()
 
     def close(self) -> None:
         self._journal.close()
@@ -144,10 +123,13 @@ class Session:
         self.close()
 
 
+def _warn_of_fault(request: Request, observation: Observation) -> None:
+    if observation.status not in TRUSTED:
+        log.warning("%s: %s: %.300s", request, observation.status, observation.reason)
+
+
 def setup_of(pool: Pool) -> Setup:
-    if not (runners := pool.runners()):
-        raise RunnerLost("no board is left to measure on")
-    return runners[0].setup
+    return first_runner(pool).setup
 
 
 def without_failed(observations: Sequence[Observation]) -> list[Observation]:

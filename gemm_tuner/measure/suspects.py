@@ -25,7 +25,9 @@ class Suspects:
     A death that ends the sweep is costly, so it counts against the config's other shapes too.
     """
 
-    def __init__(self, unfinished: Iterable[Unfinished], past: Iterable[Observation] = ()) -> None:
+    def __init__(
+        self, unfinished: Iterable[Unfinished] = (), past: Iterable[Observation] = ()
+    ) -> None:
         self.strikes: Counter[Experiment] = Counter()  # every suspect, most with none
         for run, alone, experiments in unfinished:
             if not is_running_elsewhere(run.process):
@@ -56,8 +58,7 @@ class Suspects:
             return 1
         return 2 if self._shapes_that_died and _config(experiment) in self._shapes_that_died else 0
 
-    def verdict(self, experiment: Experiment) -> str | None:
-        """Why it is not to be tried again."""
+    def reason_to_give_up(self, experiment: Experiment) -> str | None:
         if self.strikes[experiment] >= STRIKES_TO_BLAME:
             return _WENT_DOWN
         config = _config(experiment)

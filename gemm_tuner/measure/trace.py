@@ -27,7 +27,7 @@ class _Stretch:
 
 
 @dataclass
-class _Board:
+class _Tracks:
     mark_ns: int  # when its next build or experiment begins
     built: int = 0
     events: list[dict[str, object]] = field(default_factory=list)
@@ -47,7 +47,7 @@ class Trace:
 
     def __init__(self) -> None:
         self._origin_ns = time.monotonic_ns()
-        self._boards: dict[str, _Board] = {}
+        self._boards: dict[str, _Tracks] = {}
 
     def resumed(self, board: str) -> None:
         """The board starts on a batch, after a pause that belongs to no span."""
@@ -61,9 +61,9 @@ class Trace:
             own.events.append(_event("builds", name, start_ns, own.mark_ns))
         own.built = built
 
-    def answered(self, board: str, observation: Observation, name: str = "") -> None:
+    def answered(self, board: str, name: str, observation: Observation) -> None:
         own, start_ns = self._advance(board)
-        name, stretch = name or str(observation.experiment), own.stretches[-1]
+        stretch = own.stretches[-1]
         details = {"status": observation.status, "purpose": observation.purpose}
         own.events.append(_event("experiments", name, start_ns, own.mark_ns, **details))
         if observation.timeline:
@@ -91,10 +91,10 @@ class Trace:
             events += ({**event, "pid": pid} for event in chain(names, own.events, launches))
         replace_file(path, msgspec.json.encode({"traceEvents": events, "displayTimeUnit": "ns"}))
 
-    def _advance(self, board: str) -> tuple[_Board, int]:
+    def _advance(self, board: str) -> tuple[_Tracks, int]:
         """Moves the board's mark to the present, and gives the old one."""
         now_ns = time.monotonic_ns() - self._origin_ns
-        own = self._boards.setdefault(board, _Board(now_ns))
+        own = self._boards.setdefault(board, _Tracks(now_ns))
         start_ns, own.mark_ns = own.mark_ns, now_ns
         return own, start_ns
 

@@ -6,15 +6,16 @@ from contextlib import closing
 
 from gemm_tuner.journal.run_writer import RunWriter
 from gemm_tuner.measure.backlog import Job
+from gemm_tuner.measure.cost import Patience
 from gemm_tuner.measure.suspects import LOOKAHEAD, Suspects
-from gemm_tuner.measure.watchdog import TimedOut, Watchdog
+from gemm_tuner.measure.watched_runner import TimedOut, WatchedRunner
 from gemm_tuner.problem.measurement import Observation, Request, Status
 from gemm_tuner.runners.base import RunnerCrashed
 
 log = logging.getLogger(__name__)
 
-# The other statuses can be the doing of an earlier kernel, which spoiled the context.
-_TRUSTED = (Status.OK, Status.UNSUPPORTED, Status.BUILD_FAILED)
+# Other statuses can be the doing of an earlier kernel, which spoiled the context.
+TRUSTED = (Status.OK, Status.UNSUPPORTED, Status.BUILD_FAILED)
 
 
 class Trial:
@@ -26,14 +27,17 @@ class Trial:
 
     def __init__(
         self,
-        watchdog: Watchdog,
-        run_writer: RunWriter,
+        runner: WatchedRunner,
+        writer: RunWriter,
         suspects: Suspects,
+        patience: Patience,
         prepare: Callable[[Sequence[Request]], None],
         on_answer: Callable[[Job, Observation], None],
     ) -> None:
-        self._watchdog, self._run_writer, self._suspects = watchdog, run_writer, suspects
+        self._runner, self._writer, self._suspects = runner, writer, suspects
         self._prepare, self._on_answer = prepare, on_answer
+        doubts = patience.doubts_wrong_results
+        self._trusted = TRUSTED if doubts else (*TRUSTED, Status.WRONG_RESULT)
 
     def run(self, batch: Sequence[Job]) -> None:
         suspected = [job for job in batch if job.request.experiment in self._suspects]
@@ -44,12 +48,8 @@ class Trial:
             self._alone(job)
 
     def _record(self, job: Job, observation: Observation) -> None:
-        self._run_writer.observed(observation)
+        self._writer.observed(observation)
         self._suspects.clear(job.request.experiment)
-        if observation.status not in _TRUSTED:
-            log.warning(
-                "%s: %s: %.300s", observation.experiment, observation.status, observation.reason
-            )
         self._on_answer(job, observation)
 
     def _together(self, jobs: Sequence[Job]) -> list[Job]:
@@ -59,12 +59,12 @@ class Trial:
         answered = 0
         try:
             self._prepare(requests)
-            self._run_writer.start(requests, alone=False)
-            self._watchdog.is_fresh = False
-            with closing(self._watchdog.measure(requests)) as answers:
+            self._writer.start(requests, alone=False)
+            self._runner.is_fresh = False
+            with closing(self._runner.measure(requests)) as answers:
                 for answered, observation in enumerate(answers, 1):
                     job = jobs[answered - 1]
-                    if observation.status in _TRUSTED:
+                    if observation.status in self._trusted:
                         self._record(job, observation)
                         continue
                     doubted.append(job)
@@ -74,42 +74,42 @@ class Trial:
             log.info("Lost the context (%s): trying the suspects one at a time", error)
             doubted += jobs[answered : answered + LOOKAHEAD]
         if doubted:
-            self._run_writer.abandon()
+            self._writer.abandon()
             self._suspects.add(job.request.experiment for job in doubted)
-            self._watchdog.drop()
-        self._run_writer.end()
+            self._runner.drop()
+        self._writer.end()
         return doubted
 
     def _alone(self, job: Job) -> None:
-        request, watchdog, suspects = job.request, self._watchdog, self._suspects
-        if verdict := suspects.verdict(request.experiment):
-            self._record(job, Observation.failed(request, Status.CRASHED, verdict))
+        request, runner, suspects = job.request, self._runner, self._suspects
+        if reason := suspects.reason_to_give_up(request.experiment):
+            self._record(job, Observation.failed(request, Status.CRASHED, reason))
             return
-        if suspects.strikes[request.experiment] and not watchdog.is_fresh:
-            watchdog.drop()
+        if suspects.strikes[request.experiment] and not runner.is_fresh:
+            runner.drop()
         try:
             observation, was_fresh = self._attempt(request)
-            while observation.status not in _TRUSTED and not was_fresh:
+            while observation.status not in self._trusted and not was_fresh:
                 observation, was_fresh = self._attempt(request)
         except RunnerCrashed as error:
-            self._run_writer.abandon()
+            self._writer.abandon()
             suspects.add([request.experiment], strike=True)
-            if suspects.verdict(request.experiment):
+            if suspects.reason_to_give_up(request.experiment):
                 self._record(job, Observation.failed(request, Status.CRASHED, str(error)))
         else:
             self._record(job, observation)
-            self._run_writer.end()
+            self._writer.end()
 
     def _attempt(self, request: Request) -> tuple[Observation, bool]:
         """The answer, and whether it came from a fresh context."""
-        self._run_writer.end()
+        self._writer.end()
         self._prepare([request])
-        self._run_writer.start([request], alone=True)
-        was_fresh, self._watchdog.is_fresh = self._watchdog.is_fresh, False
+        self._writer.start([request], alone=True)
+        was_fresh, self._runner.is_fresh = self._runner.is_fresh, False
         try:
-            (observation,) = self._watchdog.measure([request])
+            (observation,) = self._runner.measure([request])
         except TimedOut as error:
             observation = Observation.failed(request, Status.TIMEOUT, str(error))
-        if observation.status not in _TRUSTED:
-            self._watchdog.drop()
+        if observation.status not in self._trusted:
+            self._runner.drop()
         return observation, was_fresh

@@ -89,6 +89,9 @@ class Request(Struct, frozen=True, omit_defaults=True, gc=False):
     pinned: tuple[tuple[Role, Size3], ...] | None = None
     traced: bool = False  # asks for the observation's timeline
 
+    def __str__(self) -> str:
+        return str(self.experiment)
+
 
 class Span(NamedTuple):
     """One launch, by the device's clock."""

@@ -133,7 +133,7 @@ def run_cases(
                     kept = replace(observation, timeline=())
                     journal.append(Profiled(round(time.time(), 3), setup, *names, kept))
                 if trace:
-                    trace.answered(setup.board, observation, " ".join(names))
+                    trace.answered(setup.board, " ".join(names), observation)
         except KeyboardInterrupt:
             if not outcomes:
                 raise

@@ -70,7 +70,7 @@ class SimulatedRunner(Runner):
             yield self.answer(request)
 
     def pause(self, seconds):
-        """None hangs until the watchdog steps in."""
+        """None hangs until its time limit."""
         if self.killed.wait(seconds):
             raise RunnerCrashed("the simulated driver was killed")
 

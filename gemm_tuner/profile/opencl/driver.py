@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from gemm_tuner.measure.cost import request_work, shape_work
 from gemm_tuner.measure.device_lock import DeviceLock
-from gemm_tuner.measure.watchdog import with_usable_times
+from gemm_tuner.measure.watched_runner import with_usable_times
 from gemm_tuner.problem.errors import InputError, TunerError, expected
 from gemm_tuner.problem.experiment import DataType
 from gemm_tuner.problem.measurement import Launch, Observation, Status

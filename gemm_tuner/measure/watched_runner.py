@@ -20,7 +20,7 @@ _OPENING_TRIES = 5
 
 
 class TimedOut(RunnerCrashed):
-    """The watchdog ended the context."""
+    """The context was ended, as an answer was overdue."""
 
 
 class Gone(RunnerLost):
@@ -43,11 +43,12 @@ def with_usable_times(observation: Observation, request: Request) -> Observation
     return replace(observation, launches=tuple(launches))
 
 
-class Watchdog:
+class WatchedRunner:
     """The feeder's thread measures through it. The coordinator's calls `watch` and `drop`."""
 
     def __init__(self, runner: Runner, speed: Speed, trace: Trace | None) -> None:
-        self.runner, self.speed, self._trace = runner, speed, trace
+        self._runner, self.setup = runner, runner.setup
+        self.speed, self._trace = speed, trace
         self.stop = threading.Event()
         self.is_open = False
         self.is_fresh = False  # nothing but the reference kernel has run on this context
@@ -64,7 +65,7 @@ class Watchdog:
         while True:
             self.check_stop()
             try:
-                condition = self.runner.ready()
+                condition = self._runner.ready()
             except (RunnerCrashed, RunnerLost) as error:
                 self.check_stop()
                 self.drop()
@@ -80,7 +81,7 @@ class Watchdog:
         self.check_stop()
         started = time.monotonic()
         try:
-            self.runner.prepare(requests, self._built)
+            self._runner.prepare(requests, self._built)
         except RunnerCrashed:
             self.check_stop()
             self.drop()
@@ -92,7 +93,7 @@ class Watchdog:
     def _built(self, built: int, total: int) -> None:
         self.building = built, total
         if self._trace:
-            self._trace.built(self.runner.setup.board, built, total)
+            self._trace.built(self.setup.board, built, total)
 
     def measure(self, requests: Sequence[Request]) -> Generator[Observation, None, None]:
         """Drops the context unless every request is answered and the runner ends cleanly."""
@@ -100,17 +101,17 @@ class Watchdog:
         self._expired_after_s, is_clean = None, False
         if self._trace:
             requests = [replace(request, traced=True) for request in requests]
-            self._trace.resumed(self.runner.setup.board)
+            self._trace.resumed(self.setup.board)
         answers: Iterator[Observation] = iter(())
         try:
             self._waiting = time.monotonic(), requests, 0
-            answers = self.runner.measure(requests)
+            answers = self._runner.measure(requests)
             for place, request in enumerate(requests):
                 if (observation := next(answers, None)) is None:
                     raise RunnerCrashed("the runner stopped answering")
                 self._waiting = None  # a slow disk is not the kernel's fault
                 if self._trace:
-                    self._trace.answered(self.runner.setup.board, observation)
+                    self._trace.answered(self.setup.board, str(request), observation)
                     observation = replace(observation, timeline=())
                 yield with_usable_times(observation, request)
                 self._waiting = time.monotonic(), requests, place + 1
@@ -131,7 +132,7 @@ class Watchdog:
                 answers.close()
 
     def drop(self) -> None:
-        self.runner.kill()
+        self._runner.kill()
         self.is_open = self.is_fresh = self.is_proven = self.has_everything = False
 
     def check_stop(self) -> None:
@@ -143,7 +144,7 @@ class Watchdog:
             if waiting := self._waiting:
                 since, requests, place = waiting
                 limit_s = self.speed.limit_s(requests[place : place + _IN_FLIGHT])
-                limit_s *= 2 if len(requests) == 1 else 1  # this verdict may be the last word
+                limit_s *= 2 if len(requests) == 1 else 1  # this try may be the last word
                 if time.monotonic() - since > limit_s:
                     self._expired_after_s = limit_s
-                    self.runner.kill()
+                    self._runner.kill()
