@@ -10,6 +10,7 @@ from gemm_tuner.heuristic.train import Training, train
 from gemm_tuner.inputs.configs import read_configs, shipped_configs
 from gemm_tuner.inputs.layers import read_layers, shapes
 from gemm_tuner.inputs.shipped import shipped_networks
+from gemm_tuner.measure.dry_run import DryRun
 from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.errors import InputError, TunerError
 from gemm_tuner.problem.experiment import (
@@ -48,7 +49,7 @@ from gemm_tuner.runners.base import Capabilities, Runner, RunnerCrashed, RunnerL
 from gemm_tuner.runners.choice import Parallel, RunnerChoice
 from gemm_tuner.runners.devices import Inventory, devices
 from gemm_tuner.sweep.plan import Plan, plan_sweep
-from gemm_tuner.sweep.preview import DryRun, dry_run, list_experiments
+from gemm_tuner.sweep.preview import dry_run, list_experiments
 from gemm_tuner.sweep.run import SweepSummary, sweep
 from gemm_tuner.tune.run import tune
 from gemm_tuner.tune.summary import TunedDevice, Tuning

@@ -85,7 +85,7 @@ def run(
     options.require_one_mode(list_only, dry, trace)
     timing = options.parse_timing(mode, iterations, lws)
     choice = options.parse_choice(device=device, jobs=jobs, acl_version=acl_version)
-    settings = Settings(data_type, inputs, seed, timing, clblast, acl_version)
+    settings = Settings(data_type, inputs, seed, timing, clblast, choice.gpu.version)
     cases = plan_cases(problems, settings, kernels or (), configs, strategy)
 
     from gemm_tuner.profile.display import write_frame

@@ -1,9 +1,11 @@
 """A case is one problem run by one kernel: a row of the output."""
 
 import shlex
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
-from gemm_tuner.acl.versions import AclVersion
+from msgspec.structs import asdict
+
+from gemm_tuner.acl.versions import NEWEST, AclVersion
 from gemm_tuner.problem.experiment import Choice, Config, DataType, Experiment, Variant
 from gemm_tuner.problem.geometry import Size3, size_text
 from gemm_tuner.problem.measurement import DRIVER_LWS, Launch, Observation, Request, Timing
@@ -33,12 +35,7 @@ class Settings(NamedTuple):
     seed: int = 0
     timing: Timing = Timing()
     clblast: bool = True
-    acl_version: str | None = None  # decides qasymm8's rounding
-    traced: bool = False
-
-    @property
-    def floors_multiply(self) -> bool:
-        return AclVersion.parse(self.acl_version).floors_multiply
+    version: AclVersion = NEWEST  # decides qasymm8's rounding
 
 
 def scales(problem: Problem) -> tuple[float, float] | None:
@@ -67,8 +64,8 @@ class Case(NamedTuple):
         return Experiment(shape, config, self.settings.data_type, variant)
 
     @property
-    def request(self) -> Request:
-        return Request(self.experiment, timing=self.settings.timing, traced=self.settings.traced)
+    def request(self) -> "CaseRequest":
+        return CaseRequest(self.experiment, timing=self.settings.timing, case=self)
 
     def command(self, device_number: int, lws: Size3 | None = None) -> str:
         """Runs this case again, with the same inputs and, if it is known, the same local size."""
@@ -81,7 +78,7 @@ class Case(NamedTuple):
             "--seed": settings.seed,
             "-m": settings.timing.mode,
             "--lws": sizes or None,
-            "--acl-version": settings.acl_version,
+            "--acl-version": None if settings.version == NEWEST else settings.version,
             "--device": device_number,
         }
         words = [str(word) for pair in options.items() if pair[1] is not None for word in pair]
@@ -96,12 +93,24 @@ class Peak(NamedTuple):
     gb_s: float
 
 
-class Outcome(NamedTuple):
-    """What became of a case."""
+class CaseRequest(Request, frozen=True, kw_only=True):
+    case: Case
 
-    observation: Observation  # its launches are the ones that the sweep would time
-    lowering: tuple[Launch, ...] = ()  # im2col, transpositions, or the compression of a sparse LHS
+    def __str__(self) -> str:
+        problem, kernel, _ = self.case
+        return f"{problem.operation} {problem} {kernel}"
+
+
+class CaseObservation(Observation, frozen=True):
+    """Its launches are the ones that the sweep would time."""
+
+    lowering: tuple[Launch, ...] = ()  # im2col or transpositions, which a problem's cases share
+    compression: tuple[Launch, ...] = ()  # of a sparse LHS
     error_share: float | None = None  # the worst error as a share of its bound, where there is one
     agrees_with_clblast: bool | None = None
     clblast_us: float | None = None
     details: str = ""  # of a wrong result
+
+    @classmethod
+    def of(cls, observation: Observation, **more: Any) -> Self:
+        return cls(**asdict(observation) | more)

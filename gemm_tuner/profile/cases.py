@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from gemm_tuner.acl.versions import AclVersion
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import Strategy
 from gemm_tuner.profile.case import Case, Settings, scales
@@ -26,7 +25,6 @@ def plan_cases(
         raise InputError(expected("problems", "at least one", "none"))
     if settings.seed < 0:
         raise InputError(expected("--seed", "0 or more", settings.seed))
-    AclVersion.parse(settings.acl_version)
     data_type, has_sparse = settings.data_type, any(isinstance(p, SparseGemm) for p in distinct)
     if not data_type.is_float and has_sparse:
         raise InputError(expected("-d for sparse-gemm", "f32 or f16", data_type))

@@ -3,6 +3,7 @@
 from typing import Any, TextIO
 
 import pandas as pd
+from tabulate import tabulate
 
 from gemm_tuner.files.csv_output import write_csv
 from gemm_tuner.profile.case import Format
@@ -27,15 +28,13 @@ def table_text(frame: pd.DataFrame) -> str:
     frame = frame.dropna(axis="columns", how="all")
     described = frame.columns[1 : list(frame.columns).index("kernel")]
     shared = [name for name in described if frame[name].nunique(dropna=False) == 1]
-    columns = []
-    for name in frame.columns.drop(shared):
-        cells = [name, *(_cell(name, value) for value in frame[name])]
-        width = max(map(len, cells))
-        columns.append(
-            [cell.ljust(width) if name in _TEXT else cell.rjust(width) for cell in cells]
-        )
+    names = frame.columns.drop(shared)
+    # The names are a row like any other, since tabulate would widen the columns of headers.
+    columns = [[name, *(_cell(name, value) for value in frame[name])] for name in names]
+    sides = ["left" if name in _TEXT else "right" for name in names]
+    table = tabulate(zip(*columns, strict=True), (), "plain", colalign=sides, disable_numparse=True)
     heading = " ".join(f"{name}={_cell(name, frame[name].iloc[0])}" for name in shared)
-    return "\n".join([heading, *("  ".join(row).rstrip() for row in zip(*columns, strict=True))])
+    return f"{heading}\n{table}"
 
 
 def write_frame(frame: pd.DataFrame, output: Format, file: TextIO) -> None:

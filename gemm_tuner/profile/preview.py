@@ -1,72 +1,38 @@
 """`--dry-run`: what a profile would do."""
 
 import time
-from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from math import ceil, prod
 
-import numpy as np
-
-from gemm_tuner.measure.cost import shape_work
-from gemm_tuner.profile.buffers import case_buffers
-from gemm_tuner.profile.case import Case
-from gemm_tuner.profile.opencl.driver import Driver, open_driver
+from gemm_tuner.measure.dry_run import DryRun, foresee
+from gemm_tuner.measure.engine import Engine
+from gemm_tuner.measure.feeder import Shared
+from gemm_tuner.profile.case import Case, CaseRequest
+from gemm_tuner.profile.opencl.runner import open_case_runner, patience_for
 from gemm_tuner.profile.problems import Gemm, SparseGemm
+from gemm_tuner.runners.base import FixedPool
 from gemm_tuner.runners.choice import RunnerChoice
-from gemm_tuner.runners.opencl.builders import MAX_KERNELS_PER_PROGRAM
-from gemm_tuner.sweep.preview import DryRun
 
-_PROBE_SIZES = (64, 128, 256, 512, 1024, 2048)
-_LAST_PROBE_S = 0.25  # the next would take eight times as long
-
-
-def _timed_run(driver: Driver, case: Case) -> float:
-    started = time.monotonic()
-    driver.run(case, failures=None)
-    return time.monotonic() - started
-
-
-def _starting_seconds(driver: Driver, cases: Sequence[Case]) -> float:
-    """Measures the peaks, as every run does, and builds a few of the kernels."""
-    data_type, unbuilt = cases[0].settings.data_type, driver.unbuilt(cases)
-    started = time.monotonic()
-    driver.build(driver.peak_specs(data_type), lambda *_: None)
-    driver.peak(data_type)
-    peak_s, sample = time.monotonic() - started, unbuilt[:MAX_KERNELS_PER_PROGRAM]
-    driver.build(sample, lambda *_: None)
-    return peak_s + (time.monotonic() - started - peak_s) * len(unbuilt) / max(len(sample), 1)
-
-
-def _running_seconds(driver: Driver, cases: Sequence[Case]) -> float:
-    """Times one of the kernels on ever larger cubes, and scales each case by the nearest."""
-    _, kernel, settings = cases[0]
-    kind = SparseGemm if kernel.is_sparse else Gemm
-    probes = [Case(kind(s, s, s), kernel, settings._replace(clblast=False)) for s in _PROBE_SIZES]
-    driver.build(driver.specs(probes[:1]), lambda *_: None)
-    _timed_run(driver, probes[0]._replace(problem=kind(63, 63, 63)))  # drivers compile late
-    case_works = np.array([shape_work(case.problem.shape) for case in cases])
-    problem_works = np.array([shape_work(each.shape) for each in {case.problem for case in cases}])
-    works, loads_s, runs_s = [], [], []
-    for probe in probes:
-        first_s, again_s = _timed_run(driver, probe), _timed_run(driver, probe)
-        works.append(shape_work(probe.problem.shape))
-        loads_s.append(max(first_s - again_s, 0))
-        runs_s.append(again_s)
-        if first_s > _LAST_PROBE_S or works[-1] >= case_works.max():
-            break
-    return sum(
-        float(each @ np.interp(np.log(each), np.log(works), np.divide(seconds, works)))
-        for each, seconds in ((problem_works, loads_s), (case_works, runs_s))
-    )
+_PROBE_LAUNCH_S = 0.002  # at the device's peak
+_MAX_PROBE_SIDE = 2048  # the host must multiply it too
 
 
 def dry_run(cases: Sequence[Case], choice: RunnerChoice) -> DryRun:
     """The time is a rough one, and leaves out CLBlast's."""
-    with open_driver(choice, cases[0]) as driver:
-        reasons = [driver.refusal(case) for case in cases]
-        valid = [case for case, reason in zip(cases, reasons, strict=True) if not reason]
-        device = driver.setup.device
-        largest = max((sum(case_buffers(case, device).values()) for case in valid), default=0)
-        refusals = dict(Counter(filter(None, reasons)).most_common())
-        builds = len(driver.unbuilt(valid))
-        seconds = _starting_seconds(driver, valid) + _running_seconds(driver, valid) if valid else 0
-        return DryRun(driver.setup, 0, len(valid), refusals, largest, builds, seconds)
+    requests = [case.request for case in cases]
+    with open_case_runner(choice, cases[0].settings._replace(clblast=False)) as runner:
+        started = time.monotonic()
+        peak = runner.peak(requests)
+        peak_s = time.monotonic() - started if peak else 0
+        products = peak.gflops * 1e9 / 2 * _PROBE_LAUNCH_S if peak else 0
+        side = min(ceil(products ** (1 / 3)), _MAX_PROBE_SIDE)
+
+        def at_most_a_cube(request: CaseRequest) -> CaseRequest:
+            case, kind = request.case, SparseGemm if request.case.kernel.is_sparse else Gemm
+            is_small = prod(case.problem.shape) <= side**3
+            return request if is_small else case._replace(problem=kind(side, side, side)).request
+
+        engine = Engine(FixedPool(runner), Shared(patience_for(peak)))
+        run = foresee(engine, requests, runner.case_refusal, runner.memory_bytes, at_most_a_cube)
+    return replace(run, seconds=peak_s + run.seconds)

@@ -91,7 +91,7 @@ def _quantised(problem: Problem, operands: Operands, settings: Settings) -> Expe
         lowest=0,
         highest=255,
     )
-    values = requantise(sums, stage, settings.floors_multiply).astype(np.uint8)
+    values = requantise(sums, stage, settings.version.floors_multiply).astype(np.uint8)
     return Expected(values, None, raw.astype(np.int32), stage)
 
 

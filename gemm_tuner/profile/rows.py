@@ -1,4 +1,4 @@
-"""Cases and their outcomes as a table of figures."""
+"""Cases and their observations as a table of figures."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -9,8 +9,8 @@ import pandas as pd
 from gemm_tuner.problem.geometry import Role
 from gemm_tuner.problem.layout import output_bytes
 from gemm_tuner.problem.measurement import Status
-from gemm_tuner.profile.buffers import lowered
-from gemm_tuner.profile.case import Case, Outcome, Peak, lws_text, scales
+from gemm_tuner.problem.roofline import Work
+from gemm_tuner.profile.case import Case, CaseObservation, Peak, lws_text, scales
 from gemm_tuner.profile.problems import Conv, Problem, SparseGemm
 from gemm_tuner.results.table import CONFIG_COLUMNS
 
@@ -47,30 +47,25 @@ def list_cases(cases: Sequence[Case]) -> pd.DataFrame:
     return case_frame(cases).join(configs)
 
 
-def flops(case: Case) -> float:
-    """The operations that the kernel performs: a sparse one skips half."""
-    m, n, k, b = case.problem.shape
-    return (1 if case.kernel.is_sparse else 2) * m * n * k * b
+def _work(case: Case) -> Work:
+    """What the timed kernels must do. A sparse one skips half, and reads a mask."""
+    problem, size = case.problem, case.settings.data_type.size_bytes
+    lhs_size = size / 2 + 1 / 8 if case.kernel.is_sparse else size
+    dst_size = output_bytes(case.experiment) * (2 if scales(problem) else 1)
+    batches = [each.batches for each in (problem.lhs, problem.rhs, problem.dst)]
+    work = Work.of(problem.shape, (lhs_size, size, dst_size), batches)
+    return work._replace(operations=work.operations / 2) if case.kernel.is_sparse else work
 
 
-def moved_bytes(case: Case) -> float:
-    """The least that the timed kernels must read and write: each matrix once."""
-    problem, element_bytes = case.problem, case.settings.data_type.size_bytes
-    matrices = lowered(problem).get("lhs", problem.lhs), problem.rhs, problem.dst
-    lhs, rhs, dst = (each.batches * each.rows * each.columns for each in matrices)
-    lhs_bytes = lhs * (element_bytes / 2 + 1 / 8 if case.kernel.is_sparse else element_bytes)
-    dst_bytes = dst * output_bytes(case.experiment) * (2 if scales(problem) else 1)
-    return lhs_bytes + rhs * element_bytes + dst_bytes
-
-
-def _figures(case: Case, outcome: Outcome, peak: Peak | None) -> Row:
-    observation, agrees = outcome.observation, outcome.agrees_with_clblast
+def _figures(case: Case, observation: CaseObservation, peak: Peak | None) -> Row:
+    agrees = observation.agrees_with_clblast
     row: Row = {"verdict": str(observation.status), **dict.fromkeys(_FIGURES, nan)}
-    if agrees is not None and outcome.clblast_us is not None:
-        row |= {"clblast": "agrees" if agrees else "differs", "clblast_us": outcome.clblast_us}
+    if agrees is not None and observation.clblast_us is not None:
+        row |= {"clblast": "agrees" if agrees else "differs", "clblast_us": observation.clblast_us}
     if observation.status is Status.OK and peak:
         launches, time_us = observation.launches, observation.time_us
-        gflops, gb_s = flops(case) / time_us / 1e3, moved_bytes(case) / time_us / 1e3
+        work, lowering = _work(case), observation.lowering + observation.compression
+        gflops, gb_s = work.gflops(time_us), work.gb_s(time_us)
         ranges_us = [max(each.samples_us) - min(each.samples_us) for each in launches]
         row |= {
             "time_us": round(time_us, 3),
@@ -80,21 +75,23 @@ def _figures(case: Case, outcome: Outcome, peak: Peak | None) -> Row:
             "peak_share": gflops / peak.gflops,
             "bandwidth_share": gb_s / peak.gb_s,
             "lws": next(lws_text(each.lws) for each in launches if each.role is Role.GEMM),
-            "lowering_us": round(sum(each.median_us for each in outcome.lowering), 3) or nan,
-            "error_share": nan if outcome.error_share is None else outcome.error_share,
+            "lowering_us": round(sum(each.median_us for each in lowering), 3) or nan,
+            "error_share": nan if observation.error_share is None else observation.error_share,
         }
     return row
 
 
 def result_frame(
-    cases: Sequence[Case], outcomes: Sequence[Outcome], peak: Peak | None
+    cases: Sequence[Case], observations: Sequence[CaseObservation], peak: Peak | None
 ) -> pd.DataFrame:
-    figures = pd.DataFrame([_figures(*pair, peak) for pair in zip(cases, outcomes, strict=True)])
+    figures = pd.DataFrame(
+        [_figures(*pair, peak) for pair in zip(cases, observations, strict=True)]
+    )
     if any(isinstance(case.problem, SparseGemm) for case in cases):
         is_sparse = pd.Series([case.kernel.is_sparse for case in cases])
         problems = pd.Series([case.problem for case in cases]).factorize()[0]
         best_dense = figures["time_us"].mask(is_sparse).groupby(problems).transform("min")
         figures["dense_us"] = best_dense.where(is_sparse)
         figures["speedup"] = figures["dense_us"] / figures["time_us"]
-    figures["reason"] = [outcome.observation.reason or None for outcome in outcomes]
+    figures["reason"] = [each.reason or None for each in observations]
     return case_frame(cases).join(figures)

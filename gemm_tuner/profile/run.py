@@ -2,37 +2,37 @@
 
 import logging
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import indent
 
 import pandas as pd
-from msgspec.structs import replace
 
 from gemm_tuner.files.writing import require_writable
 from gemm_tuner.journal.file import JOURNAL_NAME, JournalWriter
 from gemm_tuner.journal.records import Profiled
+from gemm_tuner.measure.coordinator import Round, drive
+from gemm_tuner.measure.engine import Engine
+from gemm_tuner.measure.feeder import Shared
 from gemm_tuner.measure.folders import session_folders
-from gemm_tuner.measure.progress import Bar
-from gemm_tuner.measure.trace import Trace, tracing
+from gemm_tuner.measure.trace import tracing
 from gemm_tuner.problem.experiment import DataType, Strategy
-from gemm_tuner.problem.measurement import Launch, Observation, Setup, Status, Timing
-from gemm_tuner.profile.case import Case, Inputs, Outcome, Peak, Settings
+from gemm_tuner.problem.measurement import Observation, Request, Setup, Status, Timing
+from gemm_tuner.profile.case import Case, CaseObservation, CaseRequest, Inputs, Peak, Settings
 from gemm_tuner.profile.cases import plan_cases
 from gemm_tuner.profile.display import table_text
-from gemm_tuner.profile.opencl.driver import Driver, open_driver
+from gemm_tuner.profile.opencl.runner import CaseRunner, open_case_runner, patience_for
 from gemm_tuner.profile.problems import Problem
 from gemm_tuner.profile.rows import result_frame
+from gemm_tuner.runners.base import FixedPool
 from gemm_tuner.runners.choice import RunnerChoice
 
 log = logging.getLogger(__name__)
 
-MAX_SAVED_FAILURES = 10  # a broken driver must not fill the disk
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Profile:
     frame: pd.DataFrame  # a row for each case
     setup: Setup
@@ -53,52 +53,53 @@ class Profile:
     def __str__(self) -> str:
         return table_text(self.frame)
 
-
-def _prepare(driver: Driver, cases: Sequence[Case], trace: Trace | None) -> Peak | None:
-    runnable = [case for case in cases if not driver.refusal(case)]
-    if not runnable:
-        return None
-    data_type, board = runnable[0].settings.data_type, driver.setup.board
-    with closing(Bar("Building", "kernels")) as bar:
-
-        def progress(built: int, total: int) -> None:
-            bar.show(built, total)
-            if trace:
-                trace.built(board, built, total)
-
-        driver.build([*driver.peak_specs(data_type), *driver.specs(runnable)], progress)
-    peak = driver.peak(data_type)
-    name = driver.setup.device.name
-    log.info(
-        "%s: measured peak %.1f GFLOP/s in %s, %.1f GB/s", name, peak.gflops, data_type, peak.gb_s
-    )
-    if trace:
-        trace.resumed(board)
-    return peak
+    def __repr__(self) -> str:
+        name, state = self.setup.device.name, self.fault or "ok"
+        return f"<Profile of {len(self.frame):,} cases on {name}: {state}>"
 
 
-def _outcomes(driver: Driver, cases: Sequence[Case], failures: Path) -> Iterator[Outcome]:
-    saved = 0
-    with closing(Bar("Profiling", "cases")) as bar:
-        for number, case in enumerate(cases):
-            bar.show(number, len(cases))
-            outcome = driver.run(case, failures if saved < MAX_SAVED_FAILURES else None)
-            observation = outcome.observation
-            saved += observation.status is Status.WRONG_RESULT
-            if outcome.details:
-                what = f"Case {number}, {case.kernel}: {observation.status}: {observation.reason}"
-                log.error("%s\n%s", what, indent(outcome.details, "  "))
-            elif outcome.agrees_with_clblast is False:
-                log.warning("Case %d matches the host's reference, but CLBlast differs", number)
-            yield outcome
+class _Recorder:
+    """Takes each answer as it comes, so that Ctrl-C loses none."""
+
+    def __init__(
+        self, cases: Sequence[Case], runner: CaseRunner, journal: JournalWriter | None
+    ) -> None:
+        self.observations: dict[int, CaseObservation] = {}  # by the case's id
+        self._ids = {case: number for number, case in enumerate(cases)}
+        self._runner, self._journal = runner, journal
+        self._lowered: set[Problem] = set()
+
+    def record(self, request: Request, answer: Observation) -> None:
+        assert isinstance(request, CaseRequest)
+        case, observation = request.case, CaseObservation.of(answer)
+        number, status = self._ids[case], observation.status
+        self.observations[number] = observation
+        if status not in (Status.OK, Status.UNSUPPORTED):
+            what = f"Case {number}, {case.kernel}: {status}: {observation.reason}"
+            command = case.command(self._runner.device_number)
+            log.error("%s\n%s", what, indent(observation.details or f"reproduce: {command}", "  "))
+        elif observation.agrees_with_clblast is False:
+            log.warning("Case %d matches the host's reference, but CLBlast differs", number)
+        if self._journal:
+            self._journal.append(self._line(case, observation))
+
+    def _line(self, case: Case, observation: CaseObservation) -> Profiled:
+        """A problem's lowering is recorded once, however many rows show it."""
+        (problem, kernel, _), launches = case, observation.launches
+        if launches:
+            lowering = () if problem in self._lowered else observation.lowering
+            launches = (*lowering, *observation.compression, *launches)
+            self._lowered.add(problem)
+        status, reason = observation.status, observation.reason
+        kept = Observation(case.experiment, status, launches=launches, reason=reason)
+        names = problem.operation, str(problem), str(kernel)
+        return Profiled(round(time.time(), 3), self._runner.setup, *names, kept)
 
 
-def _with_new_lowering(outcome: Outcome, earlier: Sequence[Launch]) -> Observation:
-    """A problem's lowering runs once, and so is recorded once, however many rows show it."""
-    if outcome.observation.status is not Status.OK:
-        return outcome.observation
-    new = [each for each in outcome.lowering if not any(each is old for old in earlier)]
-    return replace(outcome.observation, launches=(*new, *outcome.observation.launches))
+def _open_journal(folder: Path, setup: Setup) -> JournalWriter:
+    (own,) = session_folders(folder, [setup])
+    require_writable(own)
+    return JournalWriter(own / JOURNAL_NAME)
 
 
 def run_cases(
@@ -107,38 +108,28 @@ def run_cases(
     folder: str | Path | None = None,
     trace_file: str | Path | None = None,
 ) -> Profile:
-    outcomes: list[Outcome] = []
-    recorded: Sequence[Launch] = ()
+    settings, requests = cases[0].settings, [case.request for case in cases]
     with ExitStack() as stack:
         if folder is not None:
             require_writable(Path(folder))
         trace = stack.enter_context(tracing(trace_file))
-        driver = stack.enter_context(open_driver(choice, cases[0]))
-        if trace:
-            cases = [case._replace(settings=case.settings._replace(traced=True)) for case in cases]
-        journal = None
+        runner = stack.enter_context(open_case_runner(choice, settings))
+        runner.failures, journal = Path(folder or "").absolute(), None
         if folder is not None:
-            (own,) = session_folders(Path(folder), [driver.setup])
-            require_writable(own)
-            journal = stack.enter_context(closing(JournalWriter(own / JOURNAL_NAME)))
-        setup, peak = driver.setup, _prepare(driver, cases, trace)
+            journal = stack.enter_context(closing(_open_journal(Path(folder), runner.setup)))
+        if peak := runner.peak(requests):
+            figures = runner.setup.device.name, peak.gflops, settings.data_type, peak.gb_s
+            log.info("%s: measured peak %.1f GFLOP/s in %s, %.1f GB/s", *figures)
+        recorder = _Recorder(cases, runner, journal)
+        engine = Engine(FixedPool(runner), Shared(patience_for(peak), trace, recorder.record))
         try:
-            answers = _outcomes(driver, cases, Path(folder or "").absolute())
-            for (problem, kernel, _), outcome in zip(cases, answers, strict=True):
-                outcomes.append(outcome)
-                observation = _with_new_lowering(outcome, recorded)
-                recorded = outcome.lowering if observation.launches else recorded
-                names = problem.operation, str(problem), str(kernel)
-                if journal:
-                    kept = replace(observation, timeline=())
-                    journal.append(Profiled(round(time.time(), 3), setup, *names, kept))
-                if trace:
-                    trace.answered(setup.board, " ".join(names), observation)
+            drive([Round(engine, requests)], show_progress=True)
         except KeyboardInterrupt:
-            if not outcomes:
+            if not recorder.observations:
                 raise
-    frame = result_frame(cases[: len(outcomes)], outcomes, peak)
-    return Profile(frame, setup, peak, is_complete=len(outcomes) == len(cases))
+    ids, observations = zip(*sorted(recorder.observations.items()), strict=True)
+    frame = result_frame([cases[number] for number in ids], observations, peak).assign(id=ids)
+    return Profile(frame, runner.setup, peak, is_complete=len(ids) == len(cases))
 
 
 def profile(
@@ -159,7 +150,7 @@ def profile(
     """Times and verifies each problem with each kernel. A failure is a row, not an error."""
     choice = choice or RunnerChoice()
     settings = Settings(
-        DataType(data_type), Inputs(inputs), seed, timing or Timing(), clblast, choice.acl_version
+        DataType(data_type), Inputs(inputs), seed, timing or Timing(), clblast, choice.gpu.version
     )
     cases = plan_cases(
         problems, settings, kernels, configs, Strategy(strategy) if strategy else None

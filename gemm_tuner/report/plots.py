@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from gemm_tuner.problem.experiment import DataType
+from gemm_tuner.problem.roofline import Work
 from gemm_tuner.report.chart import Axis, Chart, Series, thinned
 from gemm_tuner.report.formats import shape_name
 from gemm_tuner.results.table import SHAPE_COLUMNS
@@ -28,11 +29,11 @@ def roofline(layers: pd.DataFrame) -> Chart:
     m, n, k, b = layers[SHAPE_COLUMNS].to_numpy(float).T
     size_bytes = layers["data_type"].map({str(each): each.size_bytes for each in DataType})
     rhs_batches = np.where(layers["variant"].str.contains("shared_rhs"), 1, b)
-    operations = 2 * m * n * k * b
-    least_bytes = (m * k * b + k * n * rhs_batches + m * n * b) * size_bytes.to_numpy(float)
-    intensity = operations / least_bytes
-    rate = operations / layers["time_us"].to_numpy() / 1e3
-    before = operations / layers["baseline_us"].to_numpy(float) / 1e3
+    work = Work.of((m, n, k, b), [size_bytes.to_numpy(float)] * 3, (b, rhs_batches, b))
+    intensity = work.intensity
+    rate, before = (
+        work.gflops(layers[name].to_numpy(float)) for name in ("time_us", "baseline_us")
+    )
     known = ~np.isnan(before)
     peak, bandwidth = rate.max(), (rate / intensity).max()
 

@@ -58,7 +58,7 @@ def reshape(host, experiment, lhs, rhs):
     steps.reset()
     spec = bench.chooser.timed(experiment, "generic")[Role.RESHAPE_LHS]
     (step,) = steps.timed({Role.RESHAPE_LHS: spec})
-    bench.timer.enqueue(step, [(0, 0, 0)])
+    bench.sampler.timer.enqueue(step, [(0, 0, 0)])
     packs = {"packed_lhs": packed_lhs(experiment), "packed_rhs": packed_rhs(experiment)}
     batches = experiment.shape.b
     yield [_read(bench, x, np.float32, (batches, p.height, p.width)) for x, p in packs.items()]

@@ -5,6 +5,6 @@ from gemm_tuner.profile.opencl import testbed
 
 def run(host, case):
     bed = testbed.Testbed(host.bench, case)
-    bed.load()
-    finding = bed.checker(case).check(bed.run(case).memory)
+    bed.load(case.request)
+    finding = bed.checker(case).check(bed.run(case.request)[1])
     yield bed.operands, finding

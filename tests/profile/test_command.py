@@ -19,9 +19,9 @@ import pytest
 
 import gemm_tuner
 from gemm_tuner.problem.errors import InputError
-from gemm_tuner.profile.case import Settings
+from gemm_tuner.profile.case import Peak, Settings
 from gemm_tuner.profile.cases import plan_cases
-from gemm_tuner.profile.opencl.driver import Driver
+from gemm_tuner.profile.opencl.runner import CaseRunner
 from gemm_tuner.profile.preview import dry_run
 from gemm_tuner.profile.problems import Conv, Gemm, SparseGemm
 from gemm_tuner.profile.run import profile
@@ -57,6 +57,10 @@ def test_a_row_has_its_verdict_and_its_rates(profiled):
     assert row["gb_s"] == pytest.approx(4 * (800 + 1200 + 600) / row["time_us"] / 1e3, rel=1e-3)
     assert row["peak_share"] == pytest.approx(row["gflops"] / result.peak.gflops)
     assert pd.isna(row["lowering_us"]) and rows.loc[("conv2d", NATIVE), "lowering_us"] > 0
+
+
+def test_the_result_has_a_short_repr(profiled):
+    assert repr(profiled[0]) == f"<Profile of 10 cases on {profiled[0].setup.device.name}: ok>"
 
 
 def test_an_invalid_kernel_has_a_reason_and_no_time(profiled):
@@ -118,7 +122,7 @@ def test_dry_run_says_what_is_valid_and_writes_nothing(run_cli, tmp_path):
 
 
 def test_a_dry_run_counts_the_time_of_measuring_the_peaks(monkeypatch):
-    monkeypatch.setattr(Driver, "peak", lambda *_: time.sleep(0.5))
+    monkeypatch.setattr(CaseRunner, "peak", lambda *_: time.sleep(0.5) or Peak(1, 1))
     assert dry_run(plan_cases(Gemm(8, 8, 8), Settings(), NATIVE), RunnerChoice()).seconds >= 0.5
 
 

@@ -1,12 +1,15 @@
+from types import SimpleNamespace
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gemm_tuner.measure import dry_run
 from gemm_tuner.measure.cost import shape_work
 from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.experiment import DataType, Layer, Shape
 from gemm_tuner.sweep.plan import plan_sweep
-from gemm_tuner.sweep.preview import _building_seconds, list_experiments
+from gemm_tuner.sweep.preview import list_experiments
 from tests.sweep.simulated import some_configs, some_requests, some_shapes
 
 
@@ -73,11 +76,11 @@ def test_matmul_adds_the_products_of_attention():
     assert set(plain) < set(more)
 
 
-def test_a_dry_run_does_not_take_the_cost_of_starting_for_that_of_each_build():
-    class Building:
-        build_seconds = 0.0
+def test_a_dry_run_does_not_take_the_cost_of_starting_for_that_of_each_build(monkeypatch):
+    def build(engine, requests):
+        engine.build_seconds += (0 if engine.build_seconds else 5) + 0.1 * len(requests)
 
-        def measure(self, requests):
-            self.build_seconds += (0 if self.build_seconds else 5) + 0.1 * len(requests)
-
-    assert _building_seconds(Building(), some_requests(50, 100)) == pytest.approx(505)
+    monkeypatch.setattr(dry_run, "Round", build)
+    monkeypatch.setattr(dry_run, "drive", list)
+    engine = SimpleNamespace(build_seconds=0.0)
+    assert dry_run._building_seconds(engine, some_requests(50, 100)) == pytest.approx(505)

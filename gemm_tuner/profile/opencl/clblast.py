@@ -12,14 +12,11 @@ import pyopencl as cl
 
 from gemm_tuner.problem.experiment import DataType, Shape
 from gemm_tuner.profile.storage import Order, Storage
+from gemm_tuner.runners.opencl.driver import Driver, DriverError
 from gemm_tuner.runners.opencl.local_driver import LocalDriver
 
 _ROW_MAJOR = 101  # from clblast_c.h, like the next
 _TRANSPOSE = {Order.ROW: 111, Order.COLUMN: 112}
-
-
-class ClblastFailed(Exception):
-    pass
 
 
 class Matrix(NamedTuple):
@@ -33,17 +30,13 @@ class Matrix(NamedTuple):
 
 
 @cache
-def library() -> ctypes.CDLL | None:
-    try:
-        return ctypes.CDLL("libclblast.so.1")
-    except OSError:  # not installed
-        return None
+def _library() -> ctypes.CDLL:
+    return ctypes.CDLL("libclblast.so.1")
 
 
-class Gemm(NamedTuple):
+class GemmCall(NamedTuple):
     """Overwrites C with alpha · A · B + beta · C."""
 
-    library: ctypes.CDLL
     driver: LocalDriver
     data_type: DataType
     shape: Shape
@@ -62,14 +55,14 @@ class Gemm(NamedTuple):
         (a, b, c), (m, n, k, batches), event = self.matrices, self.shape, c_void_p()
         if batches == 1:  # it refuses a stride of 0 for C even then
             c = c._replace(storage=c.storage._replace(batch_stride=c.storage.span))
-        status = self.library[f"CLBlast{'H' if is_half else 'S'}gemmStridedBatched"](
+        status = _library()[f"CLBlast{'H' if is_half else 'S'}gemmStridedBatched"](
             *(_ROW_MAJOR, _TRANSPOSE[a.storage.order], _TRANSPOSE[b.storage.order]),
             *map(c_size_t, (m, n, k)),
             *(alpha, *a.arguments(), *b.arguments(), beta, *c.arguments(), c_size_t(batches)),
             *(byref(c_void_p(self.driver.queue.int_ptr)), byref(event)),
         )
         if status or not event.value:
-            raise ClblastFailed(f"status {status}")
+            raise DriverError(f"status {status}")
         return cl.Event.from_int_ptr(event.value, retain=False)
 
     def samples_us(self, count: int) -> list[float]:
@@ -77,3 +70,17 @@ class Gemm(NamedTuple):
         events = [self.enqueue() for _ in range(count + 1)]
         stamps_ns, _ = self.driver.wait(self.driver.fence(events))
         return [(end - earlier_end) / 1000 for (_, earlier_end), (_, end) in pairwise(stamps_ns)]
+
+
+@cache
+def is_usable(driver: Driver, data_type: DataType) -> bool:
+    """Its first call compiles all of its kernels, which must not count against a case's time."""
+    if not data_type.is_float or not isinstance(driver, LocalDriver):
+        return False
+    try:
+        _library()
+    except OSError:  # not installed
+        return False
+    scalars = [Matrix(driver.upload(np.zeros(1)), Storage.of(1, 1, 1)) for _ in "abc"]
+    GemmCall(driver, data_type, Shape(1, 1, 1), (1.0, 0.0), scalars).samples_us(0)
+    return True

@@ -21,11 +21,12 @@ _MAX_COPY_BYTES = 1 << 29  # well past the largest caches
 
 def _best_rate(bench: Bench, step_for: Callable[[int], Step], work: int, most: int) -> float:
     """Work in a nanosecond, once it has been doubled until a launch is long."""
+    timer = bench.sampler.timer
     while True:
         step = step_for(work)
-        (time_ns,) = bench.timer.finish(bench.timer.run_ns(step, [DRIVER_LWS]))
+        (time_ns,) = timer.finish(timer.run_ns(step, [DRIVER_LWS]))
         if time_ns >= _LONG_NS or 2 * work > most:
-            times_ns = bench.timer.finish(bench.timer.run_ns(step, [DRIVER_LWS] * _REPEATS))
+            times_ns = timer.finish(timer.run_ns(step, [DRIVER_LWS] * _REPEATS))
             # A first launch can be long only because the driver was still compiling.
             if min(times_ns) >= _LONG_NS / 2 or 2 * work > most:
                 return work / max(min(times_ns), 1)
@@ -54,7 +55,7 @@ def _gb_s(bench: Bench, spec: KernelSpec) -> float:
     def step_for(size_bytes: int) -> Step:
         buffer = bench.driver.allocate(size_bytes)
         filling = Step(Role.GEMM, NOISE_SPEC.file, noise, (size_bytes // 4, 1, 1), (buffer,))
-        bench.timer.finish(bench.timer.run_ns(filling, [DRIVER_LWS]))
+        bench.sampler.timer.enqueue(filling, [DRIVER_LWS])
         return Step(Role.GEMM, spec.file, kernel, (size_bytes // item_bytes, 1, 1), (buffer,))
 
     most = min(_MAX_COPY_BYTES, device.max_allocation_bytes, budget_bytes(device) // 4)

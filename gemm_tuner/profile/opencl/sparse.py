@@ -6,8 +6,7 @@ from msgspec.structs import replace
 from gemm_tuner.problem.geometry import Role
 from gemm_tuner.problem.layout import Layout
 from gemm_tuner.profile.buffers import SPARSE_HEIGHTS, SPARSE_SPAN, sparse_storage
-from gemm_tuner.profile.case import Case
-from gemm_tuner.profile.opencl.stopwatch import Searched, Stopwatch
+from gemm_tuner.profile.case import Case, CaseRequest
 from gemm_tuner.profile.operands import Array
 from gemm_tuner.runners.opencl.driver import Driver
 from gemm_tuner.runners.opencl.programs import Kernel
@@ -35,16 +34,19 @@ def sparse_step(case: Case, kernel: Kernel, workspace: Workspace, rhs: Array, ds
     )
 
 
-def search_sparse(case: Case, step: Step, stopwatch: Stopwatch, driver: Driver) -> Searched:
-    request, height = case.request, case.kernel.config.v0
+def with_sparse_sizes(request: CaseRequest, step: Step, driver: Driver) -> CaseRequest:
+    """A kernel that uses local memory runs at its one local size, and at no other."""
+    timing, height = request.timing, request.case.kernel.config.v0
     if not height:
-        # ACL's candidates would split a warp between rows of tiles.
-        sizes = request.timing.local_sizes or tuple((SPARSE_SPAN, y, 1) for y in SPARSE_HEIGHTS)
-        timing = replace(request.timing, local_sizes=sizes)
-        return stopwatch.search(replace(request, timing=timing), step)
+        # ACL's sizes would split a warp between rows of tiles.
+        sizes = timing.local_sizes or tuple((SPARSE_SPAN, y, 1) for y in SPARSE_HEIGHTS)
+        return replace(request, timing=replace(timing, local_sizes=sizes))
     needed, most = step.kernel.resources.local_bytes or 0, driver.info["LOCAL_MEM_SIZE"]
     if needed > most:
         raise Unsupported(f"needs {needed:,} bytes of local memory; the device has {most:,}")
     if not step.kernel.limits.allow(lws := (SPARSE_SPAN, height, 1), step.gws):
         raise Unsupported(f"needs work-groups of {SPARSE_SPAN}x{height}, which the device refuses")
-    return stopwatch.search(request, step, required=lws)
+    driver.launch(step.kernel.handle, step.arguments, step.gws, [lws])
+    step.kernel.has_run = True  # or the timer would first launch a lone work-item
+    samples = replace(timing, iterations=timing.samples)
+    return replace(request, timing=samples, pinned=((Role.GEMM, lws),))

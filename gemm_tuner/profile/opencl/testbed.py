@@ -1,20 +1,21 @@
 """One problem on the device: its operands, its reference, and each kernel's turn."""
 
+from collections.abc import Callable
+from functools import partial
 from statistics import median
-from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from gemm_tuner.problem.geometry import Role
 from gemm_tuner.problem.layout import Layout, output_bytes
-from gemm_tuner.problem.measurement import Launch, Span
+from gemm_tuner.problem.measurement import Launch, Observation, Request, Span
 from gemm_tuner.profile.buffers import case_buffers, lowered
-from gemm_tuner.profile.case import Case, scales
+from gemm_tuner.profile.case import Case, CaseObservation, CaseRequest, scales
 from gemm_tuner.profile.opencl import clblast
 from gemm_tuner.profile.opencl.lowering import compress_step, lowering_steps
-from gemm_tuner.profile.opencl.sparse import search_sparse, sparse_step
+from gemm_tuner.profile.opencl.sparse import sparse_step, with_sparse_sizes
 from gemm_tuner.profile.opencl.specs import timed_specs
-from gemm_tuner.profile.opencl.stopwatch import Searched, Stopwatch
 from gemm_tuner.profile.operands import Array, elements, laid_out, make_operands
 from gemm_tuner.profile.problems import Conv
 from gemm_tuner.profile.reference import expected_output
@@ -22,6 +23,7 @@ from gemm_tuner.profile.verify import Checker
 from gemm_tuner.runners.opencl.bench import Bench
 from gemm_tuner.runners.opencl.local_driver import LocalDriver
 from gemm_tuner.runners.opencl.steps import Steps
+from gemm_tuner.runners.opencl.timer import Step
 from gemm_tuner.runners.opencl.workspace import Workspace
 
 _UNWRITTEN = 0xFF  # NaN in either float type: a kernel that reads a gap spoils its own result
@@ -42,26 +44,21 @@ class _HostWritten(Workspace):
         self.driver.write(self.buffers[name], np.zeros(size_bytes, np.uint8))
 
 
-class Run(NamedTuple):
-    launches: tuple[Launch, ...]
-    timeline: tuple[Span, ...]
-    memory: Array  # the output with its guard zones
-    lowering: tuple[Launch, ...] = ()  # this kernel's own
-
-
 class Testbed:
     """Buffers have their exact sizes, so that Oclgrind sees any access outside them."""
 
     def __init__(self, bench: Bench, case: Case) -> None:
         """Any case of the problem will do."""
         self._bench, self._first = bench, case
-        self._problem, self._data_type = case.problem, case.settings.data_type
+        self.problem, self._data_type = case.problem, case.settings.data_type
         self._workspace = _HostWritten(bench.driver, bench.programs)
-        self._stopwatch = Stopwatch(bench)
         self._storage = {"lhs": case.problem.lhs, "rhs": case.problem.rhs} | lowered(case.problem)
         self.operands = make_operands(case.problem, case.settings)
         self._expected = expected_output(case.problem, self.operands, case.settings)
         self._checkers: dict[int, Checker] = {}
+        self._lowering: tuple[Launch, ...] = ()
+        self._timeline: list[Span] = []  # not yet in an observation
+        self.clblast: tuple[Array, float] | None = None  # its output and its time
 
     def checker(self, case: Case) -> Checker:
         """A problem has two if it is qasymm8, where the reshaped strategy ends with raw sums."""
@@ -70,12 +67,12 @@ class Testbed:
             values, element = expected.values, self.operands.lhs.dtype
             if expected.raw is not None and size != element.itemsize:
                 values, element = expected.raw, expected.raw.dtype
-            self._checkers[size] = Checker(self._problem.dst, values, expected.bound, element)
+            self._checkers[size] = Checker(self.problem.dst, values, expected.bound, element)
         return self._checkers[size]
 
-    def load(self) -> tuple[Launch, ...]:
+    def load(self, request: Request) -> None:
         """Writes the operands, and times their lowering."""
-        problem, workspace, (lhs, rhs, addend) = self._problem, self._workspace, self.operands
+        problem, workspace, (lhs, rhs, addend) = self.problem, self._workspace, self.operands
         rearranged, sizes = lowered(problem), case_buffers(self._first, self._bench.device)
         for name, values, storage in (("lhs", lhs, problem.lhs), ("rhs", rhs, problem.rhs)):
             given = f"given_{name}" if name in rearranged else name
@@ -90,26 +87,28 @@ class Testbed:
             workspace.write("bias", addend)
             workspace.write("column_sums", rhs.sum(1, np.uint32))
         workspace.stage = self._expected.stage
-        steps = lowering_steps(problem, self._data_type, workspace)
-        request = self._first.request
-        return tuple(self._stopwatch.time(request, step) for step in steps)
+        if steps := lowering_steps(problem, self._data_type, workspace):
+            self._lowering = self._time(request, steps).launches
 
-    def run(self, case: Case) -> Run:
-        buffers, checker = self._workspace.buffers, self.checker(case)
-        sizes = case_buffers(case, self._bench.device)
+    def run(self, request: CaseRequest) -> tuple[CaseObservation, Array]:
+        """The times, as yet unchecked, and the output with its guard zones."""
+        case, workspace = request.case, self._workspace
+        sizes, checker = case_buffers(case, self._bench.device), self.checker(case)
         for name in _SCRATCH:
-            buffers.pop(name, None)
+            workspace.buffers.pop(name, None)
         for name in sizes.keys() & _SCRATCH:
-            self._workspace.allocate(name, sizes[name])
-        dst = self._problem.dst.layout(checker.expected.itemsize, checker.start_bytes)
-        return self._sparse(case, dst) if case.kernel.is_sparse else self._dense(case, dst)
+            workspace.allocate(name, sizes[name])
+        dst = self.problem.dst.layout(checker.expected.itemsize, checker.start_bytes)
+        timed = (self._sparse if case.kernel.is_sparse else self._dense)(request, dst)
+        timeline, self._timeline = tuple(self._timeline), []
+        memory = workspace.driver.read(workspace.buffers["dst"], checker.poisoned.dtype)
+        return replace(timed, lowering=self._lowering, timeline=timeline), memory
 
-    def run_clblast(self) -> tuple[Array, float] | None:
-        """Its output and its time. It multiplies a convolution's lowered input."""
-        problem, data_type, library = self._problem, self._data_type, clblast.library()
+    def run_clblast(self) -> None:
+        """It multiplies a convolution's lowered input."""
+        problem, data_type = self.problem, self._data_type
         buffers, driver, addend = self._workspace.buffers, self._bench.driver, self.operands.addend
-        if library is None or not data_type.is_float or not isinstance(driver, LocalDriver):
-            return None
+        assert isinstance(driver, LocalDriver)
         start = np.zeros(problem.dst[:3], self.operands.lhs.dtype) if addend is None else addend
         memory = laid_out(start, problem.dst, 0)
         self._workspace.write("dst", memory)
@@ -121,39 +120,45 @@ class Testbed:
             lhs = clblast.Matrix(buffers["lhs"], self._storage["lhs"])
         matrices = lhs, rhs, clblast.Matrix(buffers["dst"], problem.dst)
         factors = scales(problem) or (1.0, 0.0)
-        gemm = clblast.Gemm(library, driver, data_type, problem.shape, factors, matrices)
+        gemm = clblast.GemmCall(driver, data_type, problem.shape, factors, matrices)
         gemm.enqueue()
         memory = driver.read(buffers["dst"], memory.dtype)
         count = min(self._first.settings.timing.samples, _CLBLAST_SAMPLES)
-        return elements(memory, problem.dst), median(gemm.samples_us(count))
+        self.clblast = elements(memory, problem.dst), median(gemm.samples_us(count))
 
-    def _dense(self, case: Case, dst: Layout) -> Run:
-        element_bytes, stopwatch = self._data_type.size_bytes, self._stopwatch
+    def _dense(self, request: CaseRequest, dst: Layout) -> CaseObservation:
+        case, element_bytes = request.case, self._data_type.size_bytes
         layouts = {name: each.layout(element_bytes) for name, each in self._storage.items()}
         self._workspace.packed_rhs_holds = None
         binding = Steps(
             case.experiment, self._workspace, layouts | {"dst": dst}, scales(case.problem)
         )
+
+        def reset() -> None:
+            binding.reset_inputs()
+            self._poison(case)
+
         steps = binding.timed(timed_specs(case, self._bench.chooser))
         binding.reset_inputs()
-        searches = [stopwatch.search(case.request, step) for step in steps]
-        binding.reset_inputs()
-        return self._checked_samples(case, searches)
+        return CaseObservation.of(self._time(request, steps, reset))
 
-    def _sparse(self, case: Case, dst: Layout) -> Run:
-        bench, workspace, stopwatch = self._bench, self._workspace, self._stopwatch
+    def _sparse(self, request: CaseRequest, dst: Layout) -> CaseObservation:
+        case, bench, workspace = request.case, self._bench, self._workspace
         kernel = bench.programs.kernel(timed_specs(case, bench.chooser)[Role.GEMM])
         step = sparse_step(case, kernel, workspace, self.operands.rhs, dst)
-        compression = stopwatch.time(case.request, compress_step(case, workspace))
-        searched = search_sparse(case, step, stopwatch, bench.driver)
-        run = self._checked_samples(case, [searched])
-        return run._replace(lowering=(compression,))
+        compression = self._time(request, [compress_step(case, workspace)]).launches
+        request = with_sparse_sizes(request, step, bench.driver)
+        timed = self._time(request, [step], partial(self._poison, case))
+        return CaseObservation.of(timed, compression=compression)
 
-    def _checked_samples(self, case: Case, searches: list[Searched]) -> Run:
-        """Only what the timed launches write counts, so the output is poisoned after the search."""
-        driver, dst = self._bench.driver, self._workspace.buffers["dst"]
-        poisoned = self.checker(case).poisoned
-        driver.write(dst, poisoned)
-        launches = tuple(map(self._stopwatch.sample, searches))
-        memory = driver.read(dst, poisoned.dtype)
-        return Run(launches, self._stopwatch.take_timeline(), memory)
+    def _poison(self, case: Case) -> None:
+        """After the search, since only what the timed launches write counts."""
+        self._bench.driver.write(self._workspace.buffers["dst"], self.checker(case).poisoned)
+
+    def _time(
+        self, request: Request, steps: list[Step], reset: Callable[[], None] | None = None
+    ) -> Observation:
+        sampler = self._bench.sampler
+        observation = sampler.timer.finish(sampler.time(request, steps, reset))
+        self._timeline += observation.timeline
+        return observation

@@ -3,23 +3,21 @@
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import chain, groupby
-from statistics import median
-from typing import NamedTuple
+from functools import partial
+from itertools import groupby
 
 import psutil
 
 from gemm_tuner.problem.experiment import Experiment, layer_key
-from gemm_tuner.problem.geometry import Role, Size3
-from gemm_tuner.problem.local_sizes import tuner_sizes, untuned_lws
-from gemm_tuner.problem.measurement import DRIVER_LWS, Launch, Observation, Request, Status
+from gemm_tuner.problem.measurement import Launch, Observation, Request, Status
 from gemm_tuner.problem.memory import buffer_sizes, size_reason
 from gemm_tuner.runners.opencl.driver import BuildFailed, Driver, DriverError, Handle
 from gemm_tuner.runners.opencl.kernels import KernelChooser
 from gemm_tuner.runners.opencl.patterns import PatternStore
 from gemm_tuner.runners.opencl.programs import Programs
+from gemm_tuner.runners.opencl.sampler import Sampler
 from gemm_tuner.runners.opencl.steps import Steps
-from gemm_tuner.runners.opencl.timer import MAX_QUEUED, Step, Timer, Waiting
+from gemm_tuner.runners.opencl.timer import MAX_QUEUED, Waiting
 from gemm_tuner.runners.opencl.workspace import Workspace
 
 # Experiments in flight: enough that the device has work while we read and prepare. Short ones take
@@ -29,21 +27,13 @@ IDLE_SECONDS, WARM_UP_SECONDS = 2.0, 0.1  # a resting GPU lowers its clock
 NEGLIGIBLE_BYTES = 1 << 24  # the device would idle while we asked what is free
 
 
-class Pick(NamedTuple):
-    """The outcome of one kernel's local-size search."""
-
-    lws: Size3
-    untuned_ns: float | None = None
-    spent_ns: float = 0.0
-
-
 class Bench:
     def __init__(self, driver: Driver, floors_multiply: bool = True) -> None:
         self.driver, self.device = driver, driver.device
         self.programs = Programs(driver)
         self.chooser = KernelChooser(self.device, floors_multiply)
         self.workspace = Workspace(driver, self.programs)
-        self.timer = Timer(driver)
+        self.sampler = Sampler(driver)
         self.patterns = PatternStore(driver, floors_multiply)
         self._last_busy = -IDLE_SECONDS
         # Configs of one shape often share a kernel beside the GEMM, which is then timed once.
@@ -125,89 +115,8 @@ class Bench:
                 answered += 1
 
     def _experiment(self, request: Request) -> Waiting[Observation]:
-        experiment, iterations = request.experiment, request.timing.iterations
+        experiment = request.experiment
         binding = Steps(experiment, self.workspace)
         steps = binding.timed(self.chooser.timed(experiment, request.build))
-        if request.traced:
-            steps = [step._replace(trace=[]) for step in steps]
-        searches = request.pinned is None
-        keys = [(step.kernel, step.arguments, request.timing) for step in steps]
-        known = [self._helpers.get(key) if searches else None for key in keys]
-        picks = []
-        for step, launch in zip(steps, known, strict=True):
-            picks.append(Pick(launch.lws) if launch else (yield from self.pick(step, request)))
-
-        # From here to the comparison nothing yields, so no other experiment touches the buffers.
-        samples = request.timing.samples if searches else iterations
-        # The first launch finds the caches cold, and on an H100 takes a tenth longer. A search has
-        # warmed them; a single screening launch is not worth a second one.
-        warm_ups = int(not searches and samples > 1)
-        queued_first = min(warm_ups + samples, MAX_QUEUED)
-        binding.reset()
-        sizes = [
-            [pick.lws] * (1 if launch else queued_first)
-            for pick, launch in zip(picks, known, strict=True)
-        ]
-        queued = list(chain.from_iterable(map(self.timer.enqueue, steps, sizes)))
-        check = self.workspace.compare(experiment)
-        stamps_ns, contents = yield self.driver.fence(queued, check.buffer)
-        if fault := check.fault(contents):
-            return Observation.failed(request, Status.WRONG_RESULT, fault)
-
-        launches, spent_ns = [], 0.0
-        for step, pick, launch, key, own in zip(steps, picks, known, keys, sizes, strict=True):
-            times = self.timer.read_ns(step, own, stamps_ns[: len(own)])
-            del stamps_ns[: len(own)]
-            total_ns = sum(times)
-            if launch is None:
-                cold, times = times[:warm_ups], times[warm_ups:]
-                times += yield from self.timer.run_ns(step, [pick.lws] * (samples - len(times)))
-                times, total_ns = yield from self.timer.resolve_ns(
-                    step, [pick.lws] * samples, times
-                )
-                total_ns += sum(cold)
-                launch = self.launch(request, step, pick, times)
-                if searches and step.role is not Role.GEMM:
-                    self._helpers[key] = launch
-            launches.append(launch)
-            spent_ns += pick.spent_ns + total_ns
-        return Observation(
-            experiment,
-            Status.OK,
-            request.purpose,
-            tuple(launches),
-            build=request.build,
-            device_us=round(spent_ns / 1000, 3),
-            timeline=tuple(span for step in steps for span in step.trace or ()),
-        )
-
-    def _untuned(self, step: Step, request: Request) -> Size3:
-        lws = untuned_lws(request.experiment, step.role, self.device)
-        return lws if step.kernel.limits.allow(lws, step.gws) else DRIVER_LWS
-
-    def pick(self, step: Step, request: Request) -> Waiting[Pick]:
-        """As ACL's tuner does: the untuned size, then each candidate once."""
-        limits, timing = step.kernel.limits, request.timing
-        untuned = self._untuned(step, request)
-        if request.pinned is not None:
-            pinned = dict(request.pinned).get(step.role, untuned)
-            return Pick(pinned if limits.allow(pinned, step.gws) else untuned)
-        if timing.local_sizes and step.role is Role.GEMM:
-            rivals = [lws for lws in timing.local_sizes if limits.allow(lws, step.gws)] or [untuned]
-        else:
-            rivals = [untuned, *tuner_sizes(timing.mode, step.gws, limits)]
-        sizes = list(dict.fromkeys([untuned, *rivals]))
-        times = yield from self.timer.run_ns(step, sizes)
-        times, spent_ns = yield from self.timer.resolve_ns(step, sizes, times)
-        time_at = dict(zip(sizes, times, strict=True))
-        best = min(rivals, key=time_at.__getitem__)
-        return Pick(best, time_at[untuned], spent_ns)
-
-    def launch(self, request: Request, step: Step, pick: Pick, times_ns: list[float]) -> Launch:
-        samples_us = tuple(round(time_ns) / 1000 for time_ns in times_ns)
-        untuned_us = None if pick.untuned_ns is None else round(pick.untuned_ns) / 1000
-        if pick.lws == self._untuned(step, request):
-            untuned_us = median(samples_us)
-        return Launch(
-            step.role, step.name, step.gws, pick.lws, samples_us, untuned_us, step.kernel.resources
-        )
+        compare = partial(self.workspace.compare, experiment)
+        return (yield from self.sampler.time(request, steps, binding.reset, compare, self._helpers))

@@ -77,7 +77,7 @@ def _serve(pipe: Connection) -> None:
             for item in resolve_name(function)(host, *arguments):
                 pipe.send(("item", item))
         except DriverError as error:
-            pipe.send(("error", TunerError(f"OpenCL: {error}")))
+            pipe.send(("error", DriverError(f"OpenCL: {error}")))
         except TunerError as error:
             pipe.send(("error", error))
         except Exception:  # a bug of ours, which must not pass for a fault of the driver's
