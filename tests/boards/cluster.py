@@ -1,8 +1,12 @@
 """A real Dask cluster on loopback. Each worker is a process with an address of its own."""
 
 import os
+import shlex
+import signal
+import socket
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import distributed
 import psutil
@@ -16,6 +20,39 @@ QUIET = {
     "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "1s",
     "DASK_DISTRIBUTED__WORKER__MEMORY__MONITOR_INTERVAL": "5s",
 }
+
+DASK = [sys.executable, "-m", "dask"]
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+class Scheduler:
+    """The manual's command, in a process that can be killed and started again."""
+
+    def __init__(self):
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self._port = probe.getsockname()[1]
+        self.address = f"tcp://127.0.0.1:{self._port}"
+
+    @contextmanager
+    def running(self):
+        command = [*DASK, "scheduler", *LOOPBACK, "--port", str(self._port)]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+            try:
+                next(line for line in process.stderr if "Scheduler at" in line)
+                yield
+            finally:
+                process.kill()
+
+    @contextmanager
+    def restarting_worker(self):
+        """The manual's loop. Dask's worker exits with status 0 when it loses its scheduler."""
+        worker = shlex.join([*DASK, "worker", self.address, *LOOPBACK])
+        loop = f"while sleep 1; do {worker}; done"
+        with subprocess.Popen(loop, shell=True, start_new_session=True) as process:
+            try:
+                yield
+            finally:
+                os.killpg(process.pid, signal.SIGKILL)
 
 
 class Cluster:

@@ -70,3 +70,11 @@ def cluster(tmp_path):
 
     with closing(Cluster(tmp_path)) as cluster:
         yield cluster
+
+
+@pytest.fixture
+def scheduler():
+    need(find_spec("distributed"), "Dask")
+    from tests.boards.cluster import Scheduler
+
+    return Scheduler()

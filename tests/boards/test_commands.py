@@ -23,7 +23,7 @@ def sweep(tmp_path, programs, run_cli):
             *("-g", "shapes.csv", "-c", "configs.csv", "-o", "out"),
         ]
         done = run_cli("sweep", *arms_arguments, *options, cwd=tmp_path)
-        assert done.returncode == 0, done.stderr
+        assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
         listed = run_cli("results", tmp_path / "out")
         assert listed.returncode == 0, listed.stderr
         table = pd.read_csv(io.StringIO(listed.stdout))
@@ -107,3 +107,15 @@ def test_a_fleet_loses_a_worker_and_no_measurement(sweep, tune, programs, cluste
     done = tune("--scheduler", cluster.address)
     assert done.returncode == 0, done.stderr
     assert "_g610_MP4;" in (tmp_path / "tuned/acl_tuner.csv").read_text()
+
+
+def test_a_sweep_outlives_its_scheduler_if_workers_run_in_a_loop(sweep, programs, scheduler):
+    programs.set(faults="=11,32,16,1,2, hang")
+    with scheduler.restarting_worker(), ThreadPoolExecutor() as threads:
+        with scheduler.running():
+            sweeping = threads.submit(sweep, range(10, 13), "--scheduler", scheduler.address)
+            programs.pid_of("11,32,16,1,2,")
+            programs.set(faults="")
+        with scheduler.running():
+            sweeping.result()
+    assert len(programs.runs("11,32,16,1,2,")) == 2

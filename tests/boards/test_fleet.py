@@ -1,11 +1,10 @@
-"""Members of a real Dask cluster, as the coordinator sees them."""
+"""Runners on a real Dask cluster, as the coordinator sees them."""
 
 import signal
 import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from importlib.util import find_spec
 from subprocess import PIPE, Popen
 
 import pytest
@@ -13,11 +12,13 @@ import pytest
 from gemm_tuner.problem.errors import InputError, TunerError
 from gemm_tuner.problem.measurement import Status, Timing, TunerMode
 from gemm_tuner.runners.base import RunnerCrashed, RunnerLost
+from gemm_tuner.runners.binaries.runner import ProgramRunner
 from gemm_tuner.runners.choice import RunnerChoice
+from gemm_tuner.runners.opencl.runner import OpenClRunner
 from gemm_tuner.runners.pools import open_pools
-from tests.boards.rig import has_ended, request
-from tests.capabilities import need
+from tests.boards.rig import HERE, has_ended, request
 from tests.processes import wait_for
+from tests.runtimes import measure
 
 
 @pytest.fixture
@@ -43,18 +44,18 @@ def test_workers_are_grouped_by_gpu_and_share_no_device(cluster, open_fleet):
     }
 
 
-def test_a_member_streams_is_killed_dies_and_is_replaced(cluster, programs, open_fleet):
+def test_a_runner_streams_is_killed_dies_and_is_replaced(cluster, programs, open_fleet):
     cluster.add("Mali-G610")
     [pool] = open_fleet()
-    [member] = pool.runners()
+    [runner] = pool.runners()
     with pytest.raises(InputError, match="-m off"):
-        member.prepare([request(timing=Timing(TunerMode.OFF))], print)
+        runner.prepare([request(timing=Timing(TunerMode.OFF))], print)
     programs.set(faults="=13, hang")
 
-    for stop, failure in ((member.kill, RunnerCrashed), (lambda: cluster.kill(0), RunnerLost)):
+    for stop, failure in ((runner.kill, RunnerCrashed), (lambda: cluster.kill(0), RunnerLost)):
         programs.set(runs="")
-        member.ready()
-        answers = member.measure([request(m=12), request(m=13)])
+        runner.ready()
+        answers = runner.measure([request(m=12), request(m=13)])
         assert next(answers).status is Status.OK
         with ThreadPoolExecutor() as threads:
             hung = threads.submit(next, answers)
@@ -65,7 +66,7 @@ def test_a_member_streams_is_killed_dies_and_is_replaced(cluster, programs, open
 
     assert not pool.runners()
     with pytest.raises(RunnerLost):
-        member.ready()
+        runner.ready()
     cluster.add("Mali-G610")
     [newcomer] = wait_for(pool.runners)
     assert next(newcomer.measure([request()])).status is Status.OK
@@ -76,14 +77,14 @@ def test_a_kill_waits_for_no_frozen_worker_and_overtakes_no_later_work(
 ):
     cluster.add("Mali-G610")
     [pool] = open_fleet()
-    [member] = pool.runners()
+    [runner] = pool.runners()
     programs.set(delay="0.3")
     cluster.workers[0].send_signal(signal.SIGSTOP)
-    for _ in range(100):  # at a second each, the worker's lease would run out
-        member.kill()
+    for _ in range(100):
+        runner.kill()
     cluster.workers[0].send_signal(signal.SIGCONT)
-    member.ready()
-    assert next(member.measure([request()])).status is Status.OK
+    runner.ready()
+    assert next(runner.measure([request()])).status is Status.OK
 
 
 def test_a_worker_serves_one_run_at_a_time(cluster, open_fleet, tmp_path, caplog):
@@ -100,8 +101,43 @@ def test_a_worker_serves_one_run_at_a_time(cluster, open_fleet, tmp_path, caplog
         assert len(second.result()[0].runners()) == 1
 
 
+def test_a_dead_coordinator_frees_the_device_even_from_a_hung_kernel(cluster, programs, open_fleet):
+    cluster.add("Mali-G610")
+    programs.set(faults="=13, hang")
+    script = """
+import sys
+from tests.boards.test_fleet import RunnerChoice, open_pools, request
+[pool] = open_pools(RunnerChoice(scheduler=sys.argv[1], binaries=sys.argv[2]))
+next(pool.runners()[0].measure([request(m=13)]))
+"""
+    command = [sys.executable, "-c", script, cluster.address, programs.folder]
+    with Popen(command, cwd=HERE.parent.parent) as coordinator:
+        try:
+            pid = programs.pid_of("13,32,16")
+        finally:
+            coordinator.kill()
+    wait_for(lambda: has_ended(pid), limit_s=15)
+    [pool] = open_fleet()
+    assert next(pool.runners()[0].measure([request()])).status is Status.OK
+
+
+def test_a_runner_has_the_capabilities_that_its_worker_reports(cluster, open_fleet):
+    cluster.add("Mali-G610")
+    [pool] = open_fleet()
+    [runner] = pool.runners()
+    assert runner.capabilities == ProgramRunner.capabilities
+    assert runner.build_key(request()) is None
+    pool.close()
+
+    [runner] = open_fleet(binaries=None)[0].runners()
+    assert runner.capabilities == OpenClRunner.capabilities
+    assert runner.build_key(request())
+    assert measure(runner, [request()])[0].status is Status.OK
+    assert runner.build_key(request()) is None
+
+
 def test_a_scheduler_that_is_not_there_is_named(monkeypatch):
-    monkeypatch.setattr("gemm_tuner.runners.fleet.line.CONNECT_LIMIT_S", 0.2)
+    monkeypatch.setattr("gemm_tuner.runners.fleet.client.CONNECT_LIMIT_S", 0.2)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         with pytest.raises(TunerError, match="no Dask scheduler answers"):
@@ -110,27 +146,18 @@ def test_a_scheduler_that_is_not_there_is_named(monkeypatch):
         open_pools(RunnerChoice(scheduler="http://127.0.0.1:x"))
 
 
-def test_leaving_a_scheduler_that_has_died_prints_no_traceback():
-    need(find_spec("distributed"), "Dask")
+def test_leaving_a_scheduler_that_has_died_prints_no_traceback(scheduler):
     script = """
 import sys, time
-from gemm_tuner.runners.fleet.line import connect
+from gemm_tuner.runners.fleet.client import connect
 client = connect(sys.argv[1])
 print(flush=True)
 while client.status == "running":
     time.sleep(0.02)
 client.close()
 """
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    serve = [sys.executable, "-m", "distributed.cli.dask_scheduler", "--host", "127.0.0.1"]
-    serve += ["--port", str(port), "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    with Popen(serve, stderr=PIPE, text=True) as scheduler:
-        try:
-            next(line for line in scheduler.stderr if "Scheduler at" in line)
-            command = [sys.executable, "-c", script, f"tcp://127.0.0.1:{port}"]
-            client = Popen(command, stdout=PIPE, stderr=PIPE, text=True)
-            client.stdout.readline()
-        finally:
-            scheduler.kill()
+    with scheduler.running():
+        command = [sys.executable, "-c", script, scheduler.address]
+        client = Popen(command, stdout=PIPE, stderr=PIPE, text=True)
+        client.stdout.readline()
     assert (client.communicate()[1], client.returncode) == ("", 0)

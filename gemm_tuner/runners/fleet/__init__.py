@@ -11,6 +11,6 @@ def open_fleet(choice: RunnerChoice) -> list[Pool]:
     """One pool for each kind of GPU and driver that the cluster has now."""
     if not find_spec("distributed"):
         raise InputError("--scheduler needs Dask: install gemm-tuner with its [fleet] extra")
-    from gemm_tuner.runners.fleet.roster import Roster
+    from gemm_tuner.runners.fleet.pool import Fleet
 
-    return Roster(choice).open_pools()
+    return Fleet(choice).open_pools()

@@ -1,0 +1,55 @@
+"""A runner that lives on a Dask worker."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from gemm_tuner.problem.measurement import Condition, Observation, Request, Setup
+from gemm_tuner.runners.base import Capabilities, Runner, RunnerLost
+from gemm_tuner.runners.disconnects import Disconnects
+from gemm_tuner.runners.fleet.worker import Worker
+from gemm_tuner.runners.opencl.kernels import KernelChooser
+
+
+@dataclass(eq=False, kw_only=True)
+class FleetRunner(Runner):
+    worker: Worker
+    number: int  # among the worker's runners
+    setup: Setup
+    capabilities: Capabilities
+    chooser: KernelChooser  # the search asks for thousands of build keys, so not of the worker
+    disconnects: Disconnects  # the fleet's, since a board that reboots returns as a new runner
+    _prepared: set[Hashable] = field(default_factory=set, init=False)
+
+    def ready(self) -> Condition:
+        condition: Condition = next(self.worker.stream("ready", self.number))
+        return condition
+
+    def build_key(self, request: Request) -> Hashable | None:
+        if not self.capabilities.builds:
+            return None
+        key = tuple(self.chooser.timed(request.experiment, request.build).values())
+        return None if key in self._prepared else key
+
+    def prepare(self, requests: Sequence[Request], progress: Callable[[int, int], None]) -> None:
+        # Dask pickles a tuple whole, but a list item by item.
+        for counts in self.worker.stream("prepare", self.number, tuple(requests)):
+            progress(*counts)
+        self._prepared.update(map(self.build_key, requests))
+
+    def measure(self, requests: Sequence[Request]) -> Iterator[Observation]:
+        answers = self.worker.stream("measure", self.number, tuple(requests))
+        for answered, request in enumerate(requests, 1):
+            try:
+                observation = next(answers)
+            except RunnerLost as error:
+                raise self.disconnects.explain(error, request.experiment) from None
+            self.disconnects.finished(request.experiment)
+            try:
+                yield observation
+            except GeneratorExit:
+                if answered < len(requests):  # or the worker would go on with unwanted work
+                    self.kill()
+                raise
+
+    def kill(self) -> None:
+        self.worker.kill(self.number)
