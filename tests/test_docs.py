@@ -13,6 +13,7 @@ from gemm_tuner.cli.app import COMMANDS
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+LINKING = [*PAGES, ROOT / "CHANGELOG.md", *sorted(ROOT.glob("notebooks/*.ipynb"))]
 INTERPRETERS = {"sh": ["bash", "-euc"], "python": [sys.executable, "-c"]}
 
 
@@ -38,7 +39,7 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", each.lower()).replace(" ", "-") for each in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", LINKING, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page
@@ -47,9 +48,9 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_page_command_and_package_is_listed():
-    readme, commands = (ROOT / "README.md").read_text(), (ROOT / "docs/commands.md").read_text()
+    readme = (ROOT / "README.md").read_text()
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
-    assert [name for name in COMMANDS if f"`{name}" not in commands] == []
+    assert [name for name in COMMANDS if f"`{name}`" not in readme] == []
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     found = (each.parent.relative_to(ROOT).parts for each in ROOT.glob("gemm_tuner/**/__init__.py"))
     assert {".".join(parts) for parts in found} <= set(listed)
