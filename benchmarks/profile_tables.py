@@ -8,7 +8,7 @@ from itertools import product
 
 from gemm_tuner.inputs.configs import shipped_configs
 from gemm_tuner.problem.measurement import Timing
-from gemm_tuner.profile.catalogue import Candidate
+from gemm_tuner.profile.catalogue import NamedKernel
 from gemm_tuner.profile.display import table_text
 from gemm_tuner.profile.problems import Conv, Gemm, SparseGemm
 from gemm_tuner.profile.run import Profile, profile
@@ -26,7 +26,7 @@ def dense_rivals() -> list[str]:
     shipped = [c for c in shipped_configs("f32") if c.m0 * c.n0 >= 64 and not c.export_image]
     blocks = ("8x8x2", "8x8x4", "8x8x8", "8x16x2", "8x16x4", "6x16x4")
     return [
-        *(str(Candidate(config)) for config in shipped),
+        *(str(NamedKernel(config)) for config in shipped),
         *(f"native_8x{n0}x{k0}" for n0, k0 in product((2, 4, 8), (4, 8))),
         *(f"reshaped_rhs_only_{block}_h{h0}_ir_t" for block, h0 in product(blocks, (4, 16))),
         *(

@@ -27,7 +27,7 @@ class Gone(RunnerLost):
     """The board is of no more use in this session."""
 
 
-def with_usable_times(observation: Observation, request: Request) -> Observation:
+def _with_usable_times(observation: Observation, request: Request) -> Observation:
     """Drops zero, negative and NaN samples. If that is half of a kernel's, the run has failed."""
     if not 0 <= observation.device_us < 1e15:
         observation = replace(observation, device_us=0.0)
@@ -113,7 +113,7 @@ class WatchedRunner:
                 if self._trace:
                     self._trace.answered(self.setup.board, str(request), observation)
                     observation = replace(observation, timeline=())
-                yield with_usable_times(observation, request)
+                yield _with_usable_times(observation, request)
                 self._waiting = time.monotonic(), requests, place + 1
             with suppress(RunnerCrashed):  # some drivers crash on clean-up; the answers stand
                 next(answers, None)

@@ -30,6 +30,15 @@ def wrap_int32(value: int) -> int:
     return (value + 2**31) % 2**32 - 2**31
 
 
+def stage_for(
+    sums: NDArray[np.int64], k: int, zero_points: tuple[int, int, int], bounds: tuple[int, int]
+) -> OutputStage:
+    """Uses the whole range, unsaturated. The zero points are of the LHS, the RHS and the output."""
+    lhs, rhs, output = zero_points
+    scale = fixed_point(120 / max(np.abs(sums).max(), 1))
+    return OutputStage(-lhs, -rhs, wrap_int32(k * lhs * rhs), *scale, output, *bounds)
+
+
 def requantise(
     x: NDArray[np.int64], stage: OutputStage, floors_multiply: bool
 ) -> NDArray[np.int64]:

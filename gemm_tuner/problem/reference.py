@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemm_tuner.problem.experiment import DataType, Shape, Variant
-from gemm_tuner.problem.quantisation import OutputStage, fixed_point, requantise, wrap_int32
+from gemm_tuner.problem.quantisation import OutputStage, requantise, stage_for
 
 ROW_PERIOD, COLUMN_PERIOD, BATCH_PERIOD = 31, 37, 5
 # Within a run along K all products of an output share a sign, so that skipping a block always
@@ -108,15 +108,8 @@ def _quantised(
     raw = product + lhs_zero * column_sums + rhs_zero * row_sums + k * lhs_zero * rhs_zero
     bias = bias * 16
     x = product + bias
-    stage = OutputStage(
-        -lhs_zero,
-        -rhs_zero,
-        wrap_int32(k * lhs_zero * rhs_zero),
-        *fixed_point(120 / max(np.abs(x).max(), 1)),  # uses the whole range, and saturates nothing
-        zero_point=middle + 2,
-        lowest=middle + 2 if variant.activation else bounds.min,
-        highest=bounds.max,
-    )
+    lowest = middle + 2 if variant.activation else bounds.min
+    stage = stage_for(x, k, (lhs_zero, rhs_zero, middle + 2), (lowest, bounds.max))
     return Reference(
         np.ascontiguousarray(lhs.astype(np.int16) + lhs_zero, element),
         np.ascontiguousarray(rhs.astype(np.int16) + rhs_zero, element),

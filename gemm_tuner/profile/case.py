@@ -9,7 +9,7 @@ from gemm_tuner.acl.versions import NEWEST, AclVersion
 from gemm_tuner.problem.experiment import Choice, Config, DataType, Experiment, Variant
 from gemm_tuner.problem.geometry import Size3, size_text
 from gemm_tuner.problem.measurement import DRIVER_LWS, Launch, Observation, Request, Timing
-from gemm_tuner.profile.catalogue import SPARSE_GROUP, Candidate
+from gemm_tuner.profile.catalogue import SPARSE_GROUP, NamedKernel
 from gemm_tuner.profile.problems import Gemm, Problem
 
 
@@ -51,7 +51,7 @@ def lws_text(lws: Size3) -> str:
 
 class Case(NamedTuple):
     problem: Problem
-    kernel: Candidate
+    kernel: NamedKernel
     settings: Settings
 
     @property

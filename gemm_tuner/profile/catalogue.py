@@ -31,7 +31,7 @@ _DEFAULT_DENSE = (
 _DEFAULT_SPARSE = ("sparse_4x4x4", "sparse_8x8x4", "sparse_8x8x32_v8")
 
 
-class Candidate(NamedTuple):
+class NamedKernel(NamedTuple):
     # A sparse kernel counts as native. Its v0, if not 0, is the rows of tiles that share the RHS
     # through local memory, k0 of its rows at a time.
     config: Config
@@ -50,24 +50,24 @@ class Candidate(NamedTuple):
 
 
 _SPARSE = [
-    Candidate(Config(Strategy.NATIVE, m0, n0, k0, v0), is_sparse=True)
+    NamedKernel(Config(Strategy.NATIVE, m0, n0, k0, v0), is_sparse=True)
     for m0, n0 in ((2, 4), (4, 4), (8, 4), (4, 8), (8, 8), (4, 16), (8, 16))
     for k0, v0 in ((SPARSE_GROUP, 0), (16, 4), (16, 8), (32, 8))
     if n0 * k0 <= 256  # 32 KiB of local memory for the RHS
 ]
 
 
-def _dense_named(name: str) -> list[Candidate]:
+def _dense_named(name: str) -> list[NamedKernel]:
     """A full name describes its kernel, which therefore need not be in any list."""
     match = _NAME.fullmatch(name)
     if not match or match["family"] not in tuple(Strategy):
         return []
     family, *values = match.groups("0")
     numbers = (1 if value.startswith("_") else int(value) for value in values)
-    candidate = Candidate(Config(Strategy(family), *numbers))
-    config = Config.from_fields(candidate.config.strategy, *candidate.config.fields)
-    is_exact = str(Candidate(config)) == name and min(config.m0, config.n0, config.k0) > 0
-    return [candidate] if is_exact else []
+    kernel = NamedKernel(Config(Strategy(family), *numbers))
+    config = Config.from_fields(kernel.config.strategy, *kernel.config.fields)
+    is_exact = str(NamedKernel(config)) == name and min(config.m0, config.n0, config.k0) > 0
+    return [kernel] if is_exact else []
 
 
 def choose_kernels(
@@ -76,17 +76,17 @@ def choose_kernels(
     configs: str | Path | None = None,
     strategy: Strategy | None = None,
     with_sparse: bool = False,
-) -> list[Candidate]:
+) -> list[NamedKernel]:
     """The kernels whose names match. Defaults stand in if no dense, or no sparse, one does."""
     texts = [patterns] if isinstance(patterns, str) else patterns
     words = [word.strip().lower() for text in texts for word in text.split(",")]
     listed = read_any_configs(configs, data_type) if configs else shipped_configs(data_type)
-    dense = list(map(Candidate, listed))
+    dense = list(map(NamedKernel, listed))
     named = {str(each): each for each in (*dense, *(_SPARSE if with_sparse else ()))}
     defaults = (
         dense if configs else [each for name in _DEFAULT_DENSE for each in _dense_named(name)]
     )
-    chosen: list[Candidate] = []
+    chosen: list[NamedKernel] = []
     for word in words:
         matches = [each for name, each in named.items() if fnmatchcase(name, word)]
         if not (matches := matches or _dense_named(word)):

@@ -138,7 +138,7 @@ class SparseGemm(_Matrices):
 
 
 @dataclass(frozen=True)
-class Axis:
+class ConvAxis:
     """One direction of a convolution."""
 
     size: int
@@ -204,8 +204,8 @@ class Conv(_Problem):
         return f"conv{len(self.size)}d"
 
     @property
-    def axes(self) -> list[Axis]:
-        return list(map(Axis, *(self._per_axis(field.name) for field in fields(Axis))))
+    def axes(self) -> list[ConvAxis]:
+        return list(map(ConvAxis, *(self._per_axis(field.name) for field in fields(ConvAxis))))
 
     @property
     def shape(self) -> Shape:

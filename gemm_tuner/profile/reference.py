@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gemm_tuner.problem.experiment import DataType
-from gemm_tuner.problem.quantisation import OutputStage, fixed_point, requantise, wrap_int32
+from gemm_tuner.problem.quantisation import OutputStage, requantise, stage_for
 from gemm_tuner.profile.case import Inputs, Settings, scales
 from gemm_tuner.profile.operands import LHS_ZERO, RHS_ZERO, Array, Operands
 from gemm_tuner.profile.problems import Conv, Gemm, Problem
@@ -82,15 +82,7 @@ def _quantised(problem: Problem, operands: Operands, settings: Settings) -> Expe
     lhs, rhs = operands.lhs.astype(np.float64), operands.rhs.astype(np.float64)
     raw = _multiply(problem, lhs, rhs, pad_value=LHS_ZERO).astype(np.int64)
     sums = (_multiply(problem, lhs - LHS_ZERO, rhs - RHS_ZERO) + operands.addend).astype(np.int64)
-    stage = OutputStage(
-        -LHS_ZERO,
-        -RHS_ZERO,
-        wrap_int32(problem.shape.k * LHS_ZERO * RHS_ZERO),
-        *fixed_point(120 / max(np.abs(sums).max(), 1)),  # uses the whole range
-        zero_point=130,
-        lowest=0,
-        highest=255,
-    )
+    stage = stage_for(sums, problem.shape.k, (LHS_ZERO, RHS_ZERO, 130), (0, 255))
     values = requantise(sums, stage, settings.version.floors_multiply).astype(np.uint8)
     return Expected(values, None, raw.astype(np.int32), stage)
 

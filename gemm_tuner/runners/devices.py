@@ -9,7 +9,7 @@ from gemm_tuner.files.text_table import text_table
 from gemm_tuner.problem.device import DOT_PRODUCTS, FP16, IMAGE_FROM_BUFFER, Device
 from gemm_tuner.problem.memory import budget_bytes
 from gemm_tuner.runners.choice import RunnerChoice
-from gemm_tuner.runners.opencl.context import Context, Target
+from gemm_tuner.runners.opencl.context import ChosenDevice, Context
 from gemm_tuner.runners.opencl.inventory import list_devices, mali_advice, no_device_advice
 from gemm_tuner.runners.opencl.runner import OpenClRunner
 
@@ -70,7 +70,7 @@ def devices() -> Inventory:
     """Tries to build a kernel on each device."""
     listed = []
     for number, device in enumerate(list_devices()):
-        context = Context(Target(number, device, floors_multiply=True))
+        context = Context(ChosenDevice(number, device, floors_multiply=True))
         with closing(OpenClRunner(context, RunnerChoice())) as runner:
             listed.append(ListedDevice(number, device, runner.fault()))
     inventory = Inventory(listed, [])

@@ -35,7 +35,7 @@ class ResultView:
         """Writes the files that a kill, or the user, has left out.
 
         The file of an experiment that is to be measured again goes, so that a stop cannot leave
-        the old verdict beside a new one in the journal.
+        the old result beside a new one in the journal.
         """
         names = os.listdir(self._folder)  # noqa: PTH208 (far quicker than Paths)
         suffix = f".{self._extension}"

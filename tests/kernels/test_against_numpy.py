@@ -49,7 +49,7 @@ def expected_output(experiment, lhs, rhs, bias, stage, floors_multiply):
 def check(runner, request, wipes=True):
     observation, *inputs, dst, stage = in_driver(runner, "tests.kernels.probe:run", request, wipes)
     assert observation.status is Status.OK, observation.reason
-    floors = runner.context.target.floors_multiply
+    floors = runner.context.chosen.floors_multiply
     np.testing.assert_array_equal(dst, expected_output(request.experiment, *inputs, stage, floors))
     return observation
 

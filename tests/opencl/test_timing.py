@@ -8,7 +8,7 @@ from gemm_tuner.problem.experiment import Config, DataType, Experiment, Shape, S
 from gemm_tuner.problem.geometry import Role
 from gemm_tuner.problem.measurement import DRIVER_LWS, Request, Status, Timing, TunerMode
 from gemm_tuner.runners.opencl import timer
-from gemm_tuner.runners.opencl.driver import Reply
+from gemm_tuner.runners.opencl.driver import Readout
 from tests.runtimes import measure, runner_on
 
 NATIVE = Config(Strategy.NATIVE, 2, 2, 2)
@@ -27,7 +27,7 @@ def traced(runner, experiment=EXPERIMENT, **options):
     return observation, [span.lws for span in observation.timeline]
 
 
-def test_each_candidate_runs_once_and_the_winner_repeats(runner):
+def test_each_local_size_runs_once_and_the_winner_repeats(runner):
     observation, sizes = traced(runner)
     (launch,) = observation.launches
     rapid = [(1, 2, 1), (2, 1, 1), (2, 2, 1), (8, 1, 1), (8, 2, 1)]
@@ -90,7 +90,7 @@ class CoarseClock:
         return launches
 
     def wait(self, fence):
-        return Reply(fence, b"")
+        return Readout(fence, b"")
 
 
 def test_kernels_shorter_than_a_tick_are_still_ranked():
@@ -106,3 +106,14 @@ def test_kernels_shorter_than_a_tick_are_still_ranked():
         assert medians[-1] == pytest.approx(true_ns, abs=100)
     assert medians == sorted(medians)
     assert driver.most_in_flight <= timer.MAX_QUEUED
+
+
+def test_a_gpu_that_has_rested_is_warmed_up_and_then_checked_as_usual(customise):
+    customise(
+        "from gemm_tuner.runners.opencl import local_driver\n"
+        "info = local_driver.device_info\n"
+        "local_driver.device_info = lambda device: info(device) | {'TYPE': 4}\n"
+    )
+    with runner_on() as runner:
+        assert runner.setup.device.is_gpu
+        traced(runner)

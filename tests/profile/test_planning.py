@@ -13,7 +13,7 @@ from gemm_tuner.problem.rules import invalid_reason
 from gemm_tuner.profile.buffers import refusal
 from gemm_tuner.profile.case import Settings
 from gemm_tuner.profile.cases import plan_cases
-from gemm_tuner.profile.catalogue import Candidate, _dense_named, choose_kernels
+from gemm_tuner.profile.catalogue import NamedKernel, _dense_named, choose_kernels
 from gemm_tuner.profile.opencl.specs import timed_specs
 from gemm_tuner.profile.problems import Conv, Gemm
 from gemm_tuner.profile.rows import list_cases
@@ -95,7 +95,7 @@ def test_the_reproducing_command_names_the_same_case(problem):
 
 @pytest.mark.parametrize("data_type", DataType)
 def test_a_name_describes_its_kernel_and_the_defaults_are_valid(data_type):
-    for kernel in map(Candidate, shipped_configs(data_type)):
+    for kernel in map(NamedKernel, shipped_configs(data_type)):
         assert _dense_named(str(kernel)) == [kernel]
     assert not any(invalid_reason(each.config, data_type) for each in choose_kernels((), data_type))
 

@@ -46,7 +46,7 @@ class CaseRunner(Runner):
 
     def __init__(self, runner: OpenClRunner, settings: Settings) -> None:
         self._runner, self.setup, self._data_type = runner, runner.setup, settings.data_type
-        self.device_number = runner.context.target.number
+        self.device_number = runner.context.chosen.number
         self.failures: Path | None = None  # where wrong results are saved
         self._wrong_results = 0
         self._uses_clblast = settings.clblast

@@ -69,7 +69,7 @@ class Builders:
         def staff(count: int) -> None:
             for number in range(self._at_work, min(count, len(self._todo))):
                 if number == len(self._contexts):
-                    self._contexts.append(Context(main.target))
+                    self._contexts.append(Context(main.chosen))
                 self._contexts[number].is_stopped = main.is_stopped
                 self._at_work += 1
                 others.append(threads.submit(self._help, self._contexts[number], advance))

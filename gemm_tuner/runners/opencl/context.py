@@ -12,15 +12,15 @@ HOST = "gemm_tuner.runners.opencl.host"
 OPEN_LIMIT_S = 120.0
 
 
-class Target(NamedTuple):
+class ChosenDevice(NamedTuple):
     number: int  # the device's place in the list of all
     device: Device
     floors_multiply: bool
 
 
 class Context:
-    def __init__(self, target: Target, child: Child | None = None) -> None:
-        self.target = target
+    def __init__(self, chosen: ChosenDevice, child: Child | None = None) -> None:
+        self.chosen = chosen
         self.child = child
         self.start_s = 0.0  # from starting the process to an open device
         self.is_stopped = False  # by `kill`, until the owner clears it
@@ -38,7 +38,7 @@ class Context:
             if self.is_stopped:
                 self.close()
                 raise RunnerCrashed("stopped")
-            self.child.call(f"{HOST}:open_device", *self.target, limit_s=OPEN_LIMIT_S)
+            self.child.call(f"{HOST}:open_device", *self.chosen, limit_s=OPEN_LIMIT_S)
             self._is_open = True
             self.start_s = time.monotonic() - self.child.started_at
         return self.child

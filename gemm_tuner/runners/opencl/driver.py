@@ -44,7 +44,7 @@ class KernelInfo(NamedTuple):
     local_bytes: int
 
 
-class Reply(NamedTuple):
+class Readout(NamedTuple):
     """What a fence asked for."""
 
     stamps_ns: list[tuple[int, int]]  # each launch's start and end, by the device's clock
@@ -104,7 +104,7 @@ class Driver(ABC):
         """
 
     @abstractmethod
-    def wait(self, fence: Handle) -> Reply:
+    def wait(self, fence: Handle) -> Readout:
         """Called once for a fence, the oldest first."""
 
     def upload(self, values: NDArray[Any]) -> Buffer:

@@ -6,9 +6,10 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import Connection
 from pkgutil import resolve_name
+from typing import TypeVar
 
 from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.errors import TunerError
@@ -18,6 +19,8 @@ from gemm_tuner.runners.opencl.description import describe
 from gemm_tuner.runners.opencl.driver import BuildFailed, DriverError
 from gemm_tuner.runners.opencl.local_driver import LocalDriver, all_devices, device_info
 from gemm_tuner.runners.opencl.source import KernelSpec
+
+T = TypeVar("T")
 
 
 class Host:
@@ -37,25 +40,22 @@ def open_device(host: Host, number: int, device: Device, floors_multiply: bool) 
     yield None
 
 
+def _complaint(build: Callable[[T], object], what: T) -> str | None:
+    try:
+        build(what)
+    except BuildFailed as error:
+        return str(error)
+    return None
+
+
 def build(host: Host, specs: Sequence[KernelSpec]) -> Iterator[str | None]:
     """Answers with the compiler's complaint, if it has one."""
-    try:
-        host.bench.programs.build(specs)
-    except BuildFailed as error:
-        yield str(error)
-    else:
-        yield None
+    yield _complaint(host.bench.programs.build, specs)
 
 
 def load(host: Host, specs: Sequence[KernelSpec]) -> Iterator[str | None]:
     """Like `build`, but for each kernel in turn, and from the cache where it can."""
-    for spec in specs:
-        try:
-            host.bench.programs.kernel(spec)
-        except BuildFailed as error:
-            yield str(error)
-        else:
-            yield None
+    return (_complaint(host.bench.programs.kernel, spec) for spec in specs)
 
 
 def measure(host: Host, requests: Sequence[Request]) -> Iterator[Observation]:

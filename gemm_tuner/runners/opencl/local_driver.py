@@ -24,7 +24,7 @@ from gemm_tuner.runners.opencl.driver import (
     Driver,
     DriverError,
     KernelInfo,
-    Reply,
+    Readout,
 )
 
 P = ParamSpec("P")
@@ -81,7 +81,7 @@ def _value_type(argument: Argument) -> np.dtype[np.generic] | None:
 
 
 @dataclass
-class _Kernel:
+class _KernelHandle:
     handle: cl.Kernel
     knows_types: bool = False
 
@@ -119,11 +119,11 @@ class LocalDriver(Driver):
         return bytes(program.get_info(cl.program_info.BINARIES)[0])
 
     @_with_our_errors
-    def kernel(self, program: cl.Program, name: str) -> _Kernel:
-        return _Kernel(cl.Kernel(program, name))
+    def kernel(self, program: cl.Program, name: str) -> _KernelHandle:
+        return _KernelHandle(cl.Kernel(program, name))
 
     @_with_our_errors
-    def kernel_info(self, kernel: _Kernel) -> KernelInfo:
+    def kernel_info(self, kernel: _KernelHandle) -> KernelInfo:
         names = cl.kernel_work_group_info
         queries = names.WORK_GROUP_SIZE, names.PRIVATE_MEM_SIZE, names.LOCAL_MEM_SIZE
         return KernelInfo(*(kernel.handle.get_work_group_info(q, self._device) for q in queries))
@@ -154,7 +154,11 @@ class LocalDriver(Driver):
 
     @_with_our_errors
     def launch(
-        self, kernel: _Kernel, arguments: Sequence[Argument], gws: Size3, sizes: Sequence[Size3]
+        self,
+        kernel: _KernelHandle,
+        arguments: Sequence[Argument],
+        gws: Size3,
+        sizes: Sequence[Size3],
     ) -> list[cl.Event]:
         queue, handle = self.queue, kernel.handle
         if not kernel.knows_types:  # or PyOpenCL would guess each type on every call
@@ -178,8 +182,8 @@ class LocalDriver(Driver):
         return _Fence(last, launches, memory)
 
     @_with_our_errors
-    def wait(self, fence: _Fence) -> Reply:
+    def wait(self, fence: _Fence) -> Readout:
         last, launches, memory = fence
         last.wait()
         stamps = [(e.get_profiling_info(_START), e.get_profiling_info(_END)) for e in launches]
-        return Reply(stamps, b"" if memory is None else memory.tobytes())
+        return Readout(stamps, b"" if memory is None else memory.tobytes())

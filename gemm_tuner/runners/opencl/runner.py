@@ -17,7 +17,7 @@ from gemm_tuner.runners.heat import Thermostat
 from gemm_tuner.runners.opencl.builders import BUILD_LIMIT_S, Builders, Failure
 from gemm_tuner.runners.opencl.cache import BuildCache
 from gemm_tuner.runners.opencl.child import Child
-from gemm_tuner.runners.opencl.context import HOST, Context, Target
+from gemm_tuner.runners.opencl.context import HOST, ChosenDevice, Context
 from gemm_tuner.runners.opencl.inventory import list_devices, no_device_advice, select_devices
 from gemm_tuner.runners.opencl.kernels import KernelChooser, timed_source_digest, utility_spec
 from gemm_tuner.runners.opencl.source import KernelSpec, function_name
@@ -29,7 +29,7 @@ class OpenClRunner(Runner):
     capabilities = Capabilities(builds=True)
 
     def __init__(self, context: Context, choice: RunnerChoice) -> None:
-        number, device, floors_multiply = context.target
+        number, device, floors_multiply = context.chosen
         source = timed_source_digest()
         if DataType.QASYMM8 in choice.data_types and not floors_multiply:
             source += " with the qasymm8 rounding of an --acl-version before v24.11.1"
@@ -141,7 +141,10 @@ def open_devices(choice: RunnerChoice) -> list[Runner]:
         devices = list_devices(child)
         numbers, wants_each = select_devices(devices, choice)
         for number in numbers:
-            context, child = Context(Target(number, devices[number], floors_multiply), child), None
+            context, child = (
+                Context(ChosenDevice(number, devices[number], floors_multiply), child),
+                None,
+            )
             runners.append(OpenClRunner(context, choice))
             if fault := runners[-1].fault():
                 runners.pop().close()

@@ -14,7 +14,7 @@ from gemm_tuner.runners.opencl.workspace import Check
 
 
 class Pick(NamedTuple):
-    """The outcome of one kernel's local-size search."""
+    """What came of one kernel's local-size search."""
 
     lws: Size3
     untuned_ns: float | None = None

@@ -7,12 +7,12 @@ from typing import NamedTuple, TypeVar
 
 from gemm_tuner.problem.geometry import Role, Size3
 from gemm_tuner.problem.measurement import DRIVER_LWS, Span
-from gemm_tuner.runners.opencl.driver import Argument, Driver, Handle, Reply
+from gemm_tuner.runners.opencl.driver import Argument, Driver, Handle, Readout
 from gemm_tuner.runners.opencl.programs import Kernel
 
 T = TypeVar("T")
-# A computation that yields a fence and is sent its reply. Meanwhile another can feed the device.
-Waiting = Generator[Handle, Reply, T]
+# A computation that yields a fence and is sent its readout. Meanwhile another can feed the device.
+Waiting = Generator[Handle, Readout, T]
 
 MAX_QUEUED = 32  # launches of one experiment; some drivers run out of memory on long queues
 # Rounding to the timer's tick would blur a shorter time by several percent. Launches start at
@@ -72,8 +72,8 @@ class Timer:
         times: list[float] = []
         for start in range(0, len(sizes), MAX_QUEUED):
             some = sizes[start : start + MAX_QUEUED]
-            reply = yield self._driver.fence(self.enqueue(step, some))
-            times += self.read_ns(step, some, reply.stamps_ns)
+            readout = yield self._driver.fence(self.enqueue(step, some))
+            times += self.read_ns(step, some, readout.stamps_ns)
         return times
 
     def resolve_ns(

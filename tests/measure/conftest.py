@@ -1,0 +1,3 @@
+from tests.runtimes import own_device_lock
+
+__all__ = ["own_device_lock"]
