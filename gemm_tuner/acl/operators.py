@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from gemm_tuner.acl.defaults import runs_mmul
+from gemm_tuner.acl.defaults import default_config, default_config_of, default_strategy, runs_mmul
 from gemm_tuner.acl.targets import Gpu
 from gemm_tuner.problem.experiment import Config, DataType, Layer, Strategy, Variant
 from gemm_tuner.problem.rules import clamp, image_reason, invalid_reason
@@ -41,7 +41,7 @@ class Decider(StrEnum):
 class Decision(NamedTuple):
     decided_by: Decider
     config: Config | None = None  # clamped; `decision` gives one only where the file decides
-    strategy: Strategy | None = None  # None for MMUL, and where ACL's own tables choose
+    strategy: Strategy | None = None  # None for MMUL
     note: str = ""
 
 
@@ -65,17 +65,20 @@ def obeys(config: Config, data_type: DataType, variant: Variant) -> bool:
     return config.strategy is not ignored_strategy(data_type)
 
 
-def default_strategies(layer: Layer, gpu: Gpu) -> tuple[Strategy, ...]:
-    """What ACL picks without a type leaf, MMUL aside. Two where that takes its tables."""
-    is_float, one_row = layer.data_type.is_float, layer.shape.m == 1
-    if not layer.variant.constant_rhs:
-        return (NATIVE,)
-    if gpu.family == "midgard":
-        return (RESHAPED,) if is_float and not one_row else (NATIVE,)
-    large_on_g78 = gpu.target == "g78" and layer.data_type is DataType.F32
-    if is_float and not one_row and (gpu.family == "bifrost" or large_on_g78):
-        return RHS_ONLY, RESHAPED
-    return (RHS_ONLY,)
+def acls_choice(layer: Layer, gpu: Gpu) -> Config | None:
+    """What ACL runs with no file: as its tuner CSV records, else by its tables. None is MMUL."""
+    return recorded_choice(layer, gpu) or default_config(layer, gpu)
+
+
+def recorded_choice(layer: Layer, gpu: Gpu) -> Config | None:
+    """The layer's own `default_config`, unless its tuner key shows that it is another GPU's."""
+    is_ours = not layer.tuner_key or f"_{gpu.target}_MP" in layer.tuner_key
+    return layer.default_config if is_ours else None
+
+
+def _acls_strategy(layer: Layer, gpu: Gpu) -> Strategy | None:
+    recorded = recorded_choice(layer, gpu)
+    return recorded.strategy if recorded else default_strategy(layer, gpu)
 
 
 def _asks_type(layer: Layer) -> bool:
@@ -92,29 +95,30 @@ def _config_tree(strategy: Strategy, layer: Layer) -> Strategy:
 
 
 def deciding_trees(answers: Answers, layer: Layer, gpu: Gpu) -> set[Strategy | None]:
-    """The strategies whose config trees ACL may read for a layer, and None for the type tree."""
-    defaults = () if runs_mmul(layer, gpu) else default_strategies(layer, gpu)
-    forced = _forced_strategy(answers, layer)
-    configs = {_config_tree(each, layer) for each in ((forced,) if forced else defaults)}
+    """The strategy whose config tree ACL reads for a layer, and None for the type tree."""
+    strategy = _forced_strategy(answers, layer) or _acls_strategy(layer, gpu)
+    configs = [_config_tree(strategy, layer)] if strategy else []
     return {None, *configs} if _asks_type(layer) else {*configs}
 
 
 def decision(answers: Answers, layer: Layer, gpu: Gpu) -> Decision:
-    """What ACL runs for a layer."""
-    if forced := _forced_strategy(answers, layer):
-        if forced is RHS_ONLY and runs_mmul(layer, gpu):
-            return Decision(Decider.ERROR, note="validate() fails: the default here is MMUL")
-        return _configure(forced, answers, layer, gpu)
-    if runs_mmul(layer, gpu):
-        return Decision(Decider.ACL, note="ACL runs its MMUL kernel, which reads no config")
-    options = [_configure(each, answers, layer, gpu) for each in default_strategies(layer, gpu)]
-    if len(options) == 1:
-        return options[0]
-    if errors := [option for option in options if option.decided_by is Decider.ERROR]:
-        return errors[0]
-    if offered := " or ".join(str(option.config) for option in options if option.config):
-        return Decision(Decider.ACL, note=f"ACL picks the strategy, and may then run {offered}")
-    return Decision(Decider.ACL)
+    """Whether ACL takes a layer's config from the file."""
+    forced = _forced_strategy(answers, layer)
+    if forced is RHS_ONLY and runs_mmul(layer, gpu):
+        return Decision(Decider.ERROR, None, forced, "validate() fails: the default here is MMUL")
+    if strategy := forced or _acls_strategy(layer, gpu):
+        return _configure(strategy, answers, layer, gpu)
+    return Decision(Decider.ACL, note="ACL runs its MMUL kernel, which reads no config")
+
+
+def config_that_runs(result: Decision, layer: Layer, gpu: Gpu) -> Config | None:
+    """The file's config, or else ACL's own. None for MMUL, and where the operator fails."""
+    if result.decided_by is not Decider.ACL or not result.strategy:
+        return result.config
+    recorded = recorded_choice(layer, gpu)
+    if recorded and recorded.strategy is result.strategy:
+        return recorded
+    return default_config_of(result.strategy, layer, gpu)
 
 
 def _configure(strategy: Strategy, answers: Answers, layer: Layer, gpu: Gpu) -> Decision:

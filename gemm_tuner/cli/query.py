@@ -18,10 +18,13 @@ from gemm_tuner.cli.options import (
 
 
 def command(
-    file: Annotated[
-        Path, typer.Argument(metavar="FILE.mlgo", help="A tuning file, or its folder.")
-    ],
     shapes: ShapesOption,
+    file: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[FILE.mlgo]", help="A tuning file, or its folder. [default: ACL's own choices]"
+        ),
+    ] = None,
     target: TargetOption = None,
     data_type: DataTypeOption = None,
     raw: Annotated[
@@ -35,9 +38,6 @@ def command(
     acl_version: AclVersionOption = None,
 ) -> None:
     """Print as CSV what ACL would run for each shape.
-
-    Where decided_by is acl, ACL takes the config from its built-in tables, and the config columns
-    are blank unless SHAPES is ACL's tuner CSV, which records that choice.
 
     Without --target, the GPU is the one that the shapes name, or else the file's only one.
     """

@@ -6,6 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 
 import pandas as pd
+from msgspec.structs import replace
 
 from gemm_tuner.acl.file_names import TUNER_FILE
 from gemm_tuner.acl.mlgo.ask import ask
@@ -65,7 +66,8 @@ def confirm(
     judged: dict[str, tuple[Reading, Decision]] = {}
     for reading, answer in zip(readings, answers, strict=True):
         key = reading.layer.tuner_key
-        result = decision(answer, reading.layer, Gpu(reading.target, version))
+        unrecorded = replace(reading.layer, default_config=None)  # that may be the file's config
+        result = decision(answer, unrecorded, Gpu(reading.target, version))
         # Where a key fits several layers, the file's own config in it tells which.
         if key not in judged or (_is_taken(reading, result) and not _is_taken(*judged[key])):
             judged[key] = reading, result

@@ -1,4 +1,4 @@
-"""What ACL would run for each layer, given a .mlgo file."""
+"""What ACL would run for each layer, with a .mlgo file or with none."""
 
 import logging
 from collections.abc import Iterable
@@ -7,9 +7,16 @@ from pathlib import Path
 import pandas as pd
 
 from gemm_tuner.acl.mlgo.ask import ask, explain_paths
-from gemm_tuner.acl.mlgo.trees import KINDS, Mlgo
-from gemm_tuner.acl.operators import NATIVE, Answers, Decider, Decision, deciding_trees, decision
-from gemm_tuner.acl.targets import FIFTH_GEN, Gpu, known_targets
+from gemm_tuner.acl.mlgo.trees import KINDS
+from gemm_tuner.acl.operators import (
+    Answers,
+    Decider,
+    Decision,
+    config_that_runs,
+    deciding_trees,
+    decision,
+)
+from gemm_tuner.acl.targets import FIFTH_GEN, Gpu, device_target, known_targets, parse_target
 from gemm_tuner.acl.tuner_csv import is_tuner_csv
 from gemm_tuner.acl.tuner_csv.keys import parse_gemm_key
 from gemm_tuner.acl.tuning_file import TuningFile
@@ -19,6 +26,7 @@ from gemm_tuner.files.limits import MAX_LINES
 from gemm_tuner.files.sheet import Sheet
 from gemm_tuner.inputs.layers import LayerSource, read_layers
 from gemm_tuner.inputs.models.dims import Dims
+from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import Config, DataType, Layer, Shape, Strategy
 
 log = logging.getLogger(__name__)
@@ -27,7 +35,7 @@ Layers = LayerSource | Iterable[LayerSource]
 
 
 def query(
-    path: str | Path,
+    path: str | Path | None,
     layers: Layers,
     target: str | None = None,
     raw: bool = False,
@@ -40,14 +48,17 @@ def query(
 ) -> pd.DataFrame:
     """One row for each layer: what ACL would run, or with `raw` the four trees' own answers.
 
-    Without a `target`, it comes from the `target` column of a shapes CSV, from a tuner CSV's keys,
-    or from the .mlgo file if that knows only one GPU. `explain` adds the column `path`.
+    With None for `path`, these are ACL's own choices. Without a `target`, it comes from the
+    `target` column of a shapes CSV, from a tuner CSV's keys, or from the .mlgo file if that knows
+    only one GPU. `explain` adds the column `path`.
     """
-    version, file = AclVersion.parse(acl_version), TuningFile(path)
-    mlgo = file.trees
+    if path is None and (raw or explain):
+        raise InputError(expected("--raw and --explain", "a .mlgo file to show", "none"))
+    version, file = AclVersion.parse(acl_version), None if path is None else TuningFile(path)
+    mlgo, name_of = (file.trees, file.target_named) if file else ({}, _own_target)
     found = read_layers(layers, data_type, dims, matmul=matmul)
     named = [target] * len(found) if target else _named_targets(layers, found)
-    resolved = {name: file.target_named(name, version) for name in dict.fromkeys(named)}
+    resolved = {name: name_of(name, version) for name in dict.fromkeys(named)}
     targets = [resolved[name] for name in named]
     gpus = [Gpu(name, version) for name in targets]
     answers = ask(mlgo, targets, found)
@@ -57,10 +68,11 @@ def query(
     if raw:
         frame[list(Answers._fields)] = list(map(_raw_cells, answers))
     else:
-        outcomes = list(map(_with_default, map(decision, answers, found, gpus), found, gpus))
+        outcomes = list(map(_outcome, answers, found, gpus))
         frame["variant"] = [str(layer.variant) for layer in found]
         frame = frame.join(_outcome_columns(outcomes))
-        _warn_of_unused_trees(mlgo, path, gpus, found)
+        if file:
+            _warn_of_unused_trees(file, gpus, found)
         if failing := sum(each.decided_by is Decider.ERROR for each in outcomes):
             log.warning("%s makes ACL fail on %d of these layers: see `note`", path, failing)
     if explain:
@@ -70,16 +82,22 @@ def query(
     return frame
 
 
-def _warn_of_unused_trees(
-    mlgo: Mlgo, path: str | Path, gpus: list[Gpu], layers: list[Layer]
-) -> None:
+def _own_target(given: str | None, version: AclVersion) -> str:
+    if not given:
+        raise InputError(expected("--target", "a GPU's name, such as g610, or a file", "neither"))
+    if given == FIFTH_GEN:
+        return given
+    return device_target(given, version) or parse_target(given, version)
+
+
+def _warn_of_unused_trees(file: TuningFile, gpus: list[Gpu], layers: list[Layer]) -> None:
     for gpu in dict.fromkeys(gpus):
         if gpu.target not in (*known_targets(gpu.version), FIFTH_GEN):
             log.warning("ACL %s calls no GPU %r, so it never asks for it", gpu.version, gpu.target)
         asked = {x.data_type for x, each in zip(layers, gpus, strict=True) if each == gpu}
-        held = {key.data_type for key in mlgo if key.target == gpu.target}
+        held = {key.data_type for key in file.trees if key.target == gpu.target}
         if held and (missing := ", ".join(sorted(asked - held))):
-            log.warning("%s has no %s tree for %r", path, missing, gpu.target)
+            log.warning("%s has no %s tree for %r", file.path, missing, gpu.target)
 
 
 def _named_targets(sources: Layers, layers: list[Layer]) -> list[str]:
@@ -102,19 +120,9 @@ def _raw_cells(answers: Answers) -> list[str]:
     ]
 
 
-def _with_default(result: Decision, layer: Layer, gpu: Gpu) -> Decision:
-    """Where ACL decides, adds what it runs if that is known, and else says that it is not."""
-    if result.decided_by is not Decider.ACL or (result.note and not result.strategy):
-        return result
-    key = parse_gemm_key(layer.tuner_key)
-    seen = layer.default_config if not key or key.target == gpu.target else None
-    config, note = None, "ACL takes a config from its built-in tables, which we do not reproduce"
-    if result.strategy is NATIVE and layer.data_type.is_float:
-        config, note = Config(NATIVE, 1, 1, 1), "float native has no tables, and runs 1×1×1"
-    elif seen and result.strategy in (None, seen.strategy):
-        config, note = seen, "ACL's own choice, as its tuner CSV records it"
-    strategy = config.strategy if config else result.strategy
-    return Decision(Decider.ACL, config, strategy, "; ".join(filter(None, (result.note, note))))
+def _outcome(answers: Answers, layer: Layer, gpu: Gpu) -> Decision:
+    result = decision(answers, layer, gpu)
+    return result._replace(config=config_that_runs(result, layer, gpu))
 
 
 def _outcome_columns(outcomes: list[Decision]) -> pd.DataFrame:
@@ -122,6 +130,6 @@ def _outcome_columns(outcomes: list[Decision]) -> pd.DataFrame:
     rows = [each.config[1:] if each.config else [None] * len(fields) for each in outcomes]
     frame = pd.DataFrame(rows, columns=fields, dtype="Int64")
     frame.insert(0, "decided_by", [str(each.decided_by) for each in outcomes])
-    frame.insert(1, "strategy", [str(each.strategy or "") for each in outcomes])
+    frame.insert(1, "strategy", [str(each.strategy or "mmul") for each in outcomes])
     frame["note"] = [each.note for each in outcomes]
     return frame

@@ -7,7 +7,7 @@ from gemm_tuner.acl.features import feature_matrix
 from gemm_tuner.acl.mlgo.ask import ask
 from gemm_tuner.acl.mlgo.trees import KINDS, Mlgo, TreeKey, Value
 from gemm_tuner.acl.mlgo.write import Fork
-from gemm_tuner.acl.operators import Decider, Decision, decision, default_strategies
+from gemm_tuner.acl.operators import Decider, Decision, acls_choice, decision
 from gemm_tuner.acl.targets import Gpu
 from gemm_tuner.export.answers import Wish, answer_tree, answers_to_run
 from gemm_tuner.export.forks import AnswerTree, answers_for, project
@@ -79,9 +79,9 @@ class TreeSet:
     def _why_unmet(self, wish: Wish, result: Decision) -> str:
         if result.note:
             return result.note
-        defaults = default_strategies(wish.layer, self.gpu)
-        if wish.layer.variant.signed and wish.config and wish.config.strategy not in defaults:
-            return f"signed layers ask no type tree, and ACL runs {defaults[0]} on this GPU"
+        acls = acls_choice(wish.layer, self.gpu)
+        if wish.layer.variant.signed and wish.config and acls and acls[0] != wish.config[0]:
+            return f"signed layers ask no type tree, and ACL runs {acls.strategy} on this GPU"
         return "another layer has the same shape, and one leaf cannot serve both"
 
 

@@ -77,10 +77,29 @@ def test_query_on_a_tuner_csv_gives_every_config_of_acls_next_run():
         assert tuple(row[name] for name in config._fields) == config
 
 
-def test_query_says_when_it_does_not_know_acls_own_config():
-    for frame in query(N64, [(96, 63, 128)]), query(N64, BEFORE, "g76").query("m == 200"):
-        [row] = frame.itertuples()
-        assert row.decided_by == "acl" and pd.isna(row.m0) and "built-in tables" in row.note
+def test_query_without_a_file_gives_acls_own_choices_for_the_gpus_that_shapes_name(run_cli):
+    table = DATA / "acl-defaults.csv"
+    expected = pd.read_csv(table)
+    frame = pd.read_csv(io.StringIO(run_cli("query", "-g", table).stdout))
+    pd.testing.assert_frame_equal(frame[expected.columns], expected)
+    assert set(frame["decided_by"]) == {"acl"} and "mmul" in set(frame["strategy"])
+
+
+@pytest.mark.parametrize("options", [{}, {"target": "g6l0"}, {"target": "g610", "raw": True}])
+def test_query_without_a_file_needs_a_real_gpu_and_has_no_trees_to_show(options):
+    with pytest.raises(InputError, match=r"--target|--raw"):
+        query(None, [(1, 2, 3)], **options)
+
+
+def test_tuner_csv_overrides_acls_tables_only_on_its_own_gpu():
+    def m0(path, target):
+        return query(path, AFTER, target).query("m == 96 and data_type == 'f32'")["m0"].item()
+
+    assert (m0(None, None), m0(None, "Mali-G610"), m0(None, "g710")) == (3, 3, 2)
+
+
+def test_query_fills_in_the_layers_that_a_file_leaves_to_acl():
+    pd.testing.assert_frame_equal(query(N64, [(96, 63, 128)]), query(None, [(96, 63, 128)], "g610"))
     [row] = query(N64, Layer(Shape(96, 63, 128), variant=Variant(constant_rhs=False))).itertuples()
     assert (row.decided_by, row.strategy, row.m0, row.n0, row.k0) == ("acl", "native", 1, 1, 1)
 

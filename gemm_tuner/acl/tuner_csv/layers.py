@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from gemm_tuner.acl.operators import NATIVE, RESHAPED, default_strategies
+from gemm_tuner.acl.defaults import default_strategy
+from gemm_tuner.acl.operators import NATIVE, RESHAPED
 from gemm_tuner.acl.targets import Gpu
 from gemm_tuner.acl.tuner_csv.keys import GemmKey, parse_gemm_key
 from gemm_tuner.acl.tuner_csv.table import read_tuner_table
@@ -193,7 +194,7 @@ def _completed(
 ) -> tuple[Layer, tuple[str, ...]]:
     """Adds whether the RHS is constant, and the row sums and sign of 8-bit data."""
     (m, _, k, b), variant = layer.shape, layer.variant
-    if key.config.strategy is NATIVE and NATIVE not in default_strategies(layer, Gpu(key.target)):
+    if key.config.strategy is NATIVE and default_strategy(layer, Gpu(key.target)) is not NATIVE:
         variant = replace(variant, constant_rhs=False)
     if layer.data_type.is_float:
         return replace(layer, variant=variant), ()
