@@ -11,7 +11,8 @@ from gemm_tuner.problem.errors import TunerError
 from gemm_tuner.problem.measurement import Status
 from gemm_tuner.runners import heat
 from gemm_tuner.runners.base import RunnerCrashed, RunnerLost
-from gemm_tuner.runners.binaries import links, open_boards, runner, shell
+from gemm_tuner.runners.binaries import open_boards, runner
+from gemm_tuner.runners.boards import links, shell
 from gemm_tuner.runners.choice import RunnerChoice
 from tests.boards.rig import Phone, has_ended, request, write
 from tests.processes import wait_for

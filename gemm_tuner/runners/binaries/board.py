@@ -8,8 +8,8 @@ from gemm_tuner.acl.programs import program_arguments, program_for
 from gemm_tuner.problem.experiment import Experiment
 from gemm_tuner.problem.measurement import Timing
 from gemm_tuner.runners.binaries.install import Bundle, install
-from gemm_tuner.runners.binaries.links import Link
-from gemm_tuner.runners.binaries.shell import Shell
+from gemm_tuner.runners.boards.links import Link
+from gemm_tuner.runners.boards.shell import Shell
 
 
 class ProgramOutput(NamedTuple):

@@ -10,8 +10,8 @@ from gemm_tuner.acl.programs import PROGRAMS
 from gemm_tuner.problem.errors import InputError, TunerError, expected
 from gemm_tuner.problem.experiment import Strategy
 from gemm_tuner.runners.base import RunnerLost
-from gemm_tuner.runners.binaries.links import Link, Local
-from gemm_tuner.runners.binaries.shell import Shell
+from gemm_tuner.runners.boards.links import Link, Local
+from gemm_tuner.runners.boards.shell import Shell
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from gemm_tuner.runners.binaries import translate
 from gemm_tuner.runners.binaries.board import Board, ProgramOutput
 from gemm_tuner.runners.binaries.identify import identify
 from gemm_tuner.runners.binaries.install import Bundle, find_bundle
-from gemm_tuner.runners.binaries.links import Link, Local, parse_link
+from gemm_tuner.runners.boards.links import Link, Local, parse_link
 from gemm_tuner.runners.choice import RunnerChoice
 from gemm_tuner.runners.disconnects import Disconnects
 from gemm_tuner.runners.heat import Thermostat

@@ -12,8 +12,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from gemm_tuner.runners.base import RunnerLost
-from gemm_tuner.runners.binaries.agent import PULSE, SCRIPT
-from gemm_tuner.runners.binaries.links import Link
+from gemm_tuner.runners.boards.links import Link
+from gemm_tuner.runners.boards.script import PULSE, SCRIPT
 
 PULSE_S = 2.0
 # Either end gives the other up after this long without a pulse; the board within twice as long.

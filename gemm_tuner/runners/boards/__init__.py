@@ -1,0 +1,1 @@
+"""Reaching a board: this machine, or another by ssh or adb."""
