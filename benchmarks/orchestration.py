@@ -14,6 +14,7 @@ from pathlib import Path
 import pandas as pd
 from msgspec.structs import replace
 
+from gemm_tuner.acl.kernel_names import acl_kernel_name
 from gemm_tuner.files.csv_output import write_csv
 from gemm_tuner.measure.session import Session, opened_pools, setup_of
 from gemm_tuner.problem.geometry import global_size, roles
@@ -22,7 +23,6 @@ from gemm_tuner.results.sources import load_one
 from gemm_tuner.results.table import CONFIG_COLUMNS, SHAPE_COLUMNS
 from gemm_tuner.runners.base import FixedPool
 from gemm_tuner.runners.choice import RunnerChoice
-from gemm_tuner.runners.opencl.kernels import acl_kernel_name
 from gemm_tuner.sweep.plan import plan_sweep
 from gemm_tuner.sweep.run import sweep_sessions
 from tests.sweep.simulated import SimulatedRunner

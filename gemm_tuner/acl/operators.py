@@ -56,7 +56,7 @@ def obeys(config: Config, data_type: DataType, variant: Variant) -> bool:
     A file can force rhs-only on an 8-bit layer whose RHS changes, but each run then pays for a
     reshape that we do not time.
     """
-    if invalid_reason(config, data_type):
+    if not config.family.acl.mlgo or invalid_reason(config, data_type):
         return False
     if not variant.constant_rhs:
         return config.strategy is NATIVE

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import (
     CONFIG_FIELDS,
+    FAMILIES,
     PLAIN,
     Config,
     DataType,
@@ -17,16 +18,16 @@ from gemm_tuner.problem.experiment import (
 )
 from gemm_tuner.problem.geometry import launch_shape
 from gemm_tuner.problem.measurement import Build, Observation, Timing, TunerMode
+from gemm_tuner.problem.rules import needed_fields
 
-FUSED = "benchmark_cl_gemmlowp_reshaped_rhs_only_fused_output_stage_fixedpoint"
 # By strategy and by whether the type is a float.
 PROGRAMS = {
-    (Strategy.NATIVE, True): "benchmark_cl_gemm_native",
-    (Strategy.RESHAPED_RHS_ONLY, True): "benchmark_cl_gemm_reshaped_rhs_only",
-    (Strategy.RESHAPED, True): "benchmark_cl_gemm_reshaped",
-    (Strategy.RESHAPED_RHS_ONLY, False): FUSED,
-    (Strategy.RESHAPED, False): "benchmark_cl_gemmlowp_reshaped",
+    (strategy, is_float): name
+    for is_float in (True, False)
+    for strategy, family in FAMILIES.items()
+    if (name := family.acl.float_program if is_float else family.acl.quantised_program)
 }
+FUSED = PROGRAMS[Strategy.RESHAPED_RHS_ONLY, False]
 _KINDS = {name: kind for kind, name in PROGRAMS.items()}
 # What the programs take for arguments that are left out: M, N, K, B, the block, then the rest.
 _DEFAULT_ARGUMENTS = (100, 100, 50, 1, 4, 4, 4, 1, 1, 1, 1, 1, 1)
@@ -38,10 +39,11 @@ def program_for(experiment: Experiment) -> str | None:
 
 
 def config_arguments(experiment: Experiment) -> tuple[int, ...]:
-    """The qasymm8 programs have no cl_image flag."""
     config = experiment.config
-    keeps_all = experiment.data_type.is_float or config.strategy is Strategy.NATIVE
-    return config.fields if keeps_all or config.export_image else config.fields[:-1]
+    names = CONFIG_FIELDS[config.strategy]
+    if not config.export_image:
+        names = needed_fields(config.strategy, experiment.data_type)
+    return tuple(getattr(config, name) for name in names)
 
 
 def program_arguments(experiment: Experiment, timing: Timing) -> list[str]:

@@ -4,25 +4,22 @@ import json
 from collections.abc import Mapping
 
 from gemm_tuner.heuristic.model import Contender, Heuristic
-from gemm_tuner.problem.experiment import CONFIG_FIELDS, DataType, Strategy
+from gemm_tuner.problem.experiment import CONFIG_FIELDS, FAMILIES, DataType, Strategy
 
-_NAMES = {
-    Strategy.NATIVE: "Native",
-    Strategy.RESHAPED_RHS_ONLY: "ReshapedOnlyRHS",
-    Strategy.RESHAPED: "Reshaped",
-}
+_NAMES = {each: family.acl.table for each, family in FAMILIES.items() if family.acl.table}
 
 
 def arm_tables(heuristics: Mapping[DataType, Heuristic]) -> dict[str, str]:
     """Each table's file name and text."""
-    fastest = {}
+    fastest: dict[str, str] = {}
     configs: dict[Strategy, dict[str, list[dict[str, str]]]] = {strategy: {} for strategy in _NAMES}
     for data_type, heuristic in heuristics.items():
         for ties in heuristic.near_ties:
             key = f"{ties.shape},{data_type}"
-            fastest[key] = _NAMES[ties.contenders[0].config.strategy]
-            for contender in ties.contenders:
-                configs[contender.config.strategy].setdefault(key, []).append(_entry(contender))
+            for contender in ties.contenders:  # the fastest first
+                if (strategy := contender.config.strategy) in _NAMES:
+                    fastest.setdefault(key, _NAMES[strategy])
+                    configs[strategy].setdefault(key, []).append(_entry(contender))
     tables = {
         "gemm_type_selection.json": fastest,
         **{f"gemm_config_{name.lower()}.json": configs[each] for each, name in _NAMES.items()},

@@ -27,7 +27,7 @@ from gemm_tuner.files.sheet import Sheet
 from gemm_tuner.inputs.layers import LayerSource, read_layers
 from gemm_tuner.inputs.models.dims import Dims
 from gemm_tuner.problem.errors import InputError, expected
-from gemm_tuner.problem.experiment import Config, DataType, Layer, Shape, Strategy
+from gemm_tuner.problem.experiment import Config, DataType, Layer, Shape
 
 log = logging.getLogger(__name__)
 
@@ -113,7 +113,7 @@ def _named_targets(sources: Layers, layers: list[Layer]) -> list[str]:
 
 
 def _raw_cells(answers: Answers) -> list[str]:
-    configs = map(answers.config, Strategy)
+    _, *configs = answers
     return [
         str(answers.strategy or ""),
         *(" ".join(map(str, config.fields)) if config else "" for config in configs),

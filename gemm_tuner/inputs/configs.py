@@ -1,26 +1,20 @@
 """Config files, and the candidate configs that we ship."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from gemm_tuner.files import cells
 from gemm_tuner.files.limits import MAX_LINES, MAX_SIZE
 from gemm_tuner.files.sheet import Row, Sheet
 from gemm_tuner.inputs.shipped import configs_file
-from gemm_tuner.problem.experiment import CONFIG_FIELDS, Config, DataType, Strategy
-from gemm_tuner.problem.rules import allowed_values, describe_values
+from gemm_tuner.problem.experiment import CONFIG_FIELDS, FAMILIES, Config, DataType, Strategy
+from gemm_tuner.problem.rules import allowed_values, describe_values, needed_fields
 
-_BLOCK = CONFIG_FIELDS[Strategy.NATIVE]
+_BLOCK = ("m0", "n0", "k0")
 # A size that ACL refuses is still read, and recorded as unsupported. A size of 0 is a slip.
 FIELD_PARSERS: dict[str, cells.Parser] = {
-    **dict.fromkeys(CONFIG_FIELDS[Strategy.RESHAPED], lambda cell: int(cells.flag(cell))),
+    **dict.fromkeys(Config._fields[1:], lambda cell: int(cells.flag(cell))),
     **dict.fromkeys((*_BLOCK, "v0"), cells.whole(1, MAX_SIZE)),
     "h0": cells.whole(0, MAX_SIZE),
-}
-_EXAMPLES = {
-    Strategy.NATIVE: "1,4,4",
-    Strategy.RESHAPED_RHS_ONLY: "4,4,4,1,1,1,0",
-    Strategy.RESHAPED: "4,4,4,1,3,1,1,1,0",
 }
 _MEANINGS = {
     "m0": "rows of the output block",
@@ -30,7 +24,7 @@ _MEANINGS = {
     "h0": "RHS blocks in a reshaped row; 0 is as many as fit",
     "interleave_lhs": "interleave the v0 blocks",
     "interleave_rhs": "interleave the h0 blocks",
-    "transpose_rhs": "transpose the RHS blocks",
+    "transpose_rhs": "transpose the RHS blocks; 0 transposes a reshaped LHS",
     "export_image": "read the RHS through a cl_image",
 }
 
@@ -50,10 +44,13 @@ def read_any_configs(path: str | Path, data_type: DataType | str = DataType.F32)
 def shipped_configs(
     data_type: DataType | str, strategy: Strategy | str | None = None
 ) -> list[Config]:
-    """ACL's own default configs and their neighbours. All are valid."""
+    """ACL's own default configs and their neighbours. All are valid. A family may have none."""
     data_type = DataType(data_type)
     strategies = list(Strategy) if strategy is None else [Strategy(strategy)]
-    return [c for s in strategies for c in read_configs(configs_file(s, data_type), s, data_type)]
+    files = {each: configs_file(each, data_type) for each in strategies}
+    return [
+        c for s, path in files.items() if path.exists() for c in read_configs(path, s, data_type)
+    ]
 
 
 def config_format_help(strategy: Strategy | str, data_type: DataType | str = DataType.F32) -> str:
@@ -64,15 +61,13 @@ def config_format_help(strategy: Strategy | str, data_type: DataType | str = Dat
         f"  {name:<16}{describe_values(values):<26}{_MEANINGS[name]}"
         for name, values in fields.items()
     ]
-    lines += ["", f"For example: {_EXAMPLES[strategy]}"]
-    if strategy is Strategy.RESHAPED and data_type.is_float:
-        lines.append("transpose_rhs=0 transposes the LHS instead, and needs m0 of 2, 3, 4 or 8.")
-    if strategy is not Strategy.NATIVE:
-        lines.append(
-            "export_image=1 needs 4, 8 or 16 for k0 if transpose_rhs=1, and else for n0."
-            if data_type.is_float
-            else "export_image may be left out."
-        )
+    lines += ["", f"For example: {FAMILIES[strategy].example}"]
+    for name, values, when in FAMILIES[strategy].rules:
+        if all(value in fields[other] for other, value in when.items()):
+            condition = " and ".join(f"{other}={value}" for other, value in when.items())
+            lines.append(f"With {condition}, {name} must be {describe_values(values)}.")
+    needed = needed_fields(strategy, data_type)
+    lines += [f"{name} may be left out." for name in fields if name not in needed]
     return "\n".join(lines)
 
 
@@ -105,14 +100,14 @@ def _read(path: Path, wanted: Strategy | None, data_type: DataType) -> list[Conf
     return configs
 
 
-def _needed(strategy: Strategy, data_type: DataType) -> Sequence[str]:
-    fields = CONFIG_FIELDS[strategy]
-    return fields if data_type.is_float or strategy is Strategy.NATIVE else fields[:-1]
-
-
 def _describe(strategy: Strategy, data_type: DataType) -> str:
-    fields = _needed(strategy, data_type)
+    fields = needed_fields(strategy, data_type)
     return f"the {len(fields)} fields of {strategy} ({','.join(fields)})"
+
+
+def _likeliest_first(wanted: Strategy | None) -> list[Strategy]:
+    """For strategies that have the same fields."""
+    return sorted(Strategy, key=lambda each: each is not wanted)
 
 
 def _named_row(
@@ -123,9 +118,10 @@ def _named_row(
         strategy = sheet.value(row.line, "strategy", cells.strategy, texts["strategy"])
     else:
         named = FIELD_PARSERS.keys() & texts.keys()
-        strategy = next(each for each in Strategy if named.issubset(CONFIG_FIELDS[each]))
+        fitting = (each for each in _likeliest_first(wanted) if named.issubset(CONFIG_FIELDS[each]))
+        strategy = min(fitting, key=lambda each: len(CONFIG_FIELDS[each]))
     # A table such as `results` prints, which names its strategies, may be without images.
-    sheet.require(_needed(strategy, DataType.QASYMM8 if "strategy" in texts else data_type))
+    sheet.require(needed_fields(strategy, DataType.QASYMM8 if "strategy" in texts else data_type))
     return strategy, texts
 
 
@@ -133,10 +129,11 @@ def _positional_row(
     sheet: Sheet, row: Row, wanted: Strategy | None, data_type: DataType
 ) -> tuple[Strategy, dict[str, str]]:
     width = len(row.cells)
-    for strategy, fields in CONFIG_FIELDS.items():
-        if len(_needed(strategy, data_type)) <= width <= len(fields):
+    for strategy in _likeliest_first(wanted):
+        fields = CONFIG_FIELDS[strategy]
+        if len(needed_fields(strategy, data_type)) <= width <= len(fields):
             return strategy, dict(zip(fields, row.cells, strict=False))
     allowed = " or ".join(_describe(each, data_type) for each in ([wanted] if wanted else Strategy))
-    fits = [each for each in Strategy if len(_needed(each, DataType.QASYMM8)) == width]
+    fits = [each for each in Strategy if len(needed_fields(each, DataType.QASYMM8)) == width]
     hint = f", which fits {fits[0]} in qasymm8" if fits else ""
     raise sheet.error(row.line, "", allowed, f"{width}{hint}")

@@ -8,11 +8,12 @@ from pathlib import Path
 from gemm_tuner.journal.file import JOURNAL_NAME
 from gemm_tuner.journal.reading import Journal, read_journal
 from gemm_tuner.problem.errors import InputError
+from gemm_tuner.problem.experiment import DataType, Strategy
 from gemm_tuner.problem.measurement import Purpose, Setup, Timing
 from gemm_tuner.results.provenance import Provenance
 
 _SUBFOLDER_PREFIX = "device-"
-_RESULT_FILE = re.compile(r"(native|reshaped|reshaped_rhs_only)(_\d+){7,}_(f32|f16|qasymm8)\b")
+_RESULT_FILE = re.compile(rf"({'|'.join(Strategy)})(_\d+){{7,}}_({'|'.join(DataType)})\b")
 
 
 def _subfolder_name(setup: Setup) -> str:

@@ -1,6 +1,8 @@
 """An experiment is one shape, run with one config in one data type."""
 
 from enum import StrEnum
+from functools import cached_property
+from importlib import import_module
 from operator import attrgetter, index
 from typing import NamedTuple, Self
 
@@ -8,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import force_setattr
 
 from gemm_tuner.problem.errors import InputError, expected
+from gemm_tuner.problem.families.record import Family
 
 
 class Choice(StrEnum):
@@ -26,19 +29,27 @@ class DataType(Choice):
     F16 = "f16"
     QASYMM8 = "qasymm8"
 
-    @property
+    @cached_property
     def size_bytes(self) -> int:
         return {"f32": 4, "f16": 2, "qasymm8": 1}[self]
 
-    @property
+    @cached_property
     def is_float(self) -> bool:
         return self is not DataType.QASYMM8
 
 
 class Strategy(Choice):
+    """The families of kernels. Each has a module in families/, and a .cl file, of its name."""
+
     NATIVE = "native"
     RESHAPED_RHS_ONLY = "reshaped_rhs_only"
     RESHAPED = "reshaped"
+
+
+FAMILIES: dict[Strategy, Family] = {
+    each: import_module(f"gemm_tuner.problem.families.{each}").FAMILY for each in Strategy
+}
+CONFIG_FIELDS = {strategy: tuple(family.values) for strategy, family in FAMILIES.items()}
 
 
 class Shape(NamedTuple):
@@ -51,16 +62,6 @@ class Shape(NamedTuple):
 
     def __str__(self) -> str:
         return ",".join(map(str, self))
-
-
-_BLOCK = ("m0", "n0", "k0")
-_RHS_FLAGS = ("interleave_rhs", "transpose_rhs", "export_image")
-# In the order of config files, of ACL's benchmark arguments and of .mlgo leaves.
-CONFIG_FIELDS: dict[Strategy, tuple[str, ...]] = {
-    Strategy.NATIVE: _BLOCK,
-    Strategy.RESHAPED_RHS_ONLY: (*_BLOCK, "h0", *_RHS_FLAGS),
-    Strategy.RESHAPED: (*_BLOCK, "v0", "h0", "interleave_lhs", *_RHS_FLAGS),
-}
 
 
 class Config(NamedTuple):
@@ -80,6 +81,10 @@ class Config(NamedTuple):
     @classmethod
     def from_fields(cls, strategy: Strategy, *values: int) -> Self:
         return cls(strategy, **dict(zip(CONFIG_FIELDS[strategy], values, strict=True)))
+
+    @property
+    def family(self) -> Family:
+        return FAMILIES[self.strategy]
 
     @property
     def fields(self) -> tuple[int, ...]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemm_tuner.problem.experiment import Config, Layer, Strategy
+from gemm_tuner.problem.experiment import FAMILIES, Config, Layer, Strategy
 from gemm_tuner.problem.geometry import launch_shape
 
 Floats = NDArray[np.float64]
@@ -16,6 +16,7 @@ Indices = NDArray[np.intp]
 Flags = NDArray[np.bool_]
 
 STRATEGIES = list(Strategy)
+_USUAL = Strategy.RESHAPED_RHS_ONLY
 
 
 class FeatureGroup(IntEnum):
@@ -46,13 +47,15 @@ def describe(
         for layer in layers
     ]
     m, n, k, b = np.array(launched, dtype=float)[layer_ids, strategy].T
-    is_native = strategy == STRATEGIES.index(Strategy.NATIVE)
-    is_reshaped = strategy == STRATEGIES.index(Strategy.RESHAPED)
-    m0 = np.where(is_reshaped, m0, np.minimum(m0, m))
-    h0 = np.where(is_native | (h0 > 0), h0, n // n0)
+    traits = [(each.reshapes_lhs, each.reshapes_rhs) for each in FAMILIES.values()]
+    reshapes_lhs, reshapes_rhs = np.array(traits)[strategy].T
+    # One strategy needs no column of its own: it is none of the others.
+    others = (strategy == STRATEGIES.index(each) for each in STRATEGIES if each is not _USUAL)
+    m0 = np.where(reshapes_lhs, m0, np.minimum(m0, m))
+    h0 = np.where(reshapes_rhs & (h0 == 0), n // n0, h0)
     tiles = np.ceil(m / m0) * np.ceil(n / n0)
     # The kernels that read the plain LHS finish K one element at a time.
-    steps = np.where(is_reshaped, np.ceil(k / k0), k // k0 + k % k0)
+    steps = np.where(reshapes_lhs, np.ceil(k / k0), k // k0 + k % k0)
     load = np.where(table[config_ids, Config._fields.index("transpose_rhs")], k0, n0)
 
     sizes = (load, m0, n0, k0, np.maximum(v0, 1), np.maximum(h0, 1), m0 * n0, k0 * (m0 + n0))
@@ -60,7 +63,7 @@ def describe(
         FeatureGroup.LAYER: (
             column[layer_ids] for column in np.array([*map(_layer_row, layers)]).T
         ),
-        FeatureGroup.CONFIG: (is_native, is_reshaped, *flags, *map(np.log2, sizes)),
+        FeatureGroup.CONFIG: (*others, *flags, *map(np.log2, sizes)),
         FeatureGroup.JOINT: map(np.log2, (tiles * b, tiles * m0 * n0 / (m * n), steps * k0 / k)),
     }
     varying = [

@@ -3,7 +3,8 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from gemm_tuner.problem.experiment import DataType, Experiment, Shape, Strategy
+from gemm_tuner.problem.experiment import Experiment, Shape
+from gemm_tuner.problem.families.record import OutputStage
 
 Size3 = tuple[int, int, int]
 
@@ -43,11 +44,15 @@ def padded_range(size: Size3) -> Size3:
     return round_up(x, 32), round_up(y, 8) if y > 8 else y, z
 
 
+def folds_lines(experiment: Experiment) -> bool:
+    return experiment.data_type.is_float and experiment.config.family.folds_lines
+
+
 def launch_shape(experiment: Experiment) -> Shape:
     """The shape that the kernels see. Some take each line of a 1×1 convolution as a batch."""
     shape, variant = experiment.shape, experiment.variant
-    folds_lines = experiment.data_type.is_float and experiment.config.strategy != Strategy.NATIVE
-    if not (variant.pointwise and variant.out_width and variant.shared_rhs) or folds_lines:
+    is_pointwise = variant.pointwise and variant.out_width and variant.shared_rhs
+    if not is_pointwise or folds_lines(experiment):
         return shape
     return shape._replace(m=variant.out_width, b=shape.b * shape.m // variant.out_width)
 
@@ -59,7 +64,7 @@ def rhs_batches(experiment: Experiment) -> int:
 def tile_rows(experiment: Experiment) -> int:
     """m0 as compiled: kernels that read the plain LHS lower it to M."""
     config = experiment.config
-    if config.strategy is Strategy.RESHAPED:
+    if config.family.reshapes_lhs:
         return config.m0
     return min(config.m0, launch_shape(experiment).m)
 
@@ -80,16 +85,19 @@ def packed_rhs(experiment: Experiment) -> Packed:
     return _packed(shape.n, config.n0, shape.k, config.k0, h0)
 
 
+def output_stage(experiment: Experiment) -> OutputStage:
+    is_float = experiment.data_type.is_float
+    return OutputStage.NONE if is_float else experiment.config.family.output_stage
+
+
 def roles(experiment: Experiment) -> tuple[Role, ...]:
-    strategy = experiment.config.strategy
-    if strategy is Strategy.RESHAPED:
-        return Role.RESHAPE_LHS, Role.GEMM
-    if experiment.data_type is not DataType.QASYMM8:
-        return (Role.GEMM,)
+    stage = output_stage(experiment)
+    before: tuple[Role, ...] = (Role.RESHAPE_LHS,) if experiment.config.family.reshapes_lhs else ()
+    if stage is OutputStage.NONE:
+        return *before, Role.GEMM
     sums = (Role.ROW_SUMS,) if experiment.variant.row_sums else ()
-    return (
-        (*sums, Role.GEMM, Role.OUTPUT_STAGE) if strategy is Strategy.NATIVE else (*sums, Role.GEMM)
-    )
+    after = (Role.OUTPUT_STAGE,) if stage is OutputStage.SEPARATE else ()
+    return *before, *sums, Role.GEMM, *after
 
 
 def tile_counts(experiment: Experiment) -> Size3:

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from gemm_tuner.problem.device import Device
-from gemm_tuner.problem.experiment import Experiment, Strategy
+from gemm_tuner.problem.experiment import Experiment
+from gemm_tuner.problem.families.record import OutputStage
 from gemm_tuner.problem.geometry import launch_shape, packed_lhs, packed_rhs, round_up
 
 GUARD_BYTES = 1024  # before and after the output, and a multiple of any device's alignment
@@ -37,9 +38,10 @@ def dense(rows: int, columns: int, element_bytes: int, start: int = 0) -> Layout
 
 
 def output_bytes(experiment: Experiment) -> int:
-    """Of one element. As in Arm's benchmark, reshaped qasymm8 ends with raw 32-bit sums."""
-    is_raw = experiment.config.strategy is Strategy.RESHAPED and not experiment.data_type.is_float
-    return 4 if is_raw else experiment.data_type.size_bytes
+    """Of one element. With no output stage, qasymm8 ends with raw 32-bit sums."""
+    data_type = experiment.data_type
+    is_raw = not data_type.is_float and experiment.config.family.output_stage is OutputStage.NONE
+    return 4 if is_raw else data_type.size_bytes
 
 
 def lhs_packing(experiment: Experiment) -> Layout:
@@ -48,10 +50,16 @@ def lhs_packing(experiment: Experiment) -> Layout:
     return Layout(0, row_bytes, height * row_bytes, v0)
 
 
+def packs_rhs(experiment: Experiment) -> bool:
+    """Whether the GEMM kernel reads a copy of the RHS: reshaped, or padded to whole tiles."""
+    config = experiment.config
+    return config.family.reshapes_rhs or experiment.shape.n % config.n0 != 0
+
+
 def rhs_packing(experiment: Experiment, device: Device) -> RhsPacking:
     config, element_bytes = experiment.config, experiment.data_type.size_bytes
     n0, k0 = config.n0, config.k0
-    if config.strategy is Strategy.NATIVE:  # only padded: one long row of blocks, each 1 high
+    if not config.family.reshapes_rhs:  # only padded: one long row of blocks, each 1 high
         _, n, k, _ = launch_shape(experiment)
         width = round_up(n, n0)
         layout = dense(k, width, element_bytes)._replace(blocks_per_row=width // n0)

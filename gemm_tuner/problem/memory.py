@@ -1,9 +1,10 @@
 """The device memory that an experiment needs, and how much we allow ourselves."""
 
 from gemm_tuner.problem.device import Device
-from gemm_tuner.problem.experiment import Experiment, Strategy
+from gemm_tuner.problem.experiment import Experiment
+from gemm_tuner.problem.families.record import OutputStage
 from gemm_tuner.problem.geometry import launch_shape, rhs_batches
-from gemm_tuner.problem.layout import GUARD_BYTES, lhs_packing, output_bytes, rhs_packing
+from gemm_tuner.problem.layout import GUARD_BYTES, lhs_packing, output_bytes, packs_rhs, rhs_packing
 
 MAX_BUFFER_BYTES = 2**31 - 1  # like ACL's, our kernels address with 32 bits
 _ANY_DEVICE = Device("")
@@ -11,7 +12,7 @@ _ANY_DEVICE = Device("")
 
 def buffer_sizes(experiment: Experiment, device: Device = _ANY_DEVICE) -> dict[str, int]:
     m, n, k, b = launch_shape(experiment)
-    config, element_bytes = experiment.config, experiment.data_type.size_bytes
+    family, element_bytes = experiment.config.family, experiment.data_type.size_bytes
     weights = rhs_batches(experiment)
     sizes = {
         "lhs": m * k * b * element_bytes,
@@ -19,13 +20,13 @@ def buffer_sizes(experiment: Experiment, device: Device = _ANY_DEVICE) -> dict[s
         "dst": m * n * b * output_bytes(experiment) + 2 * GUARD_BYTES,
         "bias": n * (element_bytes if experiment.data_type.is_float else 4),
     }
-    if config.strategy is not Strategy.NATIVE or n % config.n0:
+    if packs_rhs(experiment):
         sizes["packed_rhs"] = rhs_packing(experiment, device).layout.batch_stride * weights
-    if config.strategy is Strategy.RESHAPED:
+    if family.reshapes_lhs:
         sizes["packed_lhs"] = lhs_packing(experiment).batch_stride * b
     if not experiment.data_type.is_float:
         sizes |= {"column_sums": 4 * n * weights, "row_sums": 4 * m * b}
-        if config.strategy is Strategy.NATIVE:
+        if family.output_stage is OutputStage.SEPARATE:
             sizes["raw"] = 4 * m * n * b
     return sizes
 

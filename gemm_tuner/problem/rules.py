@@ -1,33 +1,26 @@
 """Which configs ACL's kernels accept, and how its operators clamp them."""
 
+from collections.abc import Mapping
+from functools import cache
+
 from gemm_tuner.problem.device import FP16, IMAGE_FROM_BUFFER, Device
 from gemm_tuner.problem.errors import expected
-from gemm_tuner.problem.experiment import Config, DataType, Experiment, Shape, Strategy
+from gemm_tuner.problem.experiment import FAMILIES, Config, DataType, Experiment, Shape, Strategy
+from gemm_tuner.problem.families.record import Values
 from gemm_tuner.problem.geometry import packed_rhs, rhs_batches
 
-VECTOR_SIZES = (2, 3, 4, 8, 16)
-IMAGE_VECTOR_SIZES = (4, 8, 16)
-MAX_BLOCKS_PER_ROW = 1 << 20  # ACL sets no limit on v0 and h0; this one is ours
-_FLAG = (0, 1)
-Values = range | tuple[int, ...]
 
-
-def allowed_values(strategy: Strategy, data_type: DataType) -> dict[str, Values]:
+@cache
+def allowed_values(strategy: Strategy, data_type: DataType) -> Mapping[str, Values]:
     """Each config field's values, in file order. `invalid_reason` adds the rules between fields."""
-    vector_or_scalar = (1, *VECTOR_SIZES)
-    if strategy is Strategy.NATIVE:
-        return {"m0": range(1, 9), "n0": vector_or_scalar, "k0": vector_or_scalar}
-    h0 = range(MAX_BLOCKS_PER_ROW + 1)  # 0 means as many as fit
-    rhs_flags: dict[str, Values] = {
-        "interleave_rhs": _FLAG,
-        "transpose_rhs": _FLAG if data_type.is_float else (1,),
-        "export_image": _FLAG if data_type.is_float else (0,),
-    }
-    if strategy is Strategy.RESHAPED_RHS_ONLY:
-        n0 = VECTOR_SIZES if data_type.is_float else vector_or_scalar
-        return {"m0": range(1, 9), "n0": n0, "k0": VECTOR_SIZES, "h0": h0, **rhs_flags}
-    block: dict[str, Values] = {"m0": range(2, 9), "n0": VECTOR_SIZES, "k0": VECTOR_SIZES}
-    return {**block, "v0": h0[1:], "h0": h0, "interleave_lhs": _FLAG, **rhs_flags}
+    family = FAMILIES[strategy]
+    return family.values if data_type.is_float else {**family.values, **family.quantised_values}
+
+
+def needed_fields(strategy: Strategy, data_type: DataType) -> tuple[str, ...]:
+    """Arm's config files and programs for qasymm8 have no cl_image flag."""
+    names = FAMILIES[strategy].values
+    return tuple(name for name in names if data_type.is_float or name != "export_image")
 
 
 def describe_values(values: Values) -> str:
@@ -41,14 +34,11 @@ def invalid_reason(config: Config, data_type: DataType) -> str | None:
     for name, values in allowed_values(config.strategy, data_type).items():
         if getattr(config, name) not in values:
             return expected(name, describe_values(values), getattr(config, name))
-    transposes_lhs = config.strategy is Strategy.RESHAPED and not config.transpose_rhs
-    if transposes_lhs and config.m0 not in VECTOR_SIZES:
-        return expected("m0 with transpose_rhs=0", VECTOR_SIZES[:-1], config.m0)
-    stored = "k0" if config.transpose_rhs else "n0"
-    if config.export_image and getattr(config, stored) not in IMAGE_VECTOR_SIZES:
-        return expected(
-            f"{stored} with export_image=1", IMAGE_VECTOR_SIZES, getattr(config, stored)
-        )
+    for name, values, when in config.family.rules:
+        given = getattr(config, name)
+        if given not in values and all(getattr(config, other) == when[other] for other in when):
+            other, value = next(iter(when.items()))
+            return expected(f"{name} with {other}={value}", values, given)
     return None
 
 
@@ -75,10 +65,11 @@ def unsupported_reason(experiment: Experiment, device: Device) -> str | None:
 
 def clamp(config: Config, shape: Shape) -> Config:
     """The config that ACL's operators run when a tuning file gives them this one."""
-    if config.strategy is Strategy.NATIVE:
-        return config
-    column_blocks = max(1, shape.n // config.n0)
-    h0 = min(config.h0 or column_blocks, column_blocks)
-    if config.strategy is Strategy.RESHAPED_RHS_ONLY:
-        return config._replace(h0=h0)
-    return config._replace(h0=h0, v0=max(1, min(config.v0, shape.m // config.m0)))
+    family = config.family
+    if family.reshapes_rhs:
+        column_blocks = max(1, shape.n // config.n0)
+        if not 0 < config.h0 <= column_blocks:
+            config = config._replace(h0=column_blocks)
+    if family.reshapes_lhs:
+        config = config._replace(v0=max(1, min(config.v0, shape.m // config.m0)))
+    return config

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemm_tuner.problem.experiment import Config, DataType, Strategy
+from gemm_tuner.problem.experiment import FAMILIES, Config, DataType, Strategy
 
 MAX_TREES = 100
 MAX_NODES = 100_000
@@ -15,11 +15,7 @@ MAX_BRANCHES = 1001  # a query that would pass more gets no answer
 OPERATORS = ("<", "<=", ">", ">=", "==")
 LEAF = -1
 
-STRATEGY_WORDS = {
-    Strategy.NATIVE: "native",
-    Strategy.RESHAPED_RHS_ONLY: "reshaped-only-rhs",
-    Strategy.RESHAPED: "reshaped",
-}
+STRATEGY_WORDS = {each: family.acl.mlgo for each, family in FAMILIES.items() if family.acl.mlgo}
 # Each kind of tree, in the order of `Answers`, and the strategy that it configures.
 KINDS: dict[str, Strategy | None] = {
     "gemm-type": None,

@@ -1,20 +1,38 @@
 """The names under which ACL's tuner files the kernels of a GEMM, written and read."""
 
 import re
+from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
-from gemm_tuner.acl.operators import NATIVE, RESHAPED, RHS_ONLY
+from gemm_tuner.acl.kernel_names import FUSED_STAGE, acl_kernel_name, gemm_name
 from gemm_tuner.acl.targets import has_dot8
 from gemm_tuner.problem.device import Device
-from gemm_tuner.problem.experiment import Config, DataType, Experiment
-from gemm_tuner.problem.geometry import Role, packed_lhs, roles
+from gemm_tuner.problem.experiment import (
+    CONFIG_FIELDS,
+    FAMILIES,
+    Config,
+    DataType,
+    Experiment,
+    Strategy,
+)
+from gemm_tuner.problem.families.record import FLAG
+from gemm_tuner.problem.geometry import Role, folds_lines, packed_lhs, roles
 
 _FLAGS = ("add_bias", "broadcast_bias", "3di", "3do", "fused_activation")
 _SIZE = r"[1-9]\d{0,7}"
+_IN_NAME = ("transpose_rhs", "export_image")  # a key lists a config's other fields
+# Each kernel's strategy and those two fields. Where they change no name, the last entry's 0s stay.
+_KERNELS = {
+    gemm_name(strategy, is_float, *flags).removesuffix(FUSED_STAGE): (strategy, flags)
+    for strategy, family in FAMILIES.items()
+    for is_float, *flags in product((True, False), (1, 0), (1, 0))
+    if family.acl.kernel
+}
+_SUFFIXES = "|".join(family.acl.float_key_suffix for family in FAMILIES.values())
 _GEMM = re.compile(
-    r"gemm(?P<lowp>lowp)?_mm_(?:native|reshaped_only_rhs_(?P<rhs_only>n?t)"
-    r"|reshaped_lhs_n?t_rhs_(?P<reshaped>n?t))(?P<texture>_texture)?"
-    r"(?:_fused_output_stage_fixedpoint)?(?(lowp)_(?:_dot8)?_|_(?:no_pad_y_)?)"
+    rf"(?=gemm(?P<lowp>lowp)?)(?P<kernel>{'|'.join(_KERNELS)})"
+    rf"(?:{FUSED_STAGE})?(?(lowp)_(?:_dot8)?|(?:{_SUFFIXES}))_"
     rf"(?P<flags>(?:(?:{'|'.join(_FLAGS)})_)*)(?(lowp)|(?P<type>f32|f16)_)"
     rf"(?P<fields>(?:(?:{_SIZE}|true|false)_){{7,11}})(?P<target>[^_]+)_MP(?P<cores>\d{{1,9}})",
     re.ASCII,
@@ -41,13 +59,11 @@ def parse_gemm_key(key: str) -> GemmKey | None:
         return None
     words = match["fields"].replace("true", "1").replace("false", "0").split("_")[:-1]
     height, n, k, depth, *fields = map(int, words)
-    transpose = match["rhs_only"] or match["reshaped"]
-    strategy = RHS_ONLY if match["rhs_only"] else RESHAPED if transpose else NATIVE
-    if transpose:
-        fields += transpose == "t", bool(match["texture"])
-    if len(fields) != len(Config(strategy, 0, 0, 0).fields) or 0 in (height, n, k, depth):
+    strategy, named = _KERNELS[match["kernel"]]
+    listed = _listed_fields(strategy)
+    if len(fields) != len(listed) or 0 in (height, n, k, depth):
         return None
-    config = Config.from_fields(strategy, *map(int, fields))
+    config = Config(strategy, **dict(zip((*listed, *_IN_NAME), (*fields, *named), strict=True)))
     flags = frozenset(flag for flag in _FLAGS if f"{flag}_" in match["flags"])
     data_type = DataType(match["type"] or DataType.QASYMM8)
     return GemmKey(
@@ -81,10 +97,9 @@ def tuner_keys(
             # ACL never tells these two kernels their target.
             case Role.ROW_SUMS:
                 rows = (height, depth) if reads_3d else (m, b)
-                parts = (f"gemmlowp_matrix_a_reduction{dot8}", k, *rows, "midgard")
+                parts = (acl_kernel_name(experiment, role) + dot8, k, *rows, "midgard")
             case Role.OUTPUT_STAGE:
-                name = "gemmlowp_offset_contribution_quantize_down_fixedpoint"
-                parts = (name, n, height, depth, "midgard")
+                parts = (acl_kernel_name(experiment, role), n, height, depth, "midgard")
         keys[role] = "_".join(map(str, parts)) + f"_MP{device.compute_units}"
     return keys
 
@@ -93,36 +108,30 @@ def _word(flag: int) -> str:
     return "true" if flag else "false"
 
 
-def _config_words(config: Config) -> tuple[object, ...]:
-    blocks = config.m0, config.n0, config.k0
-    if config.strategy is NATIVE:
-        return blocks
-    if config.strategy is RHS_ONLY:
-        return *blocks, config.h0, _word(config.interleave_rhs)
-    return *blocks, config.v0, config.h0, _word(config.interleave_lhs), _word(config.interleave_rhs)
+def _listed_fields(strategy: Strategy) -> list[str]:
+    return [name for name in CONFIG_FIELDS[strategy] if name not in _IN_NAME]
+
+
+def _config_words(config: Config) -> Iterator[object]:
+    for name in _listed_fields(config.strategy):
+        value = getattr(config, name)
+        yield _word(value) if config.family.values[name] == FLAG else value
 
 
 def _gemm_name(experiment: Experiment, dot8: str, seen_key: str) -> str:
-    config, variant, is_float = experiment.config, experiment.variant, experiment.data_type.is_float
+    family, variant = experiment.config.family, experiment.variant
+    kernel = acl_kernel_name(experiment, Role.GEMM)
     # Kernels that take each line of a 1×1 convolution as a batch see no 3-D tensors.
-    takes_lines = variant.pointwise and (config.strategy is NATIVE or not is_float)
+    takes_lines = variant.pointwise and not folds_lines(experiment)
     writes_3d = bool(variant.out_width) and not takes_lines
-    if not is_float:
-        unfused = "only_rhs" in seen_key and "_fused_output_stage" not in seen_key
-        rhs_only = "reshaped_only_rhs_t" + "_fused_output_stage_fixedpoint" * (not unfused)
-        kernel = "native" if config.strategy is NATIVE else rhs_only
-        return f"gemmlowp_mm_{kernel}_{dot8}{'_3do' * writes_3d}"
-    rhs, lhs = ("t", "nt") if config.transpose_rhs else ("nt", "t")
-    texture = "_texture" * config.export_image
-    kernel = {
-        NATIVE: "native",
-        RHS_ONLY: f"reshaped_only_rhs_{rhs}{texture}_no_pad_y",
-        RESHAPED: f"reshaped_lhs_{lhs}_rhs_{rhs}{texture}",
-    }[config.strategy]
+    if not experiment.data_type.is_float:
+        unfused = kernel.removesuffix(FUSED_STAGE)
+        is_unfused = seen_key.startswith(unfused) and FUSED_STAGE not in seen_key
+        return f"{unfused if is_unfused else kernel}_{dot8}{'_3do' * writes_3d}"
     # Convolutions and fully connected layers ask for a broadcast even when they have no bias.
     is_network_layer = variant.shared_rhs or bool(variant.out_width)
     broadcasts = "broadcast_bias" in seen_key if seen_key else variant.bias or is_network_layer
-    reads_3d = writes_3d and variant.pointwise and config.strategy is RHS_ONLY
+    reads_3d = writes_3d and variant.pointwise and not family.reshapes_lhs
     values = variant.bias, broadcasts, reads_3d, writes_3d, variant.activation
     flags = (flag for flag, value in zip(_FLAGS, values, strict=True) if value)
-    return "_".join(["gemm_mm", kernel, *flags, experiment.data_type])
+    return "_".join([kernel + family.acl.float_key_suffix, *flags, experiment.data_type])

@@ -138,7 +138,7 @@ def _shown_batches(key: GemmKey, neighbours: _Neighbours) -> list[int]:
     """The batch sizes of an NHWC convolution, as its row sums or its LHS reshape show them."""
     if "3do" not in key.flags:
         return []
-    if key.config.strategy is RESHAPED:
+    if key.config.family.reshapes_lhs:
         return sorted(neighbours.reshape_batches[_lhs_size(key)])
     if key.data_type.is_float:
         return []
@@ -170,7 +170,7 @@ def _readings(
         return Reading(layer, key.target, (*assumptions, *sign_note), tuple(others))
 
     if "3do" in flags:
-        is_reshaped = key.config.strategy is RESHAPED
+        is_reshaped = key.config.family.reshapes_lhs
         pointwise = _lhs_size(key) in neighbours.reshaped_from_3d if is_reshaped else "3di" in flags
         shown = _shown_batches(key, neighbours)
         for b in shown or [batch]:

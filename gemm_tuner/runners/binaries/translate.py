@@ -37,7 +37,9 @@ def refusal(request: Request) -> Observation | None:
     experiment = request.experiment
     reason = invalid_reason(experiment.config, experiment.data_type)
     if not program_for(experiment):
-        reason = "ACL has no benchmark program for native qasymm8"
+        reason = (
+            f"ACL has no benchmark program for {experiment.config.strategy} {experiment.data_type}"
+        )
     if not reason:
         return None
     failed = Observation.failed(request, Status.UNSUPPORTED, reason)

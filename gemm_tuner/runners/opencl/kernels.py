@@ -4,13 +4,13 @@ from functools import cache, lru_cache
 
 from gemm_tuner.problem.device import ARM_DOT, ARM_DOT_ACCUMULATE, KHR_DOT, Device
 from gemm_tuner.problem.experiment import Config, DataType, Experiment, Strategy, Variant
+from gemm_tuner.problem.families.record import Defines, OutputStage
 from gemm_tuner.problem.geometry import Role, launch_shape, packed_rhs, roles, tile_rows
 from gemm_tuner.problem.layout import output_bytes
 from gemm_tuner.problem.local_sizes import is_midgard
 from gemm_tuner.problem.measurement import Build
 from gemm_tuner.runners.opencl.source import KernelSpec, files_digest
 
-Defines = dict[str, int | str]
 ADD_NOTHING, ADD_ROW, ADD_MATRIX = range(3)  # output.cl's ADDEND
 _DOT_CODES = {ARM_DOT: 1, ARM_DOT_ACCUMULATE: 2, KHR_DOT: 3}  # tile.cl's DOT
 _RUN_TIME_SIZES: Defines = {
@@ -37,26 +37,6 @@ def utility_spec(file: str, element_bytes: int) -> KernelSpec:
     return KernelSpec.of(file, T={1: "uchar", 2: "ushort", 4: "uint"}[element_bytes])
 
 
-def acl_kernel_name(experiment: Experiment, role: Role) -> str:
-    config, is_float = experiment.config, experiment.data_type.is_float
-    match role:
-        case Role.RESHAPE_LHS:
-            return "gemm_reshape_lhs_matrix_" + ("nt" if config.transpose_rhs else "t")
-        case Role.ROW_SUMS:
-            return "gemmlowp_matrix_a_reduction"
-        case Role.OUTPUT_STAGE:
-            return "gemmlowp_offset_contribution_quantize_down_fixedpoint"
-    prefix = "gemm_mm_" if is_float else "gemmlowp_mm_"
-    texture = "_texture" if config.export_image else ""
-    if config.strategy is Strategy.NATIVE:
-        return f"{prefix}native"
-    if config.strategy is Strategy.RESHAPED:
-        sides = "lhs_nt_rhs_t" if config.transpose_rhs else "lhs_t_rhs_nt"
-        return f"{prefix}reshaped_{sides}{texture}"
-    fused = "" if is_float else "_fused_output_stage_fixedpoint"
-    return f"{prefix}reshaped_only_rhs_{'t' if config.transpose_rhs else 'nt'}{texture}{fused}"
-
-
 class KernelChooser:
     def __init__(self, device: Device, floors_multiply: bool) -> None:
         self._device = device
@@ -65,14 +45,14 @@ class KernelChooser:
 
     def timed(self, experiment: Experiment, build: Build) -> dict[Role, KernelSpec]:
         """The experiment's kernels, in launch order."""
-        config = experiment.config
+        config, family = experiment.config, experiment.config.family
         # Interleaving puts h0 or v0 into the address of every load. As arguments they would cost
         # registers that ACL's kernel does not spend, and on an H100 a fifth more time.
         constants: Defines = {}
         is_exact = build is Build.EXACT
-        if config.strategy is not Strategy.NATIVE and (config.interleave_rhs or is_exact):
+        if family.reshapes_rhs and (config.interleave_rhs or is_exact):
             constants["H0"] = packed_rhs(experiment).blocks_per_row
-        if config.strategy is Strategy.RESHAPED and (config.interleave_lhs or is_exact):
+        if family.reshapes_lhs and (config.interleave_lhs or is_exact):
             constants["V0"] = config.v0
         if is_exact:
             constants |= _exact_constants(experiment)
@@ -120,7 +100,7 @@ class KernelChooser:
             output: Defines = {"OUT": types["T"], "REQUANTISE": 1, "DOT": 0, "INDEX": "uint"}
             return spec(role, "N", {"M0": 1, "N0": 4, "K0": 1} | edges | output | stage)
         block: Defines = {"M0": config.m0, "K0": config.k0, "TRANSPOSE_RHS": config.transpose_rhs}
-        if config.strategy is Strategy.RESHAPED:
+        if config.family.reshapes_lhs:
             block["INTERLEAVE_LHS"] = config.interleave_lhs
         if role is Role.RESHAPE_LHS:
             run_time = {name: _RUN_TIME_SIZES[name] for name in ("M", "K", "V0")}
@@ -131,21 +111,22 @@ class KernelChooser:
         return spec(config.strategy, "M N K M_LEFTOVER N_LEFTOVER V0 H0", defines)
 
     def _gemm_defines(self, config: Config, data_type: DataType, variant: Variant) -> Defines:
-        is_float, rhs_only = data_type.is_float, config.strategy is Strategy.RESHAPED_RHS_ONLY
+        is_float, family = data_type.is_float, config.family
         return {
             "N0": config.n0,
             "INTERLEAVE_RHS": config.interleave_rhs,
             "EXPORT_IMAGE": config.export_image,
             "READ_IMAGE": "read_imageh" if data_type is DataType.F16 else "read_imagef",
-            # As in ACL. These widths change the registers in use, and so the compiled loop.
-            "INDEX": "size_t" if config.transpose_rhs and not rhs_only else "uint",
-            "WALKS_POINTER": int(not rhs_only),
+            # Families set these as ACL does: they change the registers in use, and so the loop.
+            "INDEX": "uint",
+            "WALKS_POINTER": 1,
             "TRANSPOSE_IN_REGISTERS": int(not is_float and not is_midgard(self._device)),
-            "DOT": 0 if is_float else self._dot(KHR_DOT if rhs_only else ARM_DOT_ACCUMULATE),
+            "DOT": 0 if is_float else self._dot(family.preferred_dot),
             "OUT": "SUM",
-            "REQUANTISE": int(not is_float and rhs_only),
+            "REQUANTISE": int(not is_float and family.output_stage is OutputStage.FUSED),
             "ADDEND": ADD_ROW if is_float and variant.bias else ADD_NOTHING,
             "RELU": int(is_float and variant.activation),
+            **family.macros(config._asdict()),
         }
 
     def _dot(self, preferred: str) -> int:
@@ -165,10 +146,10 @@ def _exact_constants(experiment: Experiment) -> Defines:
     """What ACL's own build knows of the shape."""
     (m, n, k, _), config = launch_shape(experiment), experiment.config
     constants: Defines = {"M_LEFTOVER": m % tile_rows(experiment), "N_LEFTOVER": n % config.n0}
-    if config.strategy is Strategy.RESHAPED:
+    if config.family.reshapes_lhs:
         constants["K_LEFTOVER"] = k % config.k0
     if not experiment.data_type.is_float:
         constants |= {"M": m, "N": n}
-        if config.strategy is not Strategy.RESHAPED:
+        if not config.family.reshapes_lhs:
             constants["K"] = k
     return constants

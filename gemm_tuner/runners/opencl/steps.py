@@ -3,18 +3,21 @@
 from collections.abc import Mapping
 from struct import pack
 
-from gemm_tuner.problem.experiment import Experiment, Strategy
+from gemm_tuner.acl.kernel_names import acl_kernel_name
+from gemm_tuner.problem.experiment import Experiment
+from gemm_tuner.problem.families.record import OutputStage
 from gemm_tuner.problem.geometry import (
     Role,
     cdiv,
     global_size,
     launch_shape,
+    output_stage,
     packed_rhs,
     rhs_batches,
 )
-from gemm_tuner.problem.layout import Layout, dense, lhs_packing, rhs_packing
+from gemm_tuner.problem.layout import Layout, dense, lhs_packing, packs_rhs, rhs_packing
 from gemm_tuner.runners.opencl.driver import Argument
-from gemm_tuner.runners.opencl.kernels import acl_kernel_name, utility_spec
+from gemm_tuner.runners.opencl.kernels import utility_spec
 from gemm_tuner.runners.opencl.source import KernelSpec
 from gemm_tuner.runners.opencl.timer import Step
 from gemm_tuner.runners.opencl.workspace import Workspace, uint4
@@ -47,8 +50,9 @@ class Steps:
         self._element_bytes = experiment.data_type.size_bytes
         self._plain_rhs = dense(self._shape.k, self._shape.n, self._element_bytes)
         self._packing = rhs_packing(experiment, workspace.device)
-        config = experiment.config
-        self._packs_rhs = config.strategy is not Strategy.NATIVE or self._shape.n % config.n0 != 0
+        self._packs_rhs = packs_rhs(experiment)
+        self._reshapes_lhs = experiment.config.family.reshapes_lhs
+        self._output_stage = output_stage(experiment)
 
     def timed(self, specs: dict[Role, KernelSpec]) -> list[Step]:
         kernel, experiment = self._workspace.programs.kernel, self._experiment
@@ -81,11 +85,11 @@ class Steps:
                 *self._matrix("packed_rhs", layout),
                 *(n, k, pack("2I", n0, k0), uint4(*steps)),
             )
-        if experiment.config.strategy is Strategy.RESHAPED:
+        if self._reshapes_lhs:
             workspace.clear("packed_lhs", lhs_packing(experiment).batch_stride * b)
-        elif not experiment.data_type.is_float:
+        if self._output_stage is not OutputStage.NONE:
             workspace.clear("row_sums", 4 * m * b)
-            if experiment.config.strategy is Strategy.NATIVE:
+            if self._output_stage is OutputStage.SEPARATE:
                 workspace.clear("raw", 4 * m * n * b)
 
     def _matrix(self, name: str, layout: Layout) -> Matrix:
@@ -93,15 +97,14 @@ class Steps:
 
     def _arguments(self, role: Role) -> tuple[Argument, ...]:
         experiment, (m, n, k, _) = self._experiment, self._shape
-        strategy = experiment.config.strategy
         lhs = self._matrix("lhs", dense(m, k, self._element_bytes))
         if role is Role.ROW_SUMS:
             return *lhs, self._buffers["row_sums"], *self._size
-        if strategy is Strategy.RESHAPED:
+        if self._reshapes_lhs:
             plain, lhs = lhs, self._matrix("packed_lhs", lhs_packing(experiment))
             if role is Role.RESHAPE_LHS:
                 return *plain, *lhs, *self._size
-        elif strategy is Strategy.NATIVE and not experiment.data_type.is_float:
+        if self._output_stage is OutputStage.SEPARATE:
             raw = self._matrix("raw", dense(m, n, 4))
             if role is Role.OUTPUT_STAGE:
                 return *raw, *self._size, *self._output()
@@ -129,7 +132,7 @@ class Steps:
         if self._scales:
             return *dst, buffers["addend"], *dst[1:], pack("2f", *self._scales)
         stage = self._workspace.stage
-        if stage is None or experiment.config.strategy is Strategy.RESHAPED:
+        if stage is None or self._output_stage is OutputStage.NONE:
             return *dst, buffers["bias"], *NO_ADDEND[1:]
         m, n, _, _ = self._shape
         sums = buffers["column_sums"], buffers["row_sums"]

@@ -1,0 +1,1 @@
+"""One module for each `Strategy`, named after it, whose `FAMILY` describes its kernels."""
