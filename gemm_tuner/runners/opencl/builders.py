@@ -58,6 +58,7 @@ class Builders:
         self._fixed_count = fixed[parallel]
         self._todo: deque[KernelSpec] = deque()
         self._at_work = 0
+        self._seconds_per_effort = 0.0  # in the first builder's latest build
         self._lock = Lock()
 
     def build(self, specs: Sequence[KernelSpec], advance: Callable[[int], None]) -> None:
@@ -76,15 +77,16 @@ class Builders:
 
         with ThreadPoolExecutor(most) as threads:
             try:
-                staff(self._fixed_count or running)
-                # One kernel tells the rate, where there is a choice to make.
-                group = self._take(1 if self._at_work < min(most, len(specs)) else None)
-                while group:
+                while True:
+                    staff(self._fixed_count or max(running, self._paying(most)))
+                    # Until the rate is known one kernel tells it, where there is a choice to make.
+                    is_sure = self._seconds_per_effort or self._at_work >= min(most, len(specs))
+                    if not (group := self._take(None if is_sure else 1)):
+                        break
                     started = time.monotonic()
                     self._finish(main, group, advance)
-                    queued_s = self._queued_seconds(group, time.monotonic() - started)
-                    staff(paying_builders(queued_s, main.start_s, most))
-                    group = self._take()
+                    seconds = time.monotonic() - started
+                    self._seconds_per_effort = seconds / sum(map(_effort, group))
             finally:
                 with self._lock:
                     self._todo.clear()
@@ -97,9 +99,10 @@ class Builders:
         each_bytes = psutil.Process(self._contexts[0].open().process.pid).memory_info().rss
         return int(_MEMORY_SHARE * psutil.virtual_memory().available / max(each_bytes, 1))
 
-    def _queued_seconds(self, built: list[KernelSpec], seconds: float) -> float:
+    def _paying(self, most: int) -> int:
         with self._lock:
-            return seconds * sum(map(_effort, self._todo)) / sum(map(_effort, built))
+            queued_s = self._seconds_per_effort * sum(map(_effort, self._todo))
+        return paying_builders(queued_s, self._contexts[0].start_s, most)
 
     def _help(self, context: Context, advance: Callable[[int], None]) -> None:
         try:

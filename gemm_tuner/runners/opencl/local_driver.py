@@ -165,10 +165,8 @@ class LocalDriver(Driver):
             handle.set_scalar_arg_dtypes([_value_type(argument) for argument in arguments])
             kernel.knows_types = True
         handle.set_args(*arguments)
-        return [
-            cl.enqueue_nd_range_kernel(queue, handle, gws, None if lws == DRIVER_LWS else lws)
-            for lws in sizes
-        ]
+        enqueue = cl.enqueue_nd_range_kernel
+        return [enqueue(queue, handle, gws, None if lws == DRIVER_LWS else lws) for lws in sizes]
 
     @_with_our_errors
     def fence(self, launches: Sequence[cl.Event], read: Buffer | None = None) -> _Fence:

@@ -17,8 +17,19 @@ class Pick(NamedTuple):
     """What came of one kernel's local-size search."""
 
     lws: Size3
+    untuned: Size3 = DRIVER_LWS
     untuned_ns: float | None = None
     spent_ns: float = 0.0
+
+
+def _launch(step: Step, pick: Pick, times_ns: list[float]) -> Launch:
+    samples_us = tuple(round(time_ns) / 1000 for time_ns in times_ns)
+    untuned_us = None if pick.untuned_ns is None else round(pick.untuned_ns) / 1000
+    if pick.lws == pick.untuned:
+        untuned_us = median(samples_us)
+    return Launch(
+        step.role, step.name, step.gws, pick.lws, samples_us, untuned_us, step.kernel.resources
+    )
 
 
 class Sampler:
@@ -78,7 +89,7 @@ class Sampler:
                     step, [pick.lws] * samples, times
                 )
                 total_ns += sum(cold)
-                launch = self._launch(request, step, pick, times)
+                launch = _launch(step, pick, times)
                 if step.role is not Role.GEMM:
                     helpers[key] = launch
             launches.append(launch)
@@ -93,17 +104,14 @@ class Sampler:
             timeline=tuple(span for step in steps for span in step.trace or ()),
         )
 
-    def _untuned(self, step: Step, request: Request) -> Size3:
-        lws = untuned_lws(request.experiment, step.role, self._driver.device)
-        return lws if step.kernel.limits.allow(lws, step.gws) else DRIVER_LWS
-
     def _pick(self, step: Step, request: Request) -> Waiting[Pick]:
         """As ACL's tuner does: the untuned size, then each of the others once."""
         limits, timing = step.kernel.limits, request.timing
-        untuned = self._untuned(step, request)
+        untuned = untuned_lws(request.experiment, step.role, self._driver.device)
+        untuned = untuned if limits.allow(untuned, step.gws) else DRIVER_LWS
         if request.pinned is not None:
             pinned = dict(request.pinned).get(step.role, untuned)
-            return Pick(pinned if limits.allow(pinned, step.gws) else untuned)
+            return Pick(pinned if limits.allow(pinned, step.gws) else untuned, untuned)
         if timing.local_sizes and step.role is Role.GEMM:
             rivals = [lws for lws in timing.local_sizes if limits.allow(lws, step.gws)] or [untuned]
         else:
@@ -113,13 +121,4 @@ class Sampler:
         times, spent_ns = yield from self.timer.resolve_ns(step, sizes, times)
         time_at = dict(zip(sizes, times, strict=True))
         best = min(rivals, key=time_at.__getitem__)
-        return Pick(best, time_at[untuned], spent_ns)
-
-    def _launch(self, request: Request, step: Step, pick: Pick, times_ns: list[float]) -> Launch:
-        samples_us = tuple(round(time_ns) / 1000 for time_ns in times_ns)
-        untuned_us = None if pick.untuned_ns is None else round(pick.untuned_ns) / 1000
-        if pick.lws == self._untuned(step, request):
-            untuned_us = median(samples_us)
-        return Launch(
-            step.role, step.name, step.gws, pick.lws, samples_us, untuned_us, step.kernel.resources
-        )
+        return Pick(best, untuned, time_at[untuned], spent_ns)

@@ -81,10 +81,10 @@ class Timer:
     ) -> Waiting[tuple[list[float], float]]:
         """The times, with those near the timer's tick made means; and the launches' total."""
         total = sum(times)
-        for index, (lws, time) in enumerate(zip(sizes, times, strict=True)):
+        for index, time in enumerate(times):
             if time < RESOLVED_TICKS * self._tick_ns:
                 repeats = min(ceil(2 * RESOLVED_TICKS * self._tick_ns / max(time, 1)), MAX_REPEATS)
-                more = yield from self.run_ns(step, [lws] * repeats)
+                more = yield from self.run_ns(step, [sizes[index]] * repeats)
                 total += sum(more)
                 # If no launch saw a tick, half a tick in all is the best guess.
                 times[index] = fmean([time, *more]) or self._tick_ns / 2 / (repeats + 1)

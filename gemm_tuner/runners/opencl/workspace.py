@@ -54,6 +54,7 @@ class Workspace:
         self._patterns: Patterns
         self._counts = driver.allocate(16)
         self._tickets = 0
+        self._checks: dict[str, Callable[..., object]] = {}  # the same for all of a shape's configs
 
     @property
     def held_bytes(self) -> int:
@@ -62,6 +63,7 @@ class Workspace:
     def load(self, experiment: Experiment, patterns: Patterns, sizes: dict[str, int]) -> None:
         """Writes the operands. Nothing of the previous shape may still be waiting to launch."""
         self._patterns, self.stage = patterns, patterns.stage
+        self._checks.clear()  # first, as they hold on to buffers
         self._reserve(sizes)
         m, n, k, b = experiment.shape
         weights = rhs_batches(experiment)
@@ -69,7 +71,7 @@ class Workspace:
         if not experiment.data_type.is_float:
             operands["column_sums"] = (n, 1, weights)
         for name, size in operands.items():
-            self._run_on_pattern("fill.cl", name, name, size, start=0)
+            self._on_pattern("fill.cl", name, name, size, start=0)()
         # The local-size search runs before these are written, and leftovers could be denormals.
         for name in sizes.keys() & {"packed_lhs", "packed_rhs", "row_sums", "raw"}:
             self.clear(name, sizes[name])
@@ -96,28 +98,26 @@ class Workspace:
         return dense(m, n, output_bytes(experiment), GUARD_BYTES)
 
     def _check(self, experiment: Experiment, ticket: int) -> None:
-        m, n, _, b = experiment.shape
         is_raw = output_bytes(experiment) != experiment.data_type.size_bytes
         pattern = "raw" if is_raw else "expected"
-        self._run_on_pattern(
-            "check.cl", pattern, "dst", (n, m, b), GUARD_BYTES, self._counts, ticket
-        )
+        if pattern not in self._checks:
+            m, n, _, b = experiment.shape
+            self._checks[pattern] = self._on_pattern(
+                "check.cl", pattern, "dst", (n, m, b), GUARD_BYTES
+            )
+        self._checks[pattern](self._counts, ticket)
 
-    def _run_on_pattern(
-        self, file: str, pattern: str, buffer: str, size: Size3, start: int, *rest: Argument
-    ) -> None:
+    def _on_pattern(
+        self, file: str, pattern: str, buffer: str, size: Size3, start: int
+    ) -> Callable[..., object]:
+        """Launches a kernel that walks the buffer beside the pattern, given its last arguments."""
         period, pattern_start, element_bytes = self._patterns.places[pattern]
         layout = dense(size[1], size[0], element_bytes, start)
-        self.run_utility(
-            utility_spec(file, element_bytes),
-            size,
-            self.buffers[buffer],
-            *layout.arguments,
-            uint4(*size, 0),
-            self._patterns.buffer,
-            uint4(*period, pattern_start),
-            *rest,
-        )
+        matrix: tuple[Argument, ...] = self.buffers[buffer], *layout.arguments, uint4(*size, 0)
+        first = *matrix, self._patterns.buffer, uint4(*period, pattern_start)
+        kernel, gws = self.programs.kernel(utility_spec(file, element_bytes)), padded_range(size)
+        launch = self.driver.launch
+        return lambda *last: launch(kernel.handle, first + last, gws, (DRIVER_LWS,))
 
     def _reserve(self, sizes: dict[str, int]) -> None:
         held = {name: buffer.size for name, buffer in self.buffers.items()}
