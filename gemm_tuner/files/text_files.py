@@ -34,3 +34,8 @@ def decode(content: bytes) -> str:
     """UTF-8, unless a byte-order mark says otherwise."""
     text: str = webencodings.decode(content, "utf-8")[0]
     return text
+
+
+def readable(name: str | Path) -> str:
+    """A file's name as text that can be stored and shown, whatever its bytes and the locale."""
+    return str(name).encode(errors="surrogateescape").decode(errors="backslashreplace")

@@ -10,9 +10,10 @@ from msgspec.structs import replace
 
 from gemm_tuner.acl.tuner_csv import is_tuner_csv, read_tuner_layers
 from gemm_tuner.files.limits import MAX_SIZE
-from gemm_tuner.inputs.models.dims import BATCH, Dims, combinations, refuse_unknown
+from gemm_tuner.inputs.models.dims import BATCH, Dims, combinations, refuse_unknown, scenario_name
 from gemm_tuner.inputs.models.operations import MATMUL, LeftOut
 from gemm_tuner.inputs.models.reader import is_model, log_left_out, read_model
+from gemm_tuner.inputs.networks import Networks, Origin, file_of, joined, of_list, of_scenarios
 from gemm_tuner.inputs.shapes_file import layers_frame, read_shapes_file
 from gemm_tuner.inputs.shipped import network_file, shipped_networks
 from gemm_tuner.problem.errors import InputError, expected
@@ -38,29 +39,39 @@ def read_layers(
     own types. `dims` gives the values of a model's dynamic dimensions. `matmul` adds the products
     that Arm NN runs on ACL's MatMul kernels, such as attention's, for those who call CLGEMM.
     """
+    return list(read_networks(sources, data_type, dims, matmul=matmul).layers)
+
+
+def read_networks(
+    sources: LayerSource | Iterable[LayerSource],
+    data_type: DataType | str | None = None,
+    dims: Dims | None = None,
+    *,
+    matmul: bool = False,
+) -> Networks:
+    """`read_layers`, with the file that each network is named after."""
     wanted = None if data_type is None else DataType(data_type)
-    listed = listed_sources(sources)
-    layers: list[Layer] = []
+    parts: list[Networks] = []
     known_dims: list[str] = []
-    for source in listed:
+    for source in listed_sources(sources):
         if isinstance(source, Layer):
-            layers.append(source)
+            parts.append(Networks([source]))
         elif isinstance(source, str | PathLike):
-            path = Path(source)
-            found = _read_file(path, wanted, dims or {}, known_dims, matmul)
-            if len(listed) > 1:
-                found = [replace(x, network=x.network or path.stem) for x in found]
-            layers += found
+            parts.append(_read_file(Path(source), wanted, dims or {}, known_dims, matmul))
         elif hasattr(source, "columns"):
             from gemm_tuner.files.csv_output import as_csv  # pandas is slow to import
 
-            layers += read_shapes_file(as_csv(source))
+            parts.append(Networks(read_shapes_file(as_csv(source))))
         else:
-            layers.append(Layer(_shape(source)))
+            parts.append(Networks([Layer(_shape(source))]))
     refuse_unknown(dims or {}, known_dims)
-    if not layers:
+    if not parts:
         raise InputError(expected("shapes", "at least one GEMM", "none"))
-    return layers if wanted is None else [_retyped(layer, wanted) for layer in layers]
+    if wanted:
+        parts = [
+            Networks([_retyped(x, wanted) for x in part.layers], part.origins) for part in parts
+        ]
+    return joined(parts)
 
 
 def shapes(
@@ -93,23 +104,24 @@ def _shape(sizes: Any) -> Shape:
 
 def _read_file(
     path: Path, data_type: DataType | None, dims: Dims, known_dims: list[str], matmul: bool
-) -> list[Layer]:
-    if not path.is_file() and str(path).lower() in shipped_networks():
-        return _read_network(str(path).lower(), data_type, matmul)
+) -> Networks:
+    if not path.is_file() and (name := str(path).lower()) in shipped_networks():
+        return Networks(_read_network(name, data_type, matmul), {name: Origin(name)})
     if not path.exists():
         allowed = f"a file, or a shipped network ({', '.join(shipped_networks())})"
         raise InputError(expected(str(path), allowed, "no such file"))
     if is_tuner_csv(path):
         known_dims.append(BATCH)  # most keys of NHWC convolutions leave it out
         sizes = combinations(path, dims, known=[BATCH], needed=[])
-        return [layer for each in sizes for layer in read_tuner_layers(path, each.get(BATCH))]
+        scenarios = {scenario_name(x): read_tuner_layers(path, x.get(BATCH)) for x in sizes}
+        return of_scenarios(file_of(path), scenarios, is_counted=False)
     if not is_model(path):
-        return read_shapes_file(path)
+        return of_list(file_of(path), read_shapes_file(path))
     model = read_model(path, data_type, dims, matmul)
     if not model.layers:
         raise InputError(expected(str(path), "a layer that ACL runs as a GEMM", "none"))
     known_dims += model.dims
-    return model.layers
+    return of_scenarios(file_of(path), model.scenarios)
 
 
 def _read_network(name: str, data_type: DataType | None, matmul: bool) -> list[Layer]:

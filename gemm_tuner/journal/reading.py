@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import force_setattr
 
+from gemm_tuner.inputs.networks import Networks
 from gemm_tuner.journal.file import read_records
 from gemm_tuner.journal.records import (
     Drifted,
@@ -24,7 +25,7 @@ from gemm_tuner.journal.records import (
     Sensed,
     Started,
 )
-from gemm_tuner.problem.experiment import Experiment, Layer
+from gemm_tuner.problem.experiment import Experiment
 from gemm_tuner.problem.measurement import Observation, Purpose, Status
 
 
@@ -40,7 +41,7 @@ class Unfinished(NamedTuple):
 class Journal:
     runs: dict[int, Run] = field(default_factory=dict)
     observed: list[ObservationLine] = field(default_factory=list)  # drift checks included
-    layer_notes: list[tuple[Layer, ...]] = field(default_factory=list)
+    layer_notes: list[Networks] = field(default_factory=list)
     plans: list[Planned] = field(default_factory=list)
     drifts: list[Drifted] = field(default_factory=list)
     conditions: list[Sensed] = field(default_factory=list)
@@ -93,7 +94,7 @@ class _Reader:
             case Retry():
                 self._retries.append(len(journal.observed))
             case Layers():
-                journal.layer_notes.append(record.layers)
+                journal.layer_notes.append(Networks(record.layers, record.origins))
             case Planned():
                 journal.plans.append(record)
             case Profiled():

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Raw, Struct
 
+from gemm_tuner.inputs.networks import Origin
 from gemm_tuner.problem.experiment import Config, Layer
 from gemm_tuner.problem.measurement import Condition, Observation, Setup, Timing
 
@@ -74,6 +75,7 @@ class Retry(Line, frozen=True, tag="retry"):
 
 class Layers(Line, frozen=True, tag="layers"):
     layers: tuple[Layer, ...]
+    origins: dict[str, Origin] = {}  # by network
 
 
 class Planned(Line, frozen=True, tag="plan"):

@@ -1,12 +1,13 @@
 """Measuring into a folder: the one way in for `sweep` and `tune`, whatever the runner."""
 
 import logging
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from gemm_tuner.files.writing import require_writable
+from gemm_tuner.inputs.networks import Networks, Origin
 from gemm_tuner.journal.file import JOURNAL_NAME, JournalWriter
 from gemm_tuner.journal.reading import gc_paused, read_journal
 from gemm_tuner.journal.records import Layers, Planned, Retry
@@ -66,10 +67,11 @@ class Session(Engine):
     def build_key(self, request: Request) -> Hashable | None:
         return self.runner.build_key(request)
 
-    def note_layers(self, layers: Iterable[Layer]) -> None:
-        if [noted := tuple(layers)] != self._last_layers:
+    def note_layers(self, layers: Iterable[Layer], origins: Mapping[str, Origin] = {}) -> None:
+        line = Layers(tuple(layers), dict(origins))
+        if [noted := Networks(line.layers, line.origins)] != self._last_layers:
             self._last_layers = [noted]
-            self._journal.append(Layers(noted))
+            self._journal.append(line)
 
     def note_plan(self, layers: Iterable[Layer], configs: Iterable[Config]) -> None:
         """Lets readers name the ids that are missing."""

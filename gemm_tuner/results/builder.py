@@ -2,35 +2,20 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
-from operator import attrgetter
 from pathlib import Path
 
 import pandas as pd
 
 from gemm_tuner.acl.programs import plain_gemm_notes
 from gemm_tuner.acl.result_files import ResultGroup
+from gemm_tuner.inputs.networks import Networks, latest
 from gemm_tuner.journal.reading import Journal
 from gemm_tuner.journal.records import Planned
-from gemm_tuner.problem.experiment import Layer
 from gemm_tuner.problem.measurement import Observation, Setup, Timing
 from gemm_tuner.results.levelling import Leveller, levelled
 from gemm_tuner.results.missing import missing_notes
 from gemm_tuner.results.reducer import reduce
 from gemm_tuner.results.table import EXPERIMENT_COLUMNS, Results
-
-_use = attrgetter("shape", "data_type", "variant", "network")
-
-
-def _latest_layers(notes: Iterable[Sequence[Layer]]) -> tuple[Layer, ...]:
-    """A later note replaces what an earlier one said of a layer, so resuming doubles no count."""
-    latest: dict[object, list[Layer]] = {}
-    for layers in notes:
-        noted: dict[object, list[Layer]] = {}
-        for use, group in groupby(layers, _use):
-            noted.setdefault(use, []).extend(group)
-        latest |= noted
-    return tuple(layer for group in latest.values() for layer in group)
 
 
 def _journal_notes(path: Path, journal: Journal, runs: set[int]) -> Iterable[str]:
@@ -52,7 +37,7 @@ class ResultsBuilder:
     timing: Timing
     observations: list[Observation] = field(default_factory=list)
     tables: list[pd.DataFrame] = field(default_factory=list)
-    layer_notes: list[Sequence[Layer]] = field(default_factory=list)
+    layer_notes: list[Networks] = field(default_factory=list)
     plans: list[Planned] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     paths: list[Path] = field(default_factory=list)
@@ -72,12 +57,12 @@ class ResultsBuilder:
 
     def add_table(self, table: Results) -> None:
         self.tables.append(table.frame)
-        self.layer_notes.append(table.layers)
+        self.layer_notes.append(Networks(table.layers))
         self.notes += table.notes
         self.paths += table.paths
 
     def results(self) -> Results:
-        layers = _latest_layers(self.layer_notes)
+        layers = tuple(latest(self.layer_notes).layers)
         frames = list(self.tables)
         if self.observations or not frames:
             boards = {shape: run.setup.board for shape, run in self.leveller.standards.items()}

@@ -2,14 +2,15 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from gemm_tuner.inputs.configs import read_any_configs, read_configs, shipped_configs
-from gemm_tuner.inputs.layers import LayerSource, read_layers
+from gemm_tuner.inputs.layers import LayerSource, read_networks
 from gemm_tuner.inputs.models.dims import Dims
+from gemm_tuner.inputs.networks import Origin
 from gemm_tuner.measure.cost import shape_work
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import Config, DataType, Experiment, Layer, Shape, Strategy
@@ -34,6 +35,7 @@ class Plan:
     configs: Sequence[Config]
     parts: Sequence[Part]  # what this run covers
     build: Build
+    origins: Mapping[str, Origin]
 
     def __len__(self) -> int:
         return sum(len(part.configs) for part in self.parts)
@@ -112,7 +114,7 @@ def plan_sweep(
     build: Build | str = Build.GENERIC,
 ) -> Plan:
     """Without `configs`, the shipped ones. `shard=(2, 4)` is the second of four."""
-    layers = read_layers(shapes, data_type, dims, matmul=matmul)
+    layers, origins = read_networks(shapes, data_type, dims, matmul=matmul)
     types = list(dict.fromkeys(layer.data_type for layer in layers))
     if len(types) != 1:
         given = " and ".join(types) + " layers; choose one with -d" if types else "no layers"
@@ -128,7 +130,7 @@ def plan_sweep(
     if shard:
         ours = _shard_shapes(parts, *shard)
         parts = [part for part in parts if part.layer.shape in ours]
-    plan = Plan(layers, listed, parts, Build(build))
+    plan = Plan(layers, listed, parts, Build(build), origins)
     if len(plan) > MAX_EXPERIMENTS:
         allowed = f"at most {MAX_EXPERIMENTS:,} experiments in one run (use -n or --shard)"
         raise InputError(expected("a sweep", allowed, f"{len(plan):,}"))

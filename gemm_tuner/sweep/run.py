@@ -132,7 +132,7 @@ def sweep_sessions(
     """`sweep`, on sessions that are open already. They measure side by side."""
     started = time.monotonic()
     for session in sessions:
-        session.note_layers(plan.layers)
+        session.note_layers(plan.layers, plan.origins)
         session.note_plan(plan.layers, plan.configs)
     with gc_paused():
         experiments = plan.experiments()

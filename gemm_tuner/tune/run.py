@@ -18,7 +18,7 @@ from gemm_tuner.acl.file_names import MLGO_FILE, TUNER_FILE
 from gemm_tuner.acl.tuner_csv import is_tuner_csv
 from gemm_tuner.export.folder import require_still_served
 from gemm_tuner.heuristic.cover import Cover
-from gemm_tuner.inputs.layers import LayerSource, listed_sources, read_layers
+from gemm_tuner.inputs.layers import LayerSource, listed_sources, read_networks
 from gemm_tuner.inputs.models.dims import Dims
 from gemm_tuner.measure.session import DEFAULT_CHOICE, DEFAULT_TIMING, Session, open_sessions
 from gemm_tuner.problem.experiment import DataType
@@ -69,7 +69,7 @@ def tune(
         choice, target=target or choice.target, acl_version=acl_version or choice.acl_version
     )
     sources = listed_sources(shapes)
-    layers = read_layers(sources, data_type, dims, matmul=matmul)
+    layers, origins = read_networks(sources, data_type, dims, matmul=matmul)
     choice = replace(choice, data_types=tuple(dict.fromkeys(x.data_type for x in layers)))
     wanted = None if configs is None else read_candidates(configs, choice.data_types)
     tuner_csvs = _tuner_csvs(sources)
@@ -94,7 +94,7 @@ def tune(
             limit = Budget(seconds=limit.seconds / len(sessions))
         searched: list[Searched] = []
         for session, space in zip(sessions, spaces, strict=True):
-            session.note_layers(layers)
+            session.note_layers(layers, origins)
             searched.append(_search(session, space, limit, seed))
             if searched[-1].effort.stop is Stop.INTERRUPTED:
                 break

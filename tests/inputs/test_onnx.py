@@ -265,3 +265,11 @@ def test_command_prints_a_shapes_file_and_says_what_it_left_out(save, run_cli, t
     assert "left out 'scores', 'mixed'" in done.stderr
     (printed := tmp_path / "printed.csv").write_text(done.stdout)
     assert read_layers(printed) == read_layers(path, "f16", {"batch": 1, "sequence": [1, 8]})
+
+
+def test_each_combination_of_sizes_is_a_network_with_all_its_layers(save):
+    text = "g (float[seq, 8] x, float[1, 8] z) => (a, b) { a = MatMul(x, w) b = MatMul(z, w) }"
+    layers = read_layers(save(text, w=(8, 4)), dims={"seq": [1, 128]})
+    assert [(x.network, x.shape.m, x.count) for x in layers] == [
+        *(("net seq=1", 1, 2), ("net seq=128", 128, 1), ("net seq=128", 1, 1))
+    ]

@@ -22,10 +22,14 @@ def combinations(
         options = " ".join(f"--dim {quote(name + '=SIZE')}" for name in missing)
         given = f"none for {', '.join(missing)}; add {options}"
         raise InputError(expected(str(path), "a size for each dynamic dimension", given))
-    sizes = {name: _sizes(name, dims[name]) for name in dims if name in known}
+    sizes = {name: _sizes(name, dims[name]) for name in known if name in dims}
     if (count := prod(map(len, sizes.values()))) > MAX_DIM_COMBINATIONS:
         raise InputError(expected("--dim", f"at most {MAX_DIM_COMBINATIONS} combinations", count))
     return [dict(zip(sizes, values, strict=True)) for values in product(*sizes.values())]
+
+
+def scenario_name(sizes: Mapping[str, int]) -> str:
+    return " ".join(f"{name}={size}" for name, size in sizes.items())
 
 
 def refuse_unknown(dims: Dims, known: Collection[str]) -> None:

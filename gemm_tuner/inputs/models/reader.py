@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 from msgspec.structs import replace
 
 from gemm_tuner.files.limits import MAX_SIZE
-from gemm_tuner.inputs.models.dims import Dims, combinations
+from gemm_tuner.inputs.models.dims import Dims, combinations, scenario_name
 from gemm_tuner.inputs.models.lowering import lower
 from gemm_tuner.inputs.models.operations import UNKNOWN_SIZES, LeftOut, Operation
 from gemm_tuner.problem.errors import InputError, TunerError, expected
@@ -44,9 +44,13 @@ class NetworkFile(Protocol):
 
 
 class ModelLayers(NamedTuple):
-    layers: list[Layer]  # equal ones merged, under the first one's name
+    scenarios: dict[str, list[Layer]]  # equal layers merged, under the first one's name
     left_out: list[LeftOut]
     dims: list[str]  # the dynamic dimensions that the model has
+
+    @property
+    def layers(self) -> list[Layer]:
+        return [layer for layers in self.scenarios.values() for layer in layers]
 
 
 def is_model(path: Path) -> bool:
@@ -75,10 +79,11 @@ def read_model(
 
 def _read(path: Path, wanted: DataType | None, dims: Dims, matmul: bool) -> ModelLayers:
     model = _open(path)
-    counts: Counter[Layer] = Counter()
-    names: dict[Layer, str] = {}
+    scenarios = {}
     left_out: dict[LeftOut, None] = {}
     for sizes in combinations(path, dims, model.dims, model.needed_dims):
+        counts: Counter[Layer] = Counter()
+        names: dict[Layer, str] = {}
         for operation in model.operations(sizes):
             layer = lower(operation, wanted, matmul)
             if isinstance(layer, LeftOut):
@@ -90,9 +95,10 @@ def _read(path: Path, wanted: DataType | None, dims: Dims, matmul: bool) -> Mode
                 key = replace(layer, name="", count=1)
                 counts[key] += layer.count
                 names.setdefault(key, layer.name.strip())
-    layers = [replace(x, count=n, name=names[x], network=path.stem) for x, n in counts.items()]
+        layers = [replace(x, count=n, name=names[x]) for x, n in counts.items()]
+        scenarios[scenario_name(sizes)] = layers
     log_left_out(path.name, left_out)
-    return ModelLayers(layers, list(left_out), list(model.dims))
+    return ModelLayers(scenarios, list(left_out), list(model.dims))
 
 
 def _open(path: Path) -> NetworkFile:
