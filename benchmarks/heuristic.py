@@ -22,9 +22,12 @@ import pandas as pd
 from gemm_tuner.export.folder import export
 from gemm_tuner.heuristic.cover import Cover
 from gemm_tuner.heuristic.train import train
+from gemm_tuner.problem.experiment import Layer, Strategy
 from gemm_tuner.results.evidence import Evidence, evidence_of
 from gemm_tuner.results.sources import load_one
 from gemm_tuner.results.table import SHAPE_COLUMNS, Results
+from gemm_tuner.results.time_lost import time_lost
+from tests.acl.models import model_of
 from tests.tuning_files import chosen_configs
 
 TARGET = "g610"  # a GPU without MMUL, on which ACL obeys every leaf
@@ -49,9 +52,12 @@ class Scorer:
         rows &= (frame["data_type"] == evidence.data_type).to_numpy()
         model = train(replace(self._seen, frame=frame[rows], layers=()), evaluate=False).model
         with tempfile.TemporaryDirectory() as folder:
-            export([model], folder, target=TARGET, cover=cover)
+            summary = export([model], folder, target=TARGET, cover=cover)
             path = Path(folder, "heuristics.mlgo")
             configs = chosen_configs(path, TARGET, evidence.layers, raw=True)
+        # A measured layer whose winner is ACL's own choice runs it without a leaf.
+        own = {x.layer.shape: x.winner for x in summary.layers if x.runs == x.winner}
+        configs = [x or own.get(y.shape) for x, y in zip(configs, evidence.layers, strict=True)]
         ratios = evidence.times_at(evidence.find_each(configs)) / self._best_us
         # An answer that the table does not hold must not pass for no answer.
         return np.where(np.isnan(ratios) & [bool(config) for config in configs], np.inf, ratios)
@@ -60,11 +66,11 @@ class Scorer:
 def lost(ratios: np.ndarray) -> str:
     if not len(ratios):
         return "nothing to score"
-    return f"{np.expm1(np.log(ratios).mean()):.2%} lost, worst {ratios.max():.2f}×"
+    return f"{time_lost(ratios):.2%} lost, worst {ratios.max():.2f}×"
 
 
 def measured(scorer: Scorer) -> None:
-    ratios = scorer.ratios(np.ones(len(scorer.networks), dtype=bool), Cover.NEAR)
+    ratios = scorer.ratios(np.ones(len(scorer.networks), dtype=bool), Cover.MEASURED)
     print(f"Measured shapes (target 0.5%): {lost(ratios)}")
 
 
@@ -78,18 +84,36 @@ def unseen(scorer: Scorer) -> None:
 
 
 def one_network(scorer: Scorer) -> None:
-    everything = []
+    shares, losses = [], {}
     for network in np.unique(scorer.networks):
         is_seen = scorer.networks == network
-        everything.append(ratios := scorer.ratios(is_seen, Cover.NEAR)[~is_seen])
+        ratios = scorer.ratios(is_seen, Cover.NEAR)[~is_seen]
         claimed = ratios[~np.isnan(ratios)]
         print(f"  {network:24}claims {len(claimed):3} of {len(ratios)}  {lost(claimed)}")
-    ratios = np.concatenate(everything)
-    claimed = ratios[~np.isnan(ratios)]
+        shares.append((len(claimed), len(ratios)))
+        if len(claimed):
+            losses[network] = time_lost(claimed)
+    claims, others = np.sum(shares, axis=0)
     print(
-        f"Trained on one network, --cover near (target 5%): {lost(claimed)}, "
-        f"claiming {len(claimed) / len(ratios):.1%} of the other networks' shapes"
+        f"Trained on one network, --cover near (target 5% for each): "
+        f"{sum(x > 0.05 for x in losses.values())} of {len(shares)} lose more, the worst "
+        f"{max(losses.values(), default=0):.1%}, claiming {claims / others:.1%} of the rest"
     )
+
+
+def export_time(scorer: Scorer) -> None:
+    """On made-up layers, each with sizes of its own, which take the most nodes."""
+    random, configs = np.random.default_rng(0), scorer.evidence.configs
+    obeyed = [config for config in configs if config.strategy is not Strategy.NATIVE]
+    for count in 1250, 5000, 20_000:
+        shapes = dict.fromkeys(map(tuple, random.integers(1, 4096, (count, 3)).tolist()))
+        model = model_of([(Layer(x), obeyed[random.integers(len(obeyed))]) for x in shapes])
+        with tempfile.TemporaryDirectory() as folder:
+            for step in "export", "the same again":
+                started = time.process_time()
+                claimed = export(model, folder).exported[0].claimed_layers
+                seconds = time.process_time() - started
+                print(f"{count:,} layers, {step}: {seconds:.1f} s of CPU time, {claimed:,} claimed")
 
 
 def train_time(source: Path) -> None:
@@ -104,6 +128,7 @@ MEASURES: dict[str, Callable[[Scorer], None]] = {
     "measured": measured,
     "unseen": unseen,
     "one-network": one_network,
+    "export": export_time,
 }
 
 

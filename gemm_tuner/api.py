@@ -3,7 +3,7 @@
 from gemm_tuner.export.confirm import Confirmation, confirm
 from gemm_tuner.export.folder import export
 from gemm_tuner.export.query import query
-from gemm_tuner.export.summary import ExportSummary
+from gemm_tuner.export.summary import ExportedLayer, ExportSummary, Reason
 from gemm_tuner.heuristic.cover import Cover
 from gemm_tuner.heuristic.model import Model, load_model, save_model
 from gemm_tuner.heuristic.train import Training, train
@@ -67,6 +67,7 @@ __all__ = [
     "DryRun",
     "Experiment",
     "ExportSummary",
+    "ExportedLayer",
     "Gains",
     "Gemm",
     "InputError",
@@ -79,6 +80,7 @@ __all__ = [
     "Plan",
     "Profile",
     "Purpose",
+    "Reason",
     "Request",
     "Results",
     "Role",

@@ -1,6 +1,7 @@
 """What ACL's GEMM operators do with the answers of a .mlgo file."""
 
 from enum import StrEnum
+from functools import cache
 from typing import NamedTuple
 
 from gemm_tuner.acl.defaults import default_config, default_config_of, default_strategy, runs_mmul
@@ -31,6 +32,11 @@ class Answers(NamedTuple):
         config: Config | None = getattr(self, strategy)
         return config
 
+    def completed(self, data_type: DataType) -> "Answers":
+        """With a declining leaf, which ACL treats alike, in place of no answer."""
+        pairs = zip(self, declining(data_type), strict=True)
+        return Answers._make(own or declined for own, declined in pairs)
+
 
 class Decider(StrEnum):
     FILE = "file"
@@ -48,6 +54,12 @@ class Decision(NamedTuple):
 def ignored_strategy(data_type: DataType) -> Strategy:
     """The type leaf that ACL passes over, which therefore means "ACL decides"."""
     return NATIVE if data_type.is_float else RESHAPED
+
+
+@cache
+def declining(data_type: DataType) -> Answers:
+    """The answers that leave a shape to ACL."""
+    return Answers(ignored_strategy(data_type), *DECLINED.values())
 
 
 def obeys(config: Config, data_type: DataType, variant: Variant) -> bool:
@@ -109,6 +121,12 @@ def decision(answers: Answers, layer: Layer, gpu: Gpu) -> Decision:
     if strategy := forced or _acls_strategy(layer, gpu):
         return _configure(strategy, answers, layer, gpu)
     return Decision(Decider.ACL, note="ACL runs its MMUL kernel, which reads no config")
+
+
+def failure(answers: Answers, layer: Layer, gpu: Gpu) -> str:
+    """Why these answers make ACL fail, on any GPU of that name. Empty if they do not."""
+    result = decision(answers, layer, Gpu(gpu.target, gpu.version))
+    return result.note if result.decided_by is Decider.ERROR else ""
 
 
 def config_that_runs(result: Decision, layer: Layer, gpu: Gpu) -> Config | None:

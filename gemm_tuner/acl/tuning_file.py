@@ -7,7 +7,7 @@ from pathlib import Path
 from gemm_tuner.acl.mlgo.ask import ask
 from gemm_tuner.acl.mlgo.parse import read_mlgo
 from gemm_tuner.acl.operators import NATIVE, Decision, decision
-from gemm_tuner.acl.targets import FIFTH_GEN, Gpu, GpuChoice, device_target, is_mali
+from gemm_tuner.acl.targets import FIFTH_GEN, UNASSIGNED, Gpu, GpuChoice, device_target, is_mali
 from gemm_tuner.acl.versions import AclVersion
 from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.errors import InputError, expected
@@ -20,14 +20,16 @@ class TuningFile:
     def __init__(self, path: str | Path) -> None:
         self.path, self.trees = path, read_mlgo(path)
         self.targets = sorted({key.target for key in self.trees})
+        real = [name for name in self.targets if name != UNASSIGNED] or self.targets
+        self.sole_target = real[0] if len(real) == 1 else None
 
     def target_named(self, given: str | None, version: AclVersion) -> str:
         """The name to look up: the given one or the given device's, or else the only one."""
         if not given:
-            if len(self.targets) != 1:
+            if not self.sole_target:
                 allowed = self.targets or "a GPU's name"
                 raise InputError(expected(f"--target for {self.path}", allowed, "none"))
-            return self.targets[0]
+            return self.sole_target
         spelt = device_target(given, version) or given.strip().lower()
         name = given if given in (*self.targets, FIFTH_GEN) else spelt
         if name not in self.targets:

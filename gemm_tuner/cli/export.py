@@ -5,7 +5,13 @@ from typing import Annotated
 
 import typer
 
-from gemm_tuner.cli.options import AclVersionOption, CoverOption, OutputOption, TargetOption
+from gemm_tuner.cli.options import (
+    AclVersionOption,
+    CoverOption,
+    OutputOption,
+    ReplaceOption,
+    TargetOption,
+)
 from gemm_tuner.heuristic.cover import Cover
 
 
@@ -13,16 +19,19 @@ def command(
     models: Annotated[
         list[Path],
         typer.Argument(
-            metavar="MODEL.json...",
-            help="From `train`, or folders from `tune`: one or more GPUs and types.",
+            metavar="SOURCE...",
+            help="Models, folders from `tune`, .mlgo files or tuner CSVs. Later ones win.",
         ),
     ],
     output: OutputOption,
     target: TargetOption = None,
     acl_version: AclVersionOption = None,
-    cover: CoverOption = Cover.NEAR,
+    cover: CoverOption = Cover.MEASURED,
+    replace: ReplaceOption = False,
 ) -> None:
-    """Write heuristics.mlgo, acl_tuner.csv and Arm's JSON tables."""
+    """Add to heuristics.mlgo, acl_tuner.csv and Arm's JSON tables."""
     from gemm_tuner.export.folder import export
 
-    print(export(models, output, target=target, acl_version=acl_version, cover=cover))
+    print(
+        export(models, output, target=target, acl_version=acl_version, cover=cover, replace=replace)
+    )

@@ -159,6 +159,9 @@ CoverOption = Annotated[
         help="The shapes that the file answers for. The others are left to ACL.",
     ),
 ]
+ReplaceOption = Annotated[
+    bool, typer.Option("--replace", help="Start the tuning files afresh instead of adding to them.")
+]
 ListOption = Annotated[
     bool, typer.Option("--list", help="Print the ids, shapes and configs as CSV, with no device.")
 ]

@@ -1,30 +1,34 @@
 """What users must know before they ship an exported file."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from gemm_tuner.acl.features import feature_matrix
 from gemm_tuner.acl.file_names import TUNER_FILE
 from gemm_tuner.acl.mlgo.trees import Mlgo
 from gemm_tuner.acl.operators import RHS_ONLY
 from gemm_tuner.acl.targets import UNASSIGNED, acl_target, is_mali
 from gemm_tuner.acl.tuner_csv.keys import parse_gemm_key
 from gemm_tuner.acl.versions import NEWEST, OLDEST, AclVersion
-from gemm_tuner.export.trees import TreeSet
-from gemm_tuner.problem.experiment import PLAIN, Config
+from gemm_tuner.export.wishes import WishList, by_shape
+from gemm_tuner.problem.experiment import PLAIN, Config, DataType
 
 _RENAMINGS = (OLDEST, AclVersion(24, 1), NEWEST)  # one release for each way of naming GPUs
 
 
-def export_notes(tree_sets: Sequence[TreeSet], mlgo: Mlgo, older: Mlgo) -> tuple[str, ...]:
-    notes = [note for tree_set in tree_sets for note in _tree_set_notes(tree_set)]
-    notes += (note for tree_set in tree_sets for note in _shared_leaf_notes(tree_set))
-    notes += (*_image_notes(mlgo), *_dropped_notes(mlgo, older))
+def export_notes(
+    wish_lists: Sequence[WishList], mlgo: Mlgo, lost_cover: Sequence[tuple[str, DataType]]
+) -> tuple[str, ...]:
+    notes = [note for wish_list in wish_lists for note in _device_notes(wish_list)]
+    notes += (note for wish_list in wish_lists for note in _shared_leaf_notes(wish_list))
+    notes += _image_notes(mlgo)
+    notes += (
+        f"to fit ACL's limit on nodes, the {' '.join(group)} trees answer for no further shapes."
+        for group in lost_cover
+    )
     return tuple(dict.fromkeys(notes))
 
 
-def _tree_set_notes(tree_set: TreeSet) -> Iterator[str]:
-    target, device = tree_set.gpu.target, tree_set.device
+def _device_notes(wish_list: WishList) -> Iterator[str]:
+    target, device = wish_list.gpu.target, wish_list.device
     if target == UNASSIGNED:
         yield (
             f"{device.name} is not known to be a Mali, so its trees are filed under "
@@ -37,8 +41,8 @@ def _tree_set_notes(tree_set: TreeSet) -> Iterator[str]:
             listed = ", ".join(f"'{name}' in {version}" for version, name in names.items())
             yield f"the trees need an ACL that calls the GPU '{target}'. {device.name} is {listed}."
     else:
-        yield from _foreign_device_notes(tree_set)
-    keys = [key for layer in tree_set.model.layers if (key := parse_gemm_key(layer.tuner_key))]
+        yield from _foreign_device_notes(wish_list)
+    keys = [key for layer in wish_list.model.layers if (key := parse_gemm_key(layer.tuner_key))]
     for seen in sorted({key.target for key in keys} - {target}):
         yield (
             f"your tuner CSV calls the GPU '{seen}', and that ACL will not use trees for "
@@ -54,15 +58,15 @@ def _tree_set_notes(tree_set: TreeSet) -> Iterator[str]:
             f"your tuner CSV is from a GPU with {min(cores)} cores, which will not use the new "
             f"rows of {TUNER_FILE}: they are for the {device.compute_units} of {device.name}."
         )
-    elif all(wish.layer.variant == PLAIN and not wish.layer.tuner_key for wish in tree_set.wishes):
+    elif all(wish.layer.variant == PLAIN and not wish.layer.tuner_key for wish in wish_list.wishes):
         yield (
             f"rows of {TUNER_FILE} made from bare shapes match only plain GEMM calls. For a "
             "network's layers, tune its model or ACL's tuner CSV."
         )
 
 
-def _foreign_device_notes(tree_set: TreeSet) -> Iterator[str]:
-    target, device = tree_set.gpu.target, tree_set.device
+def _foreign_device_notes(wish_list: WishList) -> Iterator[str]:
+    target, device = wish_list.gpu.target, wish_list.device
     # Only OpenCL is sure to give the driver's own name. A table may call a Mali anything.
     is_sure = device.is_described
     origin = f"not from a {target}, so" if is_sure else f"which may be no {target}. If it is none,"
@@ -77,13 +81,9 @@ def _foreign_device_notes(tree_set: TreeSet) -> Iterator[str]:
         )
 
 
-def _shared_leaf_notes(tree_set: TreeSet) -> Iterator[str]:
-    shapes = list(dict.fromkeys(wish.layer.shape for wish in tree_set.wishes))
-    alike = defaultdict(list)
-    for shape, features in zip(shapes, feature_matrix(shapes), strict=True):
-        alike[features.tobytes()].append(str(shape))
-    for group in alike.values():
-        if len(group) > 1:
+def _shared_leaf_notes(wish_list: WishList) -> Iterator[str]:
+    for wishes in by_shape(wish_list.wishes).values():
+        if len(group := dict.fromkeys(str(wish.layer.shape) for wish in wishes)) > 1:
             yield (
                 f"the shapes {' and '.join(group)} share one leaf: ACL compares sizes in float32, "
                 "where they are equal."
@@ -97,9 +97,3 @@ def _image_notes(mlgo: Mlgo) -> Iterator[str]:
             "some leaves use cl_image, which fails ACL's validation for a float GEMM whose RHS is "
             "not constant. If you run any, list them in the shapes with constant_rhs = 0."
         )
-
-
-def _dropped_notes(mlgo: Mlgo, older: Mlgo) -> Iterator[str]:
-    if dropped := sorted({key[:2] for key in older} - {key[:2] for key in mlgo}):
-        listed = ", ".join(" ".join(key) for key in dropped)
-        yield f"the older file also had trees for {listed}. To keep them, export their models too."

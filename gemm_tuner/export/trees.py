@@ -1,97 +1,128 @@
-"""The trees for each GPU and data type, and the proof that ACL will obey them."""
+"""Merges files and models into the trees for one GPU and data type, within ACL's limits."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from math import inf
+from typing import NamedTuple
 
-from gemm_tuner.acl.features import feature_matrix
-from gemm_tuner.acl.mlgo.ask import ask
-from gemm_tuner.acl.mlgo.trees import KINDS, Mlgo, TreeKey, Value
-from gemm_tuner.acl.mlgo.write import Fork
-from gemm_tuner.acl.operators import Decider, Decision, acls_choice, decision
-from gemm_tuner.acl.targets import Gpu
-from gemm_tuner.export.answers import Wish, answer_tree, answers_to_run
-from gemm_tuner.export.forks import AnswerTree, answers_for, project
-from gemm_tuner.export.summary import NotExported
+from gemm_tuner.acl.mlgo.trees import KINDS, MAX_BRANCHES, MAX_NODES, Mlgo, TreeKey
+from gemm_tuner.acl.mlgo.write import Node, as_forks, extent
+from gemm_tuner.acl.operators import Answers
+from gemm_tuner.export.answers import harms, settle
+from gemm_tuner.export.cover import cover_plan
+from gemm_tuner.export.plan import Plan, as_acl_sees
+from gemm_tuner.export.regions import TooLarge
+from gemm_tuner.export.wishes import Wish, WishList, by_shape
 from gemm_tuner.heuristic.cover import Cover
-from gemm_tuner.heuristic.model import Heuristic, Model
-from gemm_tuner.heuristic.routing import routing_tree
-from gemm_tuner.problem.device import Device
-from gemm_tuner.problem.errors import TunerError
-from gemm_tuner.problem.experiment import DataType, Layer
-from gemm_tuner.problem.rules import clamp
+from gemm_tuner.problem.experiment import DataType, Shape
 
 
-@dataclass(frozen=True)
-class TreeSet:
-    """What one model says of one data type."""
+class Merged(NamedTuple):
+    plan: Plan
+    trees: dict[TreeKey, Node]
+    asked: dict[WishList, dict[Shape, Answers]]  # what each model wanted, before later sources
+    dropped: frozenset[Shape] = frozenset()  # for lack of room
+    lost_cover: bool = False  # likewise
 
-    model: Model
-    gpu: Gpu
-    data_type: DataType
-    wishes: Sequence[Wish]  # the model's winners in order, then its other layers
-    plan: AnswerTree
 
-    @property
-    def device(self) -> Device:
-        return self.model.setup.device
+def merge(
+    target: str, data_type: DataType, sources: Sequence[Mlgo | WishList], cover: Cover
+) -> Merged:
+    """Later sources win. The cover fills only what all of them leave open."""
+    return _Merger(target, data_type, sources).merge(cover)
 
-    @property
-    def heuristic(self) -> Heuristic:
-        return self.model.heuristics[self.data_type]
 
-    def trees(self) -> dict[TreeKey, Fork[Value] | Value]:
-        """Without the config trees that always decline. The type tree shows that we were here."""
-        declining = answers_to_run(None, self.data_type)
-        return {
-            TreeKey(self.gpu.target, self.data_type, kind): tree
-            for index, (kind, strategy) in enumerate(KINDS.items())
-            if (tree := project(self.plan, index)) != declining[index] or not strategy
-        }
+class _Merger:
+    def __init__(
+        self, target: str, data_type: DataType, sources: Sequence[Mlgo | WishList]
+    ) -> None:
+        self._keys = [TreeKey(target, data_type, kind) for kind in KINDS]
+        self._files = [each for each in sources if not isinstance(each, WishList)]
+        self._asked: dict[WishList, dict[Shape, Answers]] = {}
+        self._stored = self._plan = Plan.empty(data_type)
+        for source in sources:
+            if isinstance(source, WishList):
+                self._asked[source] = self._settled(source)
+                self._plan = self._plan.pinning(self._asked[source])
+            else:
+                plan = Plan.of(source, target, data_type)
+                self._stored, self._plan = plan.over(self._stored), plan.over(self._plan)
+        self._wishes = by_shape(wish for each in self._asked for wish in each.wishes)
 
-    def planned(self) -> list[Decision]:
-        """What each wish's layer is meant to run."""
-        features = feature_matrix([wish.layer.shape for wish in self.wishes]).tolist()
-        return [
-            decision(answers_for(self.plan, row), wish.layer, self.gpu)
-            for wish, row in zip(self.wishes, features, strict=True)
+    def merge(self, cover: Cover) -> Merged:
+        if not self._asked and len(self._files) == 1:
+            return self._unchanged()
+        if cover is not Cover.MEASURED:
+            with suppress(TooLarge):
+                plan = self._plan
+                for wish_list in reversed(self._asked):
+                    plan = plan.over(cover_plan(wish_list, cover))
+                if _room(merged := self._built(plan), {}) >= 1:
+                    return merged
+        return self._trimmed()._replace(lost_cover=cover is not Cover.MEASURED)
+
+    def _settled(self, wish_list: WishList) -> dict[Shape, Answers]:
+        """Also pins the shapes with failures alone, which the cover must not reach."""
+        groups = by_shape(wish_list.wishes)
+        measured = [shape for shape, _ in wish_list.heuristic.leaves]
+        shapes = as_acl_sees(measured + [x.shape for x in wish_list.heuristic.winners])
+        older = dict(zip(shapes, self._plan.answers(shapes), strict=True))
+        return {x: settle(older[x], groups[x]) if x in groups else older[x] for x in older}
+
+    def _trimmed(self) -> Merged:
+        """Gives up the claims that are worth least, until the rest fit."""
+        shapes = list({shape: None for asked in self._asked.values() for shape in asked})
+        stored = dict(zip(shapes, self._stored.answers(shapes), strict=True))
+        changes = [
+            x for x, new in zip(shapes, self._plan.answers(shapes), strict=True) if new != stored[x]
         ]
+        changes.sort(key=lambda shape: -_worth_us(self._wishes.get(shape, [])))
+        taken = {key: len(file[key].values) for file in self._files for key in file}
+        count = len(changes)
+        while True:
+            dropped = changes[count:]
+            merged = self._built(self._plan.pinning({shape: stored[shape] for shape in dropped}))
+            if (room := _room(merged, taken)) >= 1:
+                return merged._replace(dropped=frozenset(dropped))
+            if not count:
+                break
+            count = int(count * room * 0.99)
+        if len(self._files) != 1:
+            raise TooLarge
+        return self._unchanged()._replace(dropped=frozenset(changes))
 
-    def read_back(self, mlgo: Mlgo) -> list[Decision]:
-        """What each wish's layer runs under the parsed file, which must be what was planned."""
-        layers = [wish.layer for wish in self.wishes]
-        parsed = ask(mlgo, [self.gpu.target] * len(layers), layers)
-        results = []
-        for layer, planned, answers in zip(layers, self.planned(), parsed, strict=True):
-            results.append(result := decision(answers, layer, self.gpu))
-            if result != planned or result.decided_by is Decider.ERROR:
-                raise TunerError(
-                    f"the new file failed its check on {layer.shape} {self.data_type} "
-                    f"({result.note or result.config}), so nothing was written"
-                )
-        return results
+    def _built(self, plan: Plan) -> Merged:
+        plan = plan.pinning(dict(self._mended(plan)))
+        rows = zip(self._keys, plan.trees(), Plan.empty(plan.data_type).bases, strict=True)
+        # No config tree that always declines. The type tree shows that we were here.
+        trees = {key: x for key, x, declined in rows if x != declined or not KINDS[key.kind]}
+        return Merged(plan, trees, self._asked)
 
-    def left_out(self, results: Sequence[Decision]) -> Iterator[NotExported]:
-        for wish, result in zip(self.wishes, results, strict=True):
-            if wish.config and not wish.is_met(result):
-                experiment = wish.layer.run_with(wish.config)
-                yield NotExported(self.gpu.target, experiment, self._why_unmet(wish, result))
+    def _mended(self, plan: Plan) -> Iterator[tuple[Shape, Answers]]:
+        """Whichever source gave a shape its answers, they may harm no layer that we know of."""
+        rows = zip(self._wishes.items(), plan.answers(list(self._wishes)), strict=True)
+        for (shape, wishes), answers in rows:
+            if any(harms(answers, wish) for wish in wishes):
+                yield shape, settle(answers, [Wish(x.layer, x.gpu, x.acls) for x in wishes])
 
-    def _why_unmet(self, wish: Wish, result: Decision) -> str:
-        if result.note:
-            return result.note
-        acls = acls_choice(wish.layer, self.gpu)
-        if wish.layer.variant.signed and wish.config and acls and acls[0] != wish.config[0]:
-            return f"signed layers ask no type tree, and ACL runs {acls.strategy} on this GPU"
-        return "another layer has the same shape, and one leaf cannot serve both"
+    def _unchanged(self) -> Merged:
+        (file,) = self._files
+        trees = {key: as_forks(key, file[key]) for key in self._keys if key in file}
+        return Merged(self._stored, trees, self._asked)
 
 
-def tree_set_for(model: Model, gpu: Gpu, data_type: DataType, cover: Cover) -> TreeSet:
-    layers = {(x.shape, x.variant): x for x in reversed(model.layers) if x.data_type is data_type}
-    wishes = []
-    for winner in model.heuristics[data_type].winners:
-        plain = Layer(winner.shape, data_type, winner.variant)
-        layer = layers.pop((winner.shape, winner.variant), plain)
-        wishes.append(Wish(layer, clamp(winner.config, winner.shape), winner.time_us))
-    wishes += (Wish(layer, None) for layer in layers.values())
-    plan = answer_tree(routing_tree(model, data_type, cover), data_type, gpu, wishes)
-    return TreeSet(model, gpu, data_type, wishes, plan)
+def _worth_us(wishes: list[Wish]) -> float:
+    """Taking back an older answer that does not beat ACL comes before any gain."""
+    return sum(wish.worth_us for wish in wishes) if any(x.is_claimed for x in wishes) else inf
+
+
+def _room(merged: Merged, taken: dict[TreeKey, int]) -> float:
+    """The share of the new nodes that fits beside those `taken`. At least 1 if all fit."""
+    shares = [1.0]
+    for key, tree in merged.trees.items():
+        nodes, depth = extent(tree)
+        if nodes > MAX_NODES:
+            shares.append((MAX_NODES - taken.get(key, 0)) / (nodes - taken.get(key, 0)))
+        if depth > MAX_BRANCHES:
+            shares.append(0.5)
+    return min(shares)

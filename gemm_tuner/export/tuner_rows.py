@@ -2,34 +2,33 @@
 
 from collections.abc import Collection, Sequence
 
+from msgspec.structs import replace
+
 from gemm_tuner.acl.mlgo.ask import ask
 from gemm_tuner.acl.mlgo.trees import Mlgo
-from gemm_tuner.acl.operators import Decision, decision
+from gemm_tuner.acl.operators import decision
 from gemm_tuner.acl.tuner_csv.keys import parse_gemm_key, tuner_keys
 from gemm_tuner.acl.tuner_csv.layers import interpret_keys
 from gemm_tuner.acl.tuner_csv.table import TunerTable
-from gemm_tuner.export.answers import Wish
-from gemm_tuner.export.trees import TreeSet
-from gemm_tuner.heuristic.model import Winner
+from gemm_tuner.export.wishes import Wish, WishList
 from gemm_tuner.problem.geometry import Role
 from gemm_tuner.problem.local_sizes import untuned_lws
 from gemm_tuner.problem.measurement import DRIVER_LWS, TunerMode
 
 
-def add_rows(table: TunerTable, tree_set: TreeSet, results: Sequence[Decision]) -> list[str]:
+def add_rows(table: TunerTable, wish_list: WishList, met: Sequence[Wish]) -> list[str]:
     """Adds the local sizes of the layers that run their winner, and returns their GEMM keys."""
-    device, timing = tree_set.device, tree_set.model.timing
+    device, timing = wish_list.device, wish_list.model.timing
     if not device.compute_units:
         return []
     searched = timing.mode is not TunerMode.OFF or bool(timing.local_sizes)
-    rows = zip(tree_set.heuristic.winners, tree_set.wishes, results, strict=False)
     covered = []
     # Layers that differ only in their batch can share a key. The slowest comes last, and keeps it.
-    for winner, wish, result in sorted(rows, key=lambda row: row[0].time_us):
-        if not (wish.config and _gets_row(winner, wish, result)):
+    for wish in sorted(met, key=lambda wish: wish.winner.time_us if wish.winner else 0):
+        if not ((winner := wish.winner) and wish.config and Role.GEMM in winner.local_sizes):
             continue
         experiment = wish.layer.run_with(wish.config)
-        keys = tuner_keys(experiment, tree_set.gpu.target, device, wish.layer.tuner_key)
+        keys = tuner_keys(experiment, wish.gpu.target, device, wish.layer.tuner_key)
         covered.append(keys[Role.GEMM])
         for role, key in keys.items():
             size = winner.local_sizes.get(role, DRIVER_LWS)
@@ -38,23 +37,19 @@ def add_rows(table: TunerTable, tree_set: TreeSet, results: Sequence[Decision]) 
                 size = untuned_lws(experiment, role, device)
                 if size == DRIVER_LWS:
                     continue
-            if searched or key not in table.rows:
+            if (searched and wish.is_decided) or key not in table.rows:
                 table.set(key, size)
     return covered
 
 
-def _gets_row(winner: Winner, wish: Wish, result: Decision) -> bool:
-    return wish.is_met(result) and Role.GEMM in winner.local_sizes
-
-
-def stale_rows(mlgo: Mlgo, tree_set: TreeSet, older_keys: Collection[str]) -> list[str]:
+def stale_rows(mlgo: Mlgo, wish_list: WishList, older_keys: Collection[str]) -> list[str]:
     """The keys of GEMM kernels that ACL no longer launches, since the file picks another config."""
     layers = {each.layer.tuner_key: each.layer for each in interpret_keys(older_keys)}
-    layers |= {layer.tuner_key: layer for layer in tree_set.model.layers if layer.tuner_key}
+    layers |= {layer.tuner_key: layer for layer in wish_list.model.layers if layer.tuner_key}
     keys = {text: key for text in layers if (key := parse_gemm_key(text))}
-    target, data_type = tree_set.gpu.target, tree_set.data_type
+    target, data_type = wish_list.gpu.target, wish_list.data_type
     ours = [
-        layers[text]
+        replace(layers[text], default_config=None)  # that may be an older file's config
         for text, key in keys.items()
         if (key.target, key.data_type) == (target, data_type)
     ]
@@ -62,5 +57,5 @@ def stale_rows(mlgo: Mlgo, tree_set: TreeSet, older_keys: Collection[str]) -> li
     return [
         layer.tuner_key
         for layer, answer in zip(ours, answers, strict=True)
-        if decision(answer, layer, tree_set.gpu).config not in (None, keys[layer.tuner_key].config)
+        if decision(answer, layer, wish_list.gpu).config not in (None, keys[layer.tuner_key].config)
     ]

@@ -2,7 +2,7 @@
 
 import math
 from operator import lt
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,15 +30,6 @@ class Box(NamedTuple):
 
     low: Sizes = (0.5, 0.5, 0.5, 0.5, 0.0)
     high: Sizes = (math.inf,) * len(AXES)
-
-    @classmethod
-    def around(cls, shape: Shape) -> Self:
-        """This shape alone."""
-        return cls((*map(cut_below, shape), 0.0), (*map(cut_above, shape), math.inf))
-
-    @property
-    def holds_one_shape(self) -> bool:
-        return all(high - low <= 1 for low, high in zip(self.low[:4], self.high[:4], strict=True))
 
     def cut(self, axis: int, threshold: float) -> tuple["Box", "Box"]:
         def moved(sizes: Sizes) -> Sizes:

@@ -33,8 +33,8 @@ def next_steps(
     """`folders` are the places where this model's files may have been exported."""
     folder = next((each for each in folders if (each / MLGO_FILE).is_file()), None)
     try:
-        exported = TuningFile(folder / MLGO_FILE).targets if folder else []
-        named = choice._replace(target=exported[0]) if len(exported) == 1 else choice
+        exported = TuningFile(folder / MLGO_FILE).sole_target if folder else None
+        named = choice._replace(target=exported) if exported else choice
         gpu = named.resolve(model.setup.device)
         name, warning = gpu.target, _warning(gpu, model)
     except InputError as error:  # the times are worth showing all the same

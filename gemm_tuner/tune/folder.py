@@ -32,7 +32,8 @@ def tell_of_other_layers(session: Session, space: Space) -> None:
     earlier = {layer_key(x.experiment) for x in session.past if x.purpose is not Purpose.DRIFT}
     if others := earlier - {*map(layer_key, space.layers)}:
         log.info(
-            "%s holds %d more from earlier runs, which are merged into the summary and the files",
+            "%s holds %d more from earlier runs, which are merged into the summary and, unless you "
+            "gave --replace, the files",
             *(session.folder, len(others)),
         )
 

@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 from gemm_tuner.acl.targets import GpuChoice
 from gemm_tuner.export.folder import write_files
+from gemm_tuner.export.sources import restricted
 from gemm_tuner.export.summary import ExportSummary
 from gemm_tuner.heuristic.cover import Cover
 from gemm_tuner.heuristic.model import MODEL_FILE, Model, save_model
 from gemm_tuner.heuristic.train import fit
 from gemm_tuner.measure.session import Session
 from gemm_tuner.problem.errors import TunerError
+from gemm_tuner.problem.experiment import Layer
 from gemm_tuner.problem.measurement import Status
 from gemm_tuner.report.next_steps import next_steps
 from gemm_tuner.report.page import write_page
@@ -49,6 +51,7 @@ class Output(NamedTuple):
     cover: Cover
     tuner_csvs: Sequence[Path]
     has_one_file: bool  # a file holds one tree for each name, so devices with one name get one each
+    afresh: Sequence[Layer] | None  # to replace the files: the layers that the new ones hold
 
     def write(self, searches: Sequence[Searched], is_hurried: bool) -> Tuning:
         """In a hurry, the trees for unmeasured shapes are simpler, and there is no report."""
@@ -78,11 +81,14 @@ class Output(NamedTuple):
         else:
             exports = [self._export([each.model], each.folder) for each in devices]
         page = None if is_hurried else self._report(devices, timelines)
-        return Tuning(self.folder, tuple(devices), tuple(exports), page)
+        return Tuning(self.folder, tuple(devices), tuple(exports), page, self.gpu)
 
     @timed("Exporting")
     def _export(self, models: list[Model], folder: Path) -> ExportSummary:
-        return write_files(models, folder, self.gpu, self.cover, self.tuner_csvs)
+        if self.afresh:
+            models = [restricted(model, self.afresh) for model in models]
+        replace = bool(self.afresh)
+        return write_files([models], folder, self.gpu, self.cover, self.tuner_csvs, replace)
 
     @timed("The report")
     def _report(self, devices: list[TunedDevice], timelines: list[Timeline]) -> Path:

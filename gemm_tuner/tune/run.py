@@ -11,12 +11,12 @@ from pathlib import Path
 from threading import Thread
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec import structs
 from threadpoolctl import threadpool_limits
 
 from gemm_tuner.acl.file_names import MLGO_FILE, TUNER_FILE
 from gemm_tuner.acl.tuner_csv import is_tuner_csv
-from gemm_tuner.export.folder import require_still_served
+from gemm_tuner.export.stored import older_files
 from gemm_tuner.heuristic.cover import Cover
 from gemm_tuner.inputs.layers import LayerSource, listed_sources, read_networks
 from gemm_tuner.inputs.models.dims import Dims
@@ -52,7 +52,8 @@ def tune(
     seed: int = 0,
     target: str | None = None,
     acl_version: str | None = None,
-    cover: Cover | str = Cover.NEAR,
+    cover: Cover | str = Cover.MEASURED,
+    replace: bool = False,
     choice: RunnerChoice = DEFAULT_CHOICE,
     timing: Timing = DEFAULT_TIMING,
     retry_failed: bool = False,
@@ -62,18 +63,20 @@ def tune(
     `shapes` is whatever `read_layers` takes. `configs` are files or `Config`s to try instead of the
     shipped ones. `budget` is a time (`10m`) or a share of the experiments (`5%`). `choice` says
     where to measure. After Ctrl-C the files hold what is known, and the result is `interrupted`.
-    Calling again with the same folder carries on.
+    Calling again with the same folder carries on, and adds to its files. With `replace` they hold
+    these layers alone.
     """
     folder, cover, limit = Path(folder), Cover(cover), Budget.parse(budget)
-    choice = replace(
+    choice = structs.replace(
         choice, target=target or choice.target, acl_version=acl_version or choice.acl_version
     )
     sources = listed_sources(shapes)
     layers, origins = read_networks(sources, data_type, dims, matmul=matmul)
-    choice = replace(choice, data_types=tuple(dict.fromkeys(x.data_type for x in layers)))
+    choice = structs.replace(choice, data_types=tuple(dict.fromkeys(x.data_type for x in layers)))
     wanted = None if configs is None else read_candidates(configs, choice.data_types)
     tuner_csvs = _tuner_csvs(sources)
     require_own_files(folder)
+    older_files(folder, replace)  # a damaged one is refused before the search
 
     # scikit-learn takes a second to import, and so does a device to open.
     Thread(target=import_module, args=("gemm_tuner.search.run",), daemon=True).start()
@@ -82,10 +85,7 @@ def tune(
             opening = open_sessions(folder, choice, timing, retry_failed=retry_failed)
             sessions = stack.enter_context(opening)
         gpus = [choice.gpu.resolve(session.setup.device) for session in sessions]
-        targets = {gpu.target for gpu in gpus}
-        has_one_file = len(targets) == len(gpus)
-        if has_one_file and not choice.target:
-            require_still_served(folder, targets)
+        has_one_file = len({gpu.target for gpu in gpus}) == len(gpus)
         spaces = [
             candidates_on(session, gpu, layers, wanted)
             for session, gpu in zip(sessions, gpus, strict=True)
@@ -101,7 +101,9 @@ def tune(
         with timed("Closing the devices"):
             stack.close()
 
-    output = Output(folder, choice.gpu, cover, tuner_csvs, has_one_file)
+    output = Output(
+        folder, choice.gpu, cover, tuner_csvs, has_one_file, layers if replace else None
+    )
     if searched[-1].effort.stop is not Stop.INTERRUPTED:
         with suppress(KeyboardInterrupt):
             return output.write(searched, is_hurried=False)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from gemm_tuner.acl.targets import GpuChoice
 from gemm_tuner.export.summary import ExportSummary
 from gemm_tuner.files.text_table import text_table
 from gemm_tuner.heuristic.model import MODEL_FILE, Model
@@ -66,6 +67,7 @@ class Tuning:
     devices: tuple[TunedDevice, ...]
     exports: tuple[ExportSummary, ...]  # one, unless two devices have the same name in ACL
     report_path: Path | None  # None after an interruption, which must end at once
+    gpu: GpuChoice  # what the run was told, which `export` takes over
 
     @property
     def interrupted(self) -> bool:

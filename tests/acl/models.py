@@ -30,8 +30,10 @@ def reshaped(*fields):
     return Config.from_fields(Strategy.RESHAPED, *fields)
 
 
-def model_of(winners, device=G610, general=None, sizes=None, timing=None, unmeasured=()):
-    """`winners` pairs layers with configs. A shape's leaf is its first winner."""
+def model_of(
+    winners, device=G610, general=None, sizes=None, timing=None, unmeasured=(), **evidence
+):
+    """`winners` pairs layers with configs, and `evidence` gives fields of every Winner."""
     sizes = {Role.GEMM: (8, 2, 1)} if sizes is None else sizes
     heuristics = {}
     for data_type in dict.fromkeys(layer.data_type for layer, _ in winners):
@@ -40,7 +42,7 @@ def model_of(winners, device=G610, general=None, sizes=None, timing=None, unmeas
         tree = Tree((Leaf(general),))
         heuristics[data_type] = Heuristic(
             Tree((Leaf(None),)) if general and general.export_image else tree,
-            tuple(Winner(x.shape, config, 10.0, x.variant, sizes) for x, config in own),
+            tuple(Winner(x.shape, config, 10.0, x.variant, sizes, **evidence) for x, config in own),
             tuple(leaves.items()),
             tuple(NearTies(shape, (Contender(c, 0.0, 10.0),)) for shape, c in leaves.items()),
             tree,

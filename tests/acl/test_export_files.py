@@ -54,11 +54,6 @@ def test_several_gpus_and_types_share_one_file(tmp_path):
     )
 
 
-def test_two_models_for_one_tree_are_refused(tmp_path):
-    with pytest.raises(InputError, match="two models are for g610 f32"):
-        export([MODEL, model_of([(LAYER, S)])], tmp_path)
-
-
 def test_arms_tables_have_arms_form(tmp_path):
     ties = Contender(native(4, 4, 4), 0, 9), Contender(S, 1.25, 1100), Contender(R, 0, 2000)
     heuristic = replace(MODEL.heuristics["f32"], near_ties=(NearTies(LAYER.shape, ties),))
@@ -80,8 +75,6 @@ def test_arms_tables_have_arms_form(tmp_path):
     ("model", "target", "message"),
     [
         (model_of([]), None, "a measured config that ACL obeys"),
-        (model_of([(LAYER, R)], Device("Mali-G715")), None, "kept the older.*MMUL"),
-        (model_of([(LAYER, R)], Device("NVIDIA H100")), None, "would serve no GPU"),
         (model_of([(LAYER, R)], Device("Mali-LODX")), None, "5th Gen"),
         (MODEL, "g6l0", "--target"),
     ],
@@ -99,7 +92,7 @@ def test_summary_says_what_users_would_not_notice(tmp_path):
     renamed = model_of([(LAYER, R)], Device("Mali-G720"))
     text = str(export(renamed, tmp_path, acl_version="v24.04"))
     assert "'g72' in v23.02" in text and "core count" in text
-    assert "also had trees for unassigned f32" in text
+    assert "keep the older file's answers" in text
 
 
 def test_tuner_rows_merge_into_the_older_file(tmp_path):

@@ -7,13 +7,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from gemm_tuner.acl.defaults import default_config
 from gemm_tuner.acl.operators import obeys
+from gemm_tuner.acl.targets import Gpu
 from gemm_tuner.export import folder
 from gemm_tuner.export.folder import export
 from gemm_tuner.export.query import query
+from gemm_tuner.export.summary import Reason
+from gemm_tuner.heuristic.cover import Cover
 from gemm_tuner.problem.errors import TunerError
 from gemm_tuner.problem.experiment import DataType, Layer, Shape, Variant
-from gemm_tuner.problem.rules import clamp, image_reason
+from gemm_tuner.problem.rules import clamp
 from tests.acl.models import G610, model_of, native, reshaped, rhs_only
 from tests.tuning_files import chosen_configs
 
@@ -54,7 +58,7 @@ def test_other_shapes_stay_with_acl_whatever_strategy_it_prefers(tmp_path, targe
     ]
     frame = query(summary.mlgo_path, others)
     assert set(frame["decided_by"]) == {"acl"}
-    assert not frame["note"].str.contains("may then run|refuses").any()
+    assert not frame["note"].str.contains("refuses").any()
 
 
 def test_changing_rhs_gets_its_blocks_through_the_rhs_only_tree(tmp_path):
@@ -68,8 +72,6 @@ def test_changing_rhs_gets_its_blocks_through_the_rhs_only_tree(tmp_path):
 @pytest.mark.parametrize(
     "winners",
     [
-        [(layer(), S), (layer(constant_rhs=False), N)],
-        [(layer(constant_rhs=False), N), (layer(), S)],
         [(layer(), R), (layer(constant_rhs=False), native(3, 8, 4))],
         [(layer(data_type=Q8), N), (layer(data_type=Q8, signed=True), R)],
         [(layer(data_type=Q8, signed=True), R), (layer(data_type=Q8), N)],
@@ -84,12 +86,90 @@ def test_layers_of_one_shape_each_get_their_winner_where_acl_allows(tmp_path, wi
     assert not summary.left_out
 
 
-def test_layer_that_runs_more_often_wins_a_leaf_that_two_need(tmp_path):
-    often = replace(layer(constant_rhs=False), count=5)
-    summary = export(model_of([(layer(), R), (often, N)]), tmp_path)
-    assert runs(summary, often) == [N]
-    [left_out] = summary.left_out
-    assert left_out.experiment.config == R and "same shape" in str(summary)
+@pytest.mark.parametrize("other", [layer(bias=True), layer(constant_rhs=False)])
+@pytest.mark.parametrize("is_measured", [True, False])
+def test_no_layer_is_made_to_run_a_config_unproven_for_it(tmp_path, other, is_measured):
+    own = [(other, S if other.variant.bias else N)] * is_measured
+    summary = export(model_of([(layer(), R), *own], unmeasured=[other]), tmp_path)
+    assert runs(summary, layer(), other) == [None, None]
+    assert {each.reason for each in summary.layers} == {Reason.SHARED_SHAPE}
+
+
+def test_layer_that_runs_more_often_wins_a_leaf_that_suits_both(tmp_path):
+    often = replace(layer(bias=True), count=5)
+    summary = export(model_of([(layer(), R), (often, S)], ties=(R, S)), tmp_path)
+    assert runs(summary, layer(), often) == [S, S]
+    assert [each.reason for each in summary.layers] == [Reason.SHARED_SHAPE, Reason.CLAIMED]
+
+
+def test_leaf_may_be_shared_with_a_layer_for_which_it_is_acls_choice(tmp_path):
+    content = replace(layer(bias=True), default_config=R)
+    summary = export(model_of([(layer(), R), (content, R)]), tmp_path)
+    assert runs(summary, layer(), content) == [R, R]
+
+
+ACLS = default_config(layer(), Gpu("g610"))
+
+
+@pytest.mark.parametrize("cover", Cover)
+@pytest.mark.parametrize(
+    ("winner", "evidence", "reason"),
+    [
+        (R, {}, Reason.CLAIMED),
+        (R, {"settled": False, "beats": ACLS}, Reason.CLAIMED),
+        (R, {"settled": False, "beats": S}, Reason.UNSETTLED),
+        (R, {"ties": (ACLS,)}, Reason.NO_FASTER),
+        (ACLS, {}, Reason.NO_FASTER),
+    ],
+)
+def test_layer_is_claimed_only_on_evidence(tmp_path, cover, winner, evidence, reason):
+    proven = model_of([(layer(m=97), R)], general=S)
+    summary = export([proven, model_of([(layer(), winner)], **evidence)], tmp_path, cover=cover)
+    is_claimed = reason is Reason.CLAIMED
+    assert runs(summary, layer()) == [R if is_claimed else None]
+    assert (summary.layers[1].reason, summary.layers[1].runs) == (reason, R if is_claimed else ACLS)
+    assert is_claimed or f"Left to ACL for g610 (1): {reason}" in str(summary)
+    assert ("_96_64_128_" in summary.tuner_path.read_text()) == (is_claimed or winner == ACLS)
+
+
+def test_acls_choice_is_that_of_the_gpu_exported_for(tmp_path):
+    key = "gemm_mm_reshaped_only_rhs_t_no_pad_y_f32_96_64_128_1_3_8_4_2_true_g610_MP2"
+    model = model_of([(replace(layer(), default_config=R, tuner_key=key), R)])
+    assert export(model, tmp_path / "a").layers[0].reason is Reason.NO_FASTER
+    assert export(model, tmp_path / "b", target="g710").layers[0].reason is Reason.CLAIMED
+
+
+@pytest.mark.parametrize("cover", Cover)
+def test_file_that_claims_nothing_changes_nothing(tmp_path, cover):
+    summary = export(model_of([(layer(), R)], general=S, settled=False), tmp_path, cover=cover)
+    layers = [layer(m, constant_rhs=x) for m, x in product((1, 96, 97), (True, False))]
+    assert query(summary.mlgo_path, layers).equals(query(None, layers, "g610"))
+
+
+@pytest.mark.parametrize("cover", Cover)
+@pytest.mark.parametrize(("target", "data_type"), [("g610", F32), ("g610", Q8), ("g52", Q8)])
+def test_type_is_left_to_acl_where_it_picks_ours_anyway(tmp_path, cover, target, data_type):
+    model = model_of([(layer(data_type=data_type), R)], general=R)
+    summary = export(model, tmp_path, target=target, cover=cover)
+    assert runs(summary, layer(data_type=data_type)) == [R]
+    assert "gemm-type, reshaped-only-rhs" not in summary.mlgo_path.read_text()
+
+
+def test_unmeasured_layer_whose_rhs_changes_neither_reshapes_nor_fails(tmp_path):
+    models = [
+        model_of([(layer(data_type=Q8), R)], general=R),
+        model_of([(layer(), R)], general=IMAGE),
+    ]
+    summary = export(models, tmp_path, target="t800", cover="all")
+    frame = query(
+        summary.mlgo_path, [layer(97, data_type=x, constant_rhs=False) for x in (F32, Q8)]
+    )
+    assert (set(frame["strategy"]), set(frame["decided_by"])) == ({"native"}, {"acl"})
+
+
+def test_known_layer_whose_rhs_changes_bars_a_float_type_leaf(tmp_path):
+    summary = export(model_of([(layer(), S), (layer(constant_rhs=False), N)]), tmp_path)
+    assert query(summary.mlgo_path, layer(), raw=True)["strategy"].item() == "native"
 
 
 def test_changing_rhs_never_meets_an_image_leaf(tmp_path):
@@ -107,28 +187,11 @@ def test_type_leaf_does_not_make_a_known_layer_reshape_on_every_run(tmp_path):
     assert frame["strategy"].tolist() == ["reshaped_rhs_only", "native"]
 
 
-@pytest.mark.parametrize("leaf", [IMAGE, IMAGE._replace(h0=0), S._replace(h0=1, export_image=1)])
-def test_image_leaf_is_reached_only_by_shapes_whose_image_fits(tmp_path, leaf):
-    summary = export(model_of([(layer(m=8), R)], general=leaf), tmp_path, cover="all")
-    sizes = 1, 7, 64, 128, 129, 1024, 1025, 4097, 16385, 70_000
-    layers = [layer(96, n, k, b) for n, k, b in product(sizes, sizes, (1, 2, 16, 17, 256, 5000))]
-    reached = [x for x, config in zip(layers, runs(summary, *layers), strict=True) if config]
-    assert layer() in reached
-    assert not any(image_reason(x.run_with(clamp(leaf, x.shape)), G610) for x in reached)
-
-
-def test_measured_image_winner_survives_the_cautious_guard(tmp_path):
-    wide = layer(n=1024, k=8)
-    leaf = IMAGE._replace(h0=0)
-    summary = export(model_of([(wide, leaf)], general=leaf), tmp_path, cover="all")
-    assert runs(summary, wide, device=G610) == [clamp(leaf, wide.shape)]
-
-
 @pytest.mark.parametrize("general", [R, S])
 def test_mmul_stays_where_it_is_acls_default(tmp_path, general):
     winners = [(layer(64), R), (layer(65), R), (layer(66), S), (layer(k=130), R), (layer(k=6), S)]
     summary = export(model_of(winners, general=general), tmp_path, target="g715", cover="all")
-    assert [each.experiment.shape.m for each in summary.left_out] == [65, 66]
+    assert [each.layer.shape.m for each in summary.left_out] == [65, 66]
     assert "MMUL" in str(summary)
     assert runs(summary, *(x for x, _ in winners)) == [R, None, None, R, S]
     large = [layer(m, k=k) for m, k in product((65, 66, 96, 4000), (4, 128, 132))]
@@ -175,6 +238,7 @@ def test_each_winner_runs_or_is_reported(tmp_path_factory, choices, target, cove
     ]
     model = model_of(winners, general=R)
     summary = export(model, tmp_path_factory.mktemp("out"), target=target, cover=cover)
-    reported = {each.experiment for each in summary.left_out}
+    reported = {each.layer.run_with(each.winner) for each in summary.left_out}
     for (x, config), ran in zip(winners, runs(summary, *(x for x, _ in winners)), strict=True):
+        assert ran in (None, clamp(config, x.shape), default_config(x, Gpu(target, device=G610)))
         assert (ran == clamp(config, x.shape)) != (x.run_with(clamp(config, x.shape)) in reported)

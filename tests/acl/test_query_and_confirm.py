@@ -31,7 +31,7 @@ def test_query_clamps_and_explains():
 
 def test_path_gives_the_tightest_bounds_once(tmp_path):
     layers = [Layer(Shape(m, 64, 128)) for m in range(10, 100, 10)]
-    export(model_of([(x, R) for x in layers]), tmp_path, cover="measured")
+    export(model_of([(x, R) for x in layers]), tmp_path, target="t800")
     [path] = query(tmp_path, layers[4], explain=True)["path"]
     assert path == (
         "gemm-type: 49.5 < m <= 50.5 and 63.5 < n <= 64.5 and 127.5 < k <= 128.5 and b <= 1.5 -> "

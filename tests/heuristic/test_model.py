@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from gemm_tuner.export.folder import export
 from gemm_tuner.heuristic.model import load_model, save_model
-from gemm_tuner.heuristic.routing import routing_tree
 from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.experiment import Shape, Variant
 from tests.heuristic.tables import SHAPE, native, rhs_only
+from tests.tuning_files import chosen_configs
 
 # Written by version 1, and never to be regenerated: users keep such files.
 STORED = Path(__file__).with_name("model-v1.json")
@@ -33,12 +33,12 @@ def paths_in(node, path=()):
             yield from paths_in(child, (*path, key))
 
 
-def test_a_stored_version_1_file_still_opens_and_routes():
+def test_a_stored_version_1_file_still_opens_and_routes(tmp_path):
     model = load_model(STORED)
     assert model.setup.device.name == "Mali-G610 r0p0"
     shapes = [SHAPE, Shape(1, 1000, 512), Shape(70, 64, 64), Shape(9000, 9000, 9000)]
     expected = [rhs_only(4, image=1), rhs_only(1), rhs_only(4), None]
-    assert routing_tree(model, "f32", "near").choose(shapes) == expected
+    assert chosen_configs(export(model, tmp_path, cover="near"), None, shapes, raw=True) == expected
     (winner,) = model.heuristics["qasymm8"].winners
     assert (winner.config, winner.variant) == (native(2), Variant(bias=True, out_width=8))
     assert (winner.time_us, winner.local_sizes) == (7.5, {"gemm": (8, 2, 1)})

@@ -1,21 +1,15 @@
 import numpy as np
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gemm_tuner.acl.features import FEATURES, feature_matrix
 from gemm_tuner.heuristic import routing
-from gemm_tuner.heuristic.cover import Cover
-from gemm_tuner.heuristic.model import Heuristic, Model
 from gemm_tuner.heuristic.reach import is_near
-from gemm_tuner.heuristic.routing import routing_tree
+from gemm_tuner.heuristic.routing import near_tree
 from gemm_tuner.heuristic.splitting import fit_tree
 from gemm_tuner.heuristic.tree import Branch
-from gemm_tuner.problem.errors import InputError
-from gemm_tuner.problem.experiment import DataType, Shape
-from tests.heuristic.tables import TILES, rhs_only, table
-
-IMAGE = rhs_only(4, image=1)
+from gemm_tuner.problem.experiment import Shape
+from tests.heuristic.tables import TILES
 
 
 def random_shapes(count, seed=0):
@@ -28,19 +22,6 @@ _SHAPES = random_shapes(60)
 GENERAL = fit_tree(_SHAPES, np.random.default_rng(0).random((len(_SHAPES), 4)), TILES[:4], 0)
 
 
-def route(leaves, cover):
-    results = table([])
-    heuristic = Heuristic(GENERAL, leaves=tuple(leaves.items()))
-    return routing_tree(
-        Model(results.setup, results.timing, {DataType.F32: heuristic}), "f32", cover
-    )
-
-
-def many_leaves(count):
-    shapes = map(Shape._make, random_shapes(count, 1).tolist())
-    return {shape: [*TILES, IMAGE, None][number % 14] for number, shape in enumerate(shapes)}
-
-
 def neighbours(shapes):
     steps = np.vstack([np.eye(4, dtype=int), -np.eye(4, dtype=int)])
     beside = (shapes[:, None] + steps).reshape(-1, 4)
@@ -49,76 +30,32 @@ def neighbours(shapes):
 
 
 sizes = st.integers(1, 6) | st.integers(1, 5000) | st.integers(2**23 - 2, 2**23 + 2)
-leaf_maps = st.dictionaries(
-    st.builds(Shape, sizes, sizes, sizes, st.integers(1, 3)),
-    st.sampled_from([*TILES[2:6], IMAGE, None]),
-    min_size=1,
-    max_size=10,
-)
 
 
-@pytest.mark.parametrize("cover", Cover)
 @settings(derandomize=True, deadline=None, max_examples=60)
-@given(leaves=leaf_maps)
-def test_measured_shapes_get_their_leaf_and_others_what_the_cover_says(cover, leaves):
-    measured = np.array(list(leaves))
-    shapes = np.vstack([measured, neighbours(measured), _SHAPES])
-    with_config = measured[[bool(config) for config in leaves.values()]]
-    claimed = np.full(len(shapes), cover is Cover.ALL)
-    if cover is Cover.NEAR and len(with_config):
-        claimed = is_near(shapes, with_config)
-    expected = [
-        leaves.get(tuple(shape), general if is_claimed else None)
-        for shape, general, is_claimed in zip(shapes, GENERAL.choose(shapes), claimed, strict=True)
-    ]
-    assert route(leaves, cover).choose(shapes) == expected
+@given(st.lists(st.builds(Shape, sizes, sizes, sizes, st.integers(1, 3)), min_size=1, max_size=10))
+def test_near_shapes_get_the_general_trees_answer_and_others_none(measured):
+    shapes = np.vstack([measured, neighbours(np.array(measured)), _SHAPES])
+    rows = zip(GENERAL.choose(shapes), is_near(shapes, np.array(measured)), strict=True)
+    assert near_tree(GENERAL, measured).choose(shapes) == [x if near else None for x, near in rows]
 
 
 def test_near_reaches_like_shapes_and_no_others():
     like = [(197, 256, 1152, 1), (220, 300, 1300, 1), (392, 128, 2304, 1)]
     unlike = [(1, 256, 1152, 1), (784, 256, 1152, 1), (196, 256, 64, 1), (49, 256, 1152, 4)]
-    answers = route({Shape(196, 256, 1152): TILES[0]}, "near").choose(like + unlike)
+    answers = near_tree(GENERAL, [Shape(196, 256, 1152)]).choose(like + unlike)
     assert [bool(answer) for answer in answers] == [True] * 3 + [False] * 4
 
 
 def test_thresholds_are_float32_and_never_a_measured_value():
-    leaves = many_leaves(60)
-    features = feature_matrix(list(leaves))
-    for node in route(leaves, "near").nodes:
+    measured = list(map(Shape._make, random_shapes(60, 1).tolist()))
+    features = feature_matrix(measured)
+    for node in near_tree(GENERAL, measured).nodes:
         if isinstance(node, Branch):
             assert float(np.float32(node.threshold)) == node.threshold
             assert node.threshold not in features[:, FEATURES.index(node.feature)]
 
 
-@pytest.mark.parametrize(("cover", "limit"), [("near", 6000), ("all", 2500)])
-def test_too_large_a_tree_gives_way_to_a_plainer_one(cover, limit, monkeypatch):
-    leaves = many_leaves(400)
-    assert len(route(leaves, cover).nodes) > limit
-    monkeypatch.setattr(routing, "MAX_NODES", limit)
-    tree = route(leaves, cover)
-    assert len(tree.nodes) <= limit
-    assert tree.choose(list(leaves)) == list(leaves.values())
-    others = np.array([s for s in neighbours(np.array(list(leaves))) if tuple(s) not in leaves])
-    answers = tree.choose(others)
-    assert IMAGE not in answers
-    is_claimed = np.array([bool(answer) for answer in answers])
-    if cover == "all":
-        assert is_claimed.all()
-    else:
-        near = is_near(others, np.array(list(leaves)))
-        assert near[is_claimed].all()
-        assert is_claimed[near].mean() > 0.5
-
-
-def test_a_cover_that_cannot_fit_is_refused(monkeypatch):
+def test_too_large_a_tree_is_given_up(monkeypatch):
     monkeypatch.setattr(routing, "MAX_NODES", 100)
-    with pytest.raises(InputError, match="more nodes than ACL allows"):
-        route(many_leaves(50), "measured")
-
-
-def test_thousands_of_measured_shapes_stay_within_acls_limits():
-    leaves = many_leaves(3000)
-    tree = route(leaves, "near")
-    assert len(tree.nodes) <= 100_000
-    assert tree.depth <= 1001
-    assert tree.choose(list(leaves)) == list(leaves.values())
+    assert near_tree(GENERAL, list(map(Shape._make, _SHAPES.tolist()))) is None

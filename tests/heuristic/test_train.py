@@ -1,10 +1,11 @@
 import random
+from tempfile import TemporaryDirectory
 
 import pytest
 
+from gemm_tuner.export.folder import export
 from gemm_tuner.heuristic.evaluation import BEST_SINGLE, TREE_ALL, assign_folds
 from gemm_tuner.heuristic.model import load_model, save_model
-from gemm_tuner.heuristic.routing import routing_tree
 from gemm_tuner.heuristic.text import outline
 from gemm_tuner.heuristic.train import train
 from gemm_tuner.problem.errors import InputError
@@ -22,6 +23,7 @@ from tests.heuristic.tables import (
     toy_rows,
 )
 from tests.report.journals import write_journal
+from tests.tuning_files import chosen_configs
 
 A, B = rhs_only(1), rhs_only(2)
 UNSEEN = [Shape(m, n, 300) for m in (12, 90, 700, 2000) for n in (24, 128, 512)]
@@ -32,7 +34,8 @@ def fit(rows, **options):
 
 
 def answers(model, shapes, cover="all"):
-    return routing_tree(model, "f32", cover).choose(shapes)
+    with TemporaryDirectory() as folder:
+        return chosen_configs(export(model, folder, cover=cover), None, shapes, raw=True)
 
 
 @pytest.mark.parametrize("quick", [False, True])
@@ -79,18 +82,20 @@ def test_a_config_that_gave_a_wrong_result_goes_to_no_unmeasured_shape():
     assert model.heuristics["f32"].tree.configs == [B]
 
 
-def test_only_cover_all_gives_an_unmeasured_shape_an_image():
+def test_no_cover_gives_an_unmeasured_shape_an_image():
     image, shapes = rhs_only(4, image=1), [SHAPE, SHAPE._replace(m=65)]
     model = fit([row(image, 1), row(B, 2)])
-    assert answers(model, shapes, "near") == [image, B]
-    assert answers(model, shapes, "all") == [image, image]
+    assert answers(model, shapes, "near") == answers(model, shapes, "all") == [image, B]
 
 
 def test_shapes_near_a_changing_rhs_get_block_sizes_and_never_an_image():
     attention = Shape(128, 128, 64, 12)
     rows = [row(rhs_only(4, image=1), 1), row(B, 2)]
     rows += [row(native(m0), 9 - m0, attention, Variant(constant_rhs=False)) for m0 in (1, 8)]
-    near = [SHAPE._replace(m=65), attention._replace(m=130)]
+    near = [
+        SHAPE._replace(m=65),
+        Layer(attention._replace(m=130), "f32", Variant(constant_rhs=False)),
+    ]
     assert answers(fit(rows), near) == [B, native(8)]
 
 
@@ -124,7 +129,7 @@ def test_near_ties_keep_each_strategys_best_within_arms_tolerance():
 
 def test_a_sweep_that_acl_would_ignore_is_left_to_acl_with_a_note():
     training = train(table([row(native(4), 5), row(native(4), 5, GRID[0])], notes=("ids 3-9",)))
-    assert answers(training.model, [SHAPE]) == [None]
+    assert training.model.heuristics["f32"].tree.choose([SHAPE]) == [None]
     assert training.model.heuristics["f32"].near_ties[0].contenders[0].config.strategy is (
         Strategy.NATIVE
     )

@@ -3,26 +3,19 @@
 import logging
 
 import pytest
-from msgspec.structs import replace
 
 from gemm_tuner.problem.errors import InputError
-from gemm_tuner.runners.choice import RunnerChoice
 from gemm_tuner.tune.run import tune
-from tests.search.landscape import CONFIGS, LAYERS, time_us
-from tests.sweep.simulated import DEVICE, SimulatedRunner
+from tests.search.landscape import CONFIGS, LAYERS
 
 LAYER, TWO_CONFIGS = LAYERS[0], CONFIGS[:2]
 
 
-def test_a_file_that_would_stop_serving_its_gpu_is_refused_before_measuring(plug_in, tmp_path):
-    def desktop():
-        return SimulatedRunner(device=replace(DEVICE, name="A desktop GPU"), time_us=time_us)
-
-    plug_in(desktop())
-    tune(LAYER, tmp_path, configs=TWO_CONFIGS, choice=RunnerChoice(target="g610"))
-    runner = plug_in(desktop())
-    with pytest.raises(InputError, match=r"serves g610.*--target"):
-        tune(LAYERS[1], tmp_path, configs=TWO_CONFIGS)
+def test_a_file_that_cannot_be_added_to_is_refused_before_measuring(plug_in, tmp_path):
+    (tmp_path / "heuristics.mlgo").write_text("# mine")
+    runner = plug_in()
+    with pytest.raises(InputError, match=r"line 1.*--replace"):
+        tune(LAYER, tmp_path, configs=TWO_CONFIGS)
     assert not runner.asked
 
 

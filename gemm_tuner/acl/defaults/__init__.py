@@ -6,6 +6,14 @@ from gemm_tuner.acl.defaults.choice import (
     default_config_of,
     default_strategy,
     runs_mmul,
+    sole_strategy,
 )
 
-__all__ = ["MMUL_ABOVE_M", "default_config", "default_config_of", "default_strategy", "runs_mmul"]
+__all__ = [
+    "MMUL_ABOVE_M",
+    "default_config",
+    "default_config_of",
+    "default_strategy",
+    "runs_mmul",
+    "sole_strategy",
+]

@@ -2,10 +2,10 @@
 
 from functools import cache
 
-from gemm_tuner.acl.defaults.tables import look_up, numbers
+from gemm_tuner.acl.defaults.tables import look_up, numbers, tables_for
 from gemm_tuner.acl.targets import Gpu, has_dot8
 from gemm_tuner.problem.device import IMAGE_FROM_BUFFER, Device
-from gemm_tuner.problem.experiment import Config, Experiment, Layer, Strategy
+from gemm_tuner.problem.experiment import Config, DataType, Experiment, Layer, Strategy
 from gemm_tuner.problem.rules import clamp, image_reason
 
 MMUL_ABOVE_M = 64
@@ -33,6 +33,16 @@ def default_strategy(layer: Layer, gpu: Gpu) -> Strategy | None:
         return None
     _, (name,) = look_up("strategy", layer.shape, layer.data_type, gpu, _assumes_dot8(gpu))
     return Strategy(name)
+
+
+def sole_strategy(data_type: DataType, gpu: Gpu) -> Strategy | None:
+    """The one that ACL picks for every constant RHS, MMUL aside, if there is one."""
+    names = set()
+    for table in tables_for("strategy", data_type, gpu.target, gpu.version):
+        names |= {name for _, name in table.rules}
+        if not table.when:
+            break
+    return Strategy(names.pop()) if len(names) == 1 else None
 
 
 def default_config(layer: Layer, gpu: Gpu) -> Config | None:

@@ -37,7 +37,7 @@ def look_up(
 ) -> tuple[Table, tuple[str, ...]]:
     """The table that decides, and the answers of its row."""
     features = _features(shape, dot8)
-    tables = _tables(file, data_type, gpu.target, gpu.version)
+    tables = tables_for(file, data_type, gpu.target, gpu.version)
     table = next(each for each in tables if _holds(each.when, features))
     if table.rules:
         row = next(row for row in table.rules if _holds(row[0], features))
@@ -58,7 +58,7 @@ def read_tables(file: str) -> dict[DataType, list[Table]]:
 
 
 @cache
-def _tables(file: str, data_type: DataType, target: str, version: AclVersion) -> list[Table]:
+def tables_for(file: str, data_type: DataType, target: str, version: AclVersion) -> list[Table]:
     names = {_model(target, version), Gpu(target).family}
     return [
         table

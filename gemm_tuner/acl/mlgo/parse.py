@@ -49,7 +49,7 @@ def read_mlgo(path: str | Path) -> Mlgo:
 def parse_mlgo(text: str, name: str) -> Mlgo:
     reader = Reader(text, name)
     reader.take(grammar.HEADER)
-    table = _read_table(reader)
+    table, cores = _read_table(reader)
     trees: Mlgo = {}
     while reader.accept(grammar.FILE_END) is None:
         tree_id = _integer(reader.take(grammar.TREE_START, grammar.FILE_END)[0])
@@ -57,7 +57,7 @@ def parse_mlgo(text: str, name: str) -> Mlgo:
             raise reader.error("a tree id from the table", tree_id)
         nodes = _read_nodes(reader, key.kind)
         if key not in trees:
-            trees[key] = _link(reader, nodes, KINDS[key.kind])
+            trees[key] = _link(reader, nodes, KINDS[key.kind], cores[key])
         elif nodes:  # ACL lets a finished tree be opened again, if nothing is added
             raise reader.error("each tree once", f"tree {tree_id} again")
     if missing := [tree_id for tree_id, key in table.items() if key not in trees]:
@@ -70,10 +70,12 @@ def _integer(digits: str) -> int:
     return int(digits) if len(digits) < 10 else min(int(digits.lstrip("0")[:11] or 0), _INT_MAX)
 
 
-def _read_table(reader: Reader) -> dict[int, TreeKey]:
+def _read_table(reader: Reader) -> tuple[dict[int, TreeKey], dict[TreeKey, int]]:
+    """Each tree's key by its id, and its core count by its key."""
     table: dict[int, TreeKey] = {}
+    cores = {}
     while reader.accept(grammar.TABLE_END) is None:
-        digits, target, _, data_type, kind = reader.take(grammar.TABLE_ROW, grammar.TABLE_END)
+        digits, target, count, data_type, kind = reader.take(grammar.TABLE_ROW, grammar.TABLE_END)
         key = TreeKey(target.rstrip(" \t\r\v\f"), DataType(data_type), kind)
         if (tree_id := _integer(digits)) in table:
             raise reader.error("each tree id once", f"{tree_id} again")
@@ -81,8 +83,8 @@ def _read_table(reader: Reader) -> dict[int, TreeKey]:
             raise reader.error("each GPU, data type and kind once", f"{' '.join(key)!a} again")
         if len(table) == MAX_TREES:
             raise reader.error(f"at most {MAX_TREES} trees", "more")
-        table[tree_id] = key
-    return table
+        table[tree_id], cores[key] = key, _integer(count)
+    return table, cores
 
 
 def _read_nodes(reader: Reader, kind: str) -> _Nodes:
@@ -98,7 +100,7 @@ def _read_nodes(reader: Reader, kind: str) -> _Nodes:
     return nodes
 
 
-def _link(reader: Reader, nodes: _Nodes, strategy: Strategy | None) -> MlgoTree:
+def _link(reader: Reader, nodes: _Nodes, strategy: Strategy | None, cores: int) -> MlgoTree:
     """Numbers the nodes breadth first, and checks that they form one tree."""
     if 0 not in nodes:
         raise reader.error("a root, with node id 0", "a tree without one")
@@ -129,7 +131,7 @@ def _link(reader: Reader, nodes: _Nodes, strategy: Strategy | None) -> MlgoTree:
     if depths[-1] > MAX_BRANCHES:
         log.warning("%s: ACL ignores the leaves below %d branches", reader.name, MAX_BRANCHES)
     tested, operators, if_true, if_false = np.array(rows, np.int64).T
-    return MlgoTree(tested, operators, _to_float32(thresholds), if_true, if_false, values)
+    return MlgoTree(tested, operators, _to_float32(thresholds), if_true, if_false, values, cores)
 
 
 def _value(fields: tuple[str, ...], strategy: Strategy | None) -> Value:

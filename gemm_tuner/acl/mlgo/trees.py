@@ -13,6 +13,7 @@ MAX_TREES = 100
 MAX_NODES = 100_000
 MAX_BRANCHES = 1001  # a query that would pass more gets no answer
 OPERATORS = ("<", "<=", ">", ">=", "==")
+EQUAL_WITHIN = np.float32(0.0001)
 LEAF = -1
 
 STRATEGY_WORDS = {each: family.acl.mlgo for each, family in FAMILIES.items() if family.acl.mlgo}
@@ -41,6 +42,7 @@ class MlgoTree:
     if_true: NDArray[np.int64]
     if_false: NDArray[np.int64]
     values: Sequence[Value | None]  # None at a branch
+    cores: int  # from the file's table; ACL ignores it
 
     def walk(self, features: NDArray[np.float32]) -> Iterator[NDArray[np.int64]]:
         """The node at which each row stands, at the start and after each step. Updated in place."""
@@ -53,7 +55,7 @@ class MlgoTree:
                 return
             at = nodes[rows]
             value, limit = features[rows, self.feature[at]], self.threshold[at]
-            equal = np.abs(value - limit) < np.float32(0.0001)
+            equal = np.abs(value - limit) < EQUAL_WITHIN
             tests = value < limit, value <= limit, value > limit, value >= limit, equal
             holds = np.choose(self.operator[at], tests)
             nodes[rows] = np.where(holds, self.if_true[at], self.if_false[at])

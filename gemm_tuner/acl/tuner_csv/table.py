@@ -30,6 +30,11 @@ class TunerTable:
         rows = {**self.rows, **other.rows, **self.rows}
         self.rows = {key: (*values, 0)[: 3 + self.has_wbsm] for key, values in rows.items()}
 
+    def update(self, other: "TunerTable") -> None:
+        """Takes all the other's rows."""
+        self.rows |= other.rows
+        self.include(other)
+
     def __str__(self) -> str:
         lines = (";".join([key, *map(str, values)]) for key, values in self.rows.items())
         return "\n".join(["lws wbsm" if self.has_wbsm else "lws", *lines]) + "\n"
