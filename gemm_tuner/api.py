@@ -36,6 +36,7 @@ from gemm_tuner.problem.measurement import (
 )
 from gemm_tuner.profile.problems import Conv, Gemm, SparseGemm
 from gemm_tuner.profile.run import Profile, profile
+from gemm_tuner.program.verify import verify
 from gemm_tuner.report.compare import compare
 from gemm_tuner.report.comparison import Comparison
 from gemm_tuner.report.page import report
@@ -45,6 +46,7 @@ from gemm_tuner.results.listing import results
 from gemm_tuner.results.ranking import winners
 from gemm_tuner.results.sources import load_one, load_results
 from gemm_tuner.results.table import Results, configs_of
+from gemm_tuner.results.verification import Verification
 from gemm_tuner.runners.base import Capabilities, Runner, RunnerCrashed, RunnerLost
 from gemm_tuner.runners.choice import Parallel, RunnerChoice
 from gemm_tuner.runners.devices import Inventory, devices
@@ -101,6 +103,7 @@ __all__ = [
     "TunerMode",
     "Tuning",
     "Variant",
+    "Verification",
     "compare",
     "configs_of",
     "confirm",
@@ -127,5 +130,6 @@ __all__ = [
     "sweep",
     "train",
     "tune",
+    "verify",
     "winners",
 ]

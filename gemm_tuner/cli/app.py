@@ -13,7 +13,7 @@ from gemm_tuner.problem.errors import InputError, TunerError
 
 # Each is a module of this package with a function, or a Typer group, named `command`.
 COMMANDS = (
-    *("tune", "sweep", "shapes", "results", "train", "export", "query", "confirm"),
+    *("tune", "verify", "sweep", "shapes", "results", "train", "export", "query", "confirm"),
     *("report", "compare", "stats", "profile", "devices"),
 )
 

@@ -127,6 +127,23 @@ ViaOption = Annotated[
         help="Run them on adb[:SERIAL] or ssh://[USER@]HOST[:PORT]. May be repeated.",
     ),
 ]
+APP = typer.Option(
+    "--app",
+    metavar="CMD",
+    help="Your program: ExecuteNetwork or a benchmark_graph_* with its own options, "
+    "or any command with {mlgo} and {tuner} for the files' paths.",
+)
+MetricOption = Annotated[
+    str | None,
+    typer.Option(
+        "--metric",
+        metavar="REGEX",
+        help="Finds the time in such a command's output. [default: the wall clock]",
+    ),
+]
+TimeoutOption = Annotated[
+    int, typer.Option("--timeout", metavar="SECONDS", help="For one run of the program.")
+]
 SchedulerOption = Annotated[
     str | None,
     typer.Option("--scheduler", metavar="ADDRESS", help="Spread the work over a Dask cluster."),

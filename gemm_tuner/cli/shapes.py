@@ -22,7 +22,8 @@ def command(
         typer.Argument(
             metavar="MODEL...",
             autocompletion=complete_shapes,
-            help="An ONNX or TFLite model, ACL's tuner CSV, a shapes file, or one of "
+            help="An ONNX or TFLite model, ACL's tuner CSV (and after it the kernel times of that "
+            "run, for counts and shares), a shapes file, or one of "
             f"{', '.join(shipped_networks())}.",
         ),
     ],

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Union
+from typing import TYPE_CHECKING, Any, NamedTuple, Union
 
 from msgspec.structs import replace
 
@@ -16,6 +16,7 @@ from gemm_tuner.inputs.models.reader import is_model, log_left_out, read_model
 from gemm_tuner.inputs.networks import Networks, Origin, file_of, joined, of_list, of_scenarios
 from gemm_tuner.inputs.shapes_file import layers_frame, read_shapes_file
 from gemm_tuner.inputs.shipped import network_file, shipped_networks
+from gemm_tuner.inputs.timed_layers import is_kernel_times, read_timed_layers
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import DataType, Layer, Shape
 
@@ -38,6 +39,7 @@ def read_layers(
     a DataFrame of shapes, a layer, or the sizes (M, N, K[, B]). `data_type` overrides the sources'
     own types. `dims` gives the values of a model's dynamic dimensions. `matmul` adds the products
     that Arm NN runs on ACL's MatMul kernels, such as attention's, for those who call CLGEMM.
+    A tuner CSV that is followed by its program's kernel times gets counts and shares from them.
     """
     return list(read_networks(sources, data_type, dims, matmul=matmul).layers)
 
@@ -53,9 +55,11 @@ def read_networks(
     wanted = None if data_type is None else DataType(data_type)
     parts: list[Networks] = []
     known_dims: list[str] = []
-    for source in listed_sources(sources):
+    for source in _with_times(listed_sources(sources)):
         if isinstance(source, Layer):
             parts.append(Networks([source]))
+        elif isinstance(source, _Timed):
+            parts.append(of_scenarios(file_of(source.tuner_csv), {"": read_timed_layers(*source)}))
         elif isinstance(source, str | PathLike):
             parts.append(_read_file(Path(source), wanted, dims or {}, known_dims, matmul))
         elif hasattr(source, "columns"):
@@ -90,6 +94,24 @@ def listed_sources(sources: Any) -> list[Any]:
         return [sources]
     items = list(sources)
     return [items] if items and isinstance(items[0], Integral) else items
+
+
+class _Timed(NamedTuple):
+    tuner_csv: Path
+    kernel_times: Path
+
+
+def _with_times(sources: list[Any]) -> list[Any]:
+    """Joins each file of kernel times to the tuner CSV beside it."""
+    paths = {at: Path(x) for at, x in enumerate(sources) if isinstance(x, str | PathLike)}
+    kept = dict(enumerate(sources))
+    for at in [at for at, path in paths.items() if is_kernel_times(path)]:
+        free = (x for x in (at - 1, at + 1) if x in paths and not isinstance(kept.get(x), _Timed))
+        if (partner := next((x for x in free if is_tuner_csv(paths[x])), None)) is None:
+            allowed = "the tuner CSV of the same program just before these kernel times"
+            raise InputError(expected(str(paths[at]), allowed, "none"))
+        kept[partner] = _Timed(paths[partner], Path(kept.pop(at)))
+    return list(kept.values())
 
 
 def _shape(sizes: Any) -> Shape:

@@ -83,6 +83,8 @@ def layers_frame(layers: Sequence[Layer]) -> "pd.DataFrame":
     if any(layer.default_config or layer.tuner_key for layer in layers):
         frame["default_config"] = [str(layer.default_config or "") for layer in layers]
         frame["tuner_key"] = [layer.tuner_key for layer in layers]
+    if any(layer.share for layer in layers):
+        frame.insert(names.index("count") + 1, "share", [layer.share for layer in layers])
     return frame
 
 
@@ -94,7 +96,9 @@ def _data_type(cell: str) -> dict[str, Any]:
 
 def _log_ignored(sheet: Sheet, also_read: list[str]) -> None:
     """A misspelt column would silently take its default. `query` reads `target`."""
-    ignored = [name for name in sheet.header if name not in (*_PARSERS, *also_read, "target", "")]
+    ignored = [
+        name for name in sheet.header if name not in (*_PARSERS, *also_read, "target", "share", "")
+    ]
     if transposes := list(filter(_TRANSPOSE.fullmatch, ignored)):
         log.warning(
             "%s: ignored the transpose columns %s: ACL's GEMM kernels take row-major operands",

@@ -156,6 +156,7 @@ class Layer(Struct, frozen=True, omit_defaults=True):
     network: str = ""
     default_config: Config | None = None  # what ACL chose, where its tuner CSV tells us
     tuner_key: str = ""  # the row of that CSV
+    share: float = 0.0  # of its program's kernel time, where that was measured
 
     def __post_init__(self) -> None:
         """Takes a plain tuple, and a type's name."""

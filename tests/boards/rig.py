@@ -20,7 +20,7 @@ from tests.processes import wait_for
 HERE = Path(__file__).parent
 MALI_VERSION = "OpenCL 3.0 v1.r38p1-01eac0.c1a71ccca2acf211eb87c5db5322f569"
 SSHD = shutil.which("sshd", path="/usr/sbin:/usr/bin:/sbin")
-TOYS = "cat chmod find grep mkdir mv printf rm sleep sync tail tr"
+TOYS = "cat chmod find grep mkdir mv printf rm setsid sleep stat sync tail tr"
 
 
 def request(m=64, m0=4, data_type=DataType.F32, variant=PLAIN, **options):

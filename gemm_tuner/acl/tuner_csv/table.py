@@ -1,6 +1,7 @@
 """The rows of a tuner CSV: `key;x;y;z`, and `;wbsm` if the header names it."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -35,6 +36,10 @@ class TunerTable:
         self.rows |= other.rows
         self.include(other)
 
+    def only(self, keys: Iterable[str]) -> "TunerTable":
+        """A copy with those of these keys that have a row."""
+        return TunerTable({key: self.rows[key] for key in keys if key in self.rows}, self.has_wbsm)
+
     def __str__(self) -> str:
         lines = (";".join([key, *map(str, values)]) for key, values in self.rows.items())
         return "\n".join(["lws wbsm" if self.has_wbsm else "lws", *lines]) + "\n"
@@ -50,7 +55,10 @@ def is_tuner_csv(path: str | Path) -> bool:
 
 def read_tuner_table(path: Path) -> TunerTable:
     """Reads what ACL wrote, and what a spreadsheet or a Windows shell made of it."""
-    text = decode(read_limited(path, MAX_FILE_BYTES))
+    return parse_tuner_table(decode(read_limited(path, MAX_FILE_BYTES)), str(path))
+
+
+def parse_tuner_table(text: str, name: str) -> TunerTable:
     separator = re.compile(";" if ";" in text else "[,\t]")
     table = TunerTable()
     for number, line in enumerate(text.splitlines(), 1):
@@ -64,6 +72,6 @@ def read_tuner_table(path: Path) -> TunerTable:
         width = 3 + table.has_wbsm
         if len(values) < width or not all(map(_NUMBER.fullmatch, values[:width])):
             allowed = "key;x;y;z" + ";wbsm" * table.has_wbsm + ", as ACL's tuner writes it"
-            raise InputError(expected(f"{path}, line {number}", allowed, ascii(line.strip()[:160])))
+            raise InputError(expected(f"{name}, line {number}", allowed, ascii(line.strip()[:160])))
         table.rows.setdefault(key, tuple(map(int, values[:width])))  # ACL keeps the first
     return table

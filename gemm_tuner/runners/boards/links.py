@@ -37,6 +37,10 @@ class Local:
     def shell_command(self) -> list[str]:
         return ["sh"]
 
+    def copy(self, files: Sequence[Path], folder: str) -> None:
+        for file in files:
+            shutil.copy(file, folder)
+
 
 class Ssh:
     temporary, cache = Local.temporary, Local.cache

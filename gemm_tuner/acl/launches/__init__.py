@@ -1,0 +1,1 @@
+"""The kernels that one inference launches, as ACL's timers list them."""
