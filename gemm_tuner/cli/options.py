@@ -1,6 +1,7 @@
 """The options that commands share, and their parsing. Defaults stand in each command."""
 
 import logging
+import os
 import re
 from pathlib import Path
 from typing import Annotated
@@ -72,6 +73,18 @@ MatmulOption = Annotated[
     bool,
     typer.Option(
         "--matmul", help="Add a model's products of two activations, if you run them with CLGEMM."
+    ),
+]
+FastMathOption = Annotated[
+    bool,
+    typer.Option("--fast-math", help="The model runs with fast math, so with more Winograd."),
+]
+InputOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--input",
+        metavar="NAME=FILE.npy",
+        help="A sample of a model's input, for the sizes that depend on data. May be repeated.",
     ),
 ]
 OutputOption = Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="Output folder.")]
@@ -218,6 +231,17 @@ def parse_dims(texts: list[str] | None) -> dict[str, list[int]]:
             raise InputError(expected("--dim", allowed, repr(text)))
         dims.setdefault(match[1], []).extend(map(int, match[2].split(",")))
     return dims
+
+
+def parse_inputs(texts: list[str] | None) -> dict[str, str]:
+    inputs: dict[str, str] = {}
+    for text in texts or ():
+        name, _, file = text.partition("=")
+        if not (name and file) or name in inputs:
+            allowed = "one file for each input, such as tokens=tokens.npy"
+            raise InputError(expected("--input", allowed, repr(text)))
+        inputs[name] = os.path.expanduser(file)  # noqa: PTH111 (a shell leaves ~ after the =)
+    return inputs
 
 
 def _local_size(text: str) -> Size3:

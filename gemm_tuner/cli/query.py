@@ -10,10 +10,13 @@ from gemm_tuner.cli.options import (
     AclVersionOption,
     DataTypeOption,
     DimOption,
+    FastMathOption,
+    InputOption,
     MatmulOption,
     ShapesOption,
     TargetOption,
     parse_dims,
+    parse_inputs,
 )
 
 
@@ -34,7 +37,9 @@ def command(
         bool, typer.Option("--explain", help="Add the path that each shape takes.")
     ] = False,
     dim: DimOption = None,
+    sample: InputOption = None,
     matmul: MatmulOption = False,
+    fast_math: FastMathOption = False,
     acl_version: AclVersionOption = None,
 ) -> None:
     """Print as CSV what ACL would run for each shape.
@@ -54,6 +59,8 @@ def command(
         data_type=data_type,
         dims=dims,
         matmul=matmul,
+        fast_math=fast_math,
+        inputs=parse_inputs(sample),
         acl_version=acl_version,
     )
     write_csv(frame, sys.stdout)

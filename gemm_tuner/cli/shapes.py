@@ -6,12 +6,17 @@ from typing import Annotated
 import typer
 
 from gemm_tuner.cli.options import (
+    AclVersionOption,
     DataTypeOption,
     DimOption,
+    FastMathOption,
+    InputOption,
     MatmulOption,
+    TargetOption,
     VerboseOption,
     complete_shapes,
     parse_dims,
+    parse_inputs,
 )
 from gemm_tuner.inputs.shipped import shipped_networks
 
@@ -29,7 +34,11 @@ def command(
     ],
     data_type: DataTypeOption = None,
     dim: DimOption = None,
+    sample: InputOption = None,
     matmul: MatmulOption = False,
+    fast_math: FastMathOption = False,
+    target: TargetOption = None,
+    acl_version: AclVersionOption = None,
     verbose: VerboseOption = False,
 ) -> None:
     """Print a model's GEMMs as CSV, and say what was left out.
@@ -40,4 +49,16 @@ def command(
     from gemm_tuner.files.csv_output import write_csv
     from gemm_tuner.inputs.layers import shapes
 
-    write_csv(shapes(models, data_type, dims, matmul=matmul), sys.stdout)
+    write_csv(
+        shapes(
+            models,
+            data_type,
+            dims,
+            matmul=matmul,
+            fast_math=fast_math,
+            inputs=parse_inputs(sample),
+            target=target,
+            acl_version=acl_version,
+        ),
+        sys.stdout,
+    )

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
@@ -16,7 +17,14 @@ from gemm_tuner.acl.operators import (
     deciding_trees,
     decision,
 )
-from gemm_tuner.acl.targets import FIFTH_GEN, Gpu, device_target, known_targets, parse_target
+from gemm_tuner.acl.targets import (
+    FIFTH_GEN,
+    UNASSIGNED,
+    Gpu,
+    device_target,
+    known_targets,
+    parse_target,
+)
 from gemm_tuner.acl.tuner_csv import is_tuner_csv
 from gemm_tuner.acl.tuner_csv.keys import parse_gemm_key
 from gemm_tuner.acl.tuning_file import TuningFile
@@ -24,8 +32,9 @@ from gemm_tuner.acl.versions import AclVersion
 from gemm_tuner.files.cells import text
 from gemm_tuner.files.limits import MAX_LINES
 from gemm_tuner.files.sheet import Sheet
-from gemm_tuner.inputs.layers import LayerSource, read_layers
+from gemm_tuner.inputs.layers import Inputs, LayerSource
 from gemm_tuner.inputs.models.dims import Dims
+from gemm_tuner.inputs.models.options import ModelOptions, Samples
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import Config, DataType, Layer, Shape
 
@@ -44,6 +53,8 @@ def query(
     data_type: DataType | str | None = None,
     dims: Dims | None = None,
     matmul: bool = False,
+    fast_math: bool = False,
+    inputs: Samples | None = None,
     acl_version: str | None = None,
 ) -> pd.DataFrame:
     """One row for each layer: what ACL would run, or with `raw` the four trees' own answers.
@@ -56,7 +67,14 @@ def query(
         raise InputError(expected("--raw and --explain", "a .mlgo file to show", "none"))
     version, file = AclVersion.parse(acl_version), None if path is None else TuningFile(path)
     mlgo, name_of = (file.trees, file.target_named) if file else ({}, _own_target)
-    found = read_layers(layers, data_type, dims, matmul=matmul)
+    given, name_of = (
+        Inputs(layers, ModelOptions.of(data_type, dims, matmul, fast_math, inputs)),
+        cache(name_of),
+    )
+    has_one_gpu = target or (file and len(file.targets) == 1)
+    found = list(
+        given.on(Gpu(name_of(target, version) if has_one_gpu else UNASSIGNED, version)).layers
+    )
     named = [target] * len(found) if target else _named_targets(layers, found)
     resolved = {name: name_of(name, version) for name in dict.fromkeys(named)}
     targets = [resolved[name] for name in named]

@@ -1,92 +1,178 @@
 """Everything that `-g` takes, as layers."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Union
+from typing import TYPE_CHECKING, Any, Union
 
 from msgspec.structs import replace
 
+from gemm_tuner.acl.targets import UNASSIGNED, Gpu, GpuChoice
 from gemm_tuner.acl.tuner_csv import is_tuner_csv, read_tuner_layers
 from gemm_tuner.files.limits import MAX_SIZE
+from gemm_tuner.inputs import networks
 from gemm_tuner.inputs.models.dims import BATCH, Dims, combinations, refuse_unknown, scenario_name
-from gemm_tuner.inputs.models.operations import MATMUL, LeftOut
-from gemm_tuner.inputs.models.reader import is_model, log_left_out, read_model
-from gemm_tuner.inputs.networks import Networks, Origin, file_of, joined, of_list, of_scenarios
+from gemm_tuner.inputs.models.model_layers import ModelLayers
+from gemm_tuner.inputs.models.options import ModelOptions, Samples
+from gemm_tuner.inputs.models.reach import Reach, reach
+from gemm_tuner.inputs.models.reader import ModelOperations, is_model, read_model
+from gemm_tuner.inputs.networks import Networks
 from gemm_tuner.inputs.shapes_file import layers_frame, read_shapes_file
-from gemm_tuner.inputs.shipped import network_file, shipped_networks
-from gemm_tuner.inputs.timed_layers import is_kernel_times, read_timed_layers
+from gemm_tuner.inputs.shipped import read_network, shipped_networks
+from gemm_tuner.inputs.timed_layers import Timed, read_timed_layers, with_times
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import DataType, Layer, Shape
 
 if TYPE_CHECKING:
     import pandas as pd
 
+log = logging.getLogger(__name__)
+
 LayerSource = Union[str, PathLike[str], Layer, Sequence[int], "pd.DataFrame"]
+LayerSources = LayerSource | Iterable[LayerSource]
+_EXTREMES = Gpu("midgard"), Gpu("valhall")  # their rules for convolutions differ the most
 
 
 def read_layers(
-    sources: LayerSource | Iterable[LayerSource],
+    sources: LayerSources,
     data_type: DataType | str | None = None,
     dims: Dims | None = None,
     *,
     matmul: bool = False,
+    fast_math: bool = False,
+    inputs: Samples | None = None,
+    target: str | None = None,
+    acl_version: str | None = None,
 ) -> list[Layer]:
     """One layer for each data row of each source, in order, repeats kept.
 
     A source is a shapes file, an ONNX or TFLite model, ACL's tuner CSV, a shipped network's name,
     a DataFrame of shapes, a layer, or the sizes (M, N, K[, B]). `data_type` overrides the sources'
-    own types. `dims` gives the values of a model's dynamic dimensions. `matmul` adds the products
-    that Arm NN runs on ACL's MatMul kernels, such as attention's, for those who call CLGEMM.
+    own types. `dims` gives the values of a model's dynamic dimensions, and `inputs` a sample of
+    each input. `matmul` adds the products that Arm NN runs on ACL's MatMul kernels, such as
+    attention's, for those who call CLGEMM. `fast_math` and `target` choose convolution methods.
     A tuner CSV that is followed by its program's kernel times gets counts and shares from them.
     """
-    return list(read_networks(sources, data_type, dims, matmul=matmul).layers)
-
-
-def read_networks(
-    sources: LayerSource | Iterable[LayerSource],
-    data_type: DataType | str | None = None,
-    dims: Dims | None = None,
-    *,
-    matmul: bool = False,
-) -> Networks:
-    """`read_layers`, with the file that each network is named after."""
-    wanted = None if data_type is None else DataType(data_type)
-    parts: list[Networks] = []
-    known_dims: list[str] = []
-    for source in _with_times(listed_sources(sources)):
-        if isinstance(source, Layer):
-            parts.append(Networks([source]))
-        elif isinstance(source, _Timed):
-            parts.append(of_scenarios(file_of(source.tuner_csv), {"": read_timed_layers(*source)}))
-        elif isinstance(source, str | PathLike):
-            parts.append(_read_file(Path(source), wanted, dims or {}, known_dims, matmul))
-        elif hasattr(source, "columns"):
-            from gemm_tuner.files.csv_output import as_csv  # pandas is slow to import
-
-            parts.append(Networks(read_shapes_file(as_csv(source))))
-        else:
-            parts.append(Networks([Layer(_shape(source))]))
-    refuse_unknown(dims or {}, known_dims)
-    if not parts:
-        raise InputError(expected("shapes", "at least one GEMM", "none"))
-    if wanted:
-        parts = [
-            Networks([_retyped(x, wanted) for x in part.layers], part.origins) for part in parts
-        ]
-    return joined(parts)
+    options = ModelOptions.of(data_type, dims, matmul, fast_math, inputs)
+    return list(Inputs(sources, options).on(named_gpu(target, acl_version)).layers)
 
 
 def shapes(
-    sources: LayerSource | Iterable[LayerSource],
+    sources: LayerSources,
     data_type: DataType | str | None = None,
     dims: Dims | None = None,
     *,
     matmul: bool = False,
+    fast_math: bool = False,
+    inputs: Samples | None = None,
+    target: str | None = None,
+    acl_version: str | None = None,
 ) -> "pd.DataFrame":
     """`read_layers` as a table. Saved as CSV, it reads back as the same layers."""
-    return layers_frame(read_layers(sources, data_type, dims, matmul=matmul))
+    gpu = named_gpu(target, acl_version)
+    given = Inputs(sources, ModelOptions.of(data_type, dims, matmul, fast_math, inputs))
+    return layers_frame(given.on(gpu, tells_reach=True).layers)
+
+
+def named_gpu(target: str | None, acl_version: str | None) -> Gpu:
+    choice = GpuChoice.parse(target, acl_version)
+    return Gpu(choice.target or UNASSIGNED, choice.version)
+
+
+class Inputs:
+    """Sources that have been read and checked. Which GEMMs a model runs depends on the GPU."""
+
+    def __init__(self, sources: LayerSources, options: ModelOptions) -> None:
+        self._options = options
+        self._known_dims: list[str] = []
+        self._parts = [self._read(source) for source in with_times(listed_sources(sources))]
+        if not self._parts:
+            raise InputError(expected("shapes", "at least one GEMM", "none"))
+        models = [part for part in self._parts if isinstance(part, ModelOperations)]
+        dims = [*self._known_dims, *(name for model in models for name in model.dims)]
+        refuse_unknown(options.dims, dims)
+        names = [name for model in models for name in model.inputs]
+        refuse_unknown(options.samples, names, "--input", "input")
+        layers = (layer for part in self._parts for layer in self._possible_layers(part))
+        self.data_types = tuple(dict.fromkeys(layer.data_type for layer in layers))
+
+    def on(self, gpu: Gpu, tells_reach: bool = False) -> Networks:
+        """Also logs what is left out."""
+        parts = [self._lowered(part, gpu) for part in self._parts]
+        for each in self.reach(gpu) if tells_reach else ():
+            log.info("%s", each)
+        return networks.joined(parts)
+
+    def reach(self, gpu: Gpu) -> list[Reach]:
+        """For each model, and for each list that holds GEMMs which no file configures."""
+        found = []
+        for part in self._parts:
+            if isinstance(part, ModelOperations):
+                outcomes = ModelLayers(part, self._options, gpu).outcomes
+                found.append(reach(part.path.name, outcomes.values(), gpu))
+                continue
+            listed: dict[str, list[Layer]] = {}
+            for layer in part.layers:
+                listed.setdefault(layer.network, []).append(layer)
+            files = (Path(origin.file).name for origin in part.origins.values())
+            if (share := reach(next(files, "the shapes"), listed.values(), gpu)).rest:
+                found.append(share)
+        return found
+
+    def _possible_layers(self, part: Networks | ModelOperations) -> Sequence[Layer]:
+        """Refuses a model that has none on any GPU, before a device is opened."""
+        if isinstance(part, Networks):
+            return part.layers
+        models = (ModelLayers(part, self._options, gpu) for gpu in _EXTREMES)
+        layers = [x for model in models for each in model.scenarios.values() for x in each]
+        return layers or self._lowered(part, _EXTREMES[-1]).layers
+
+    def _lowered(self, part: Networks | ModelOperations, gpu: Gpu) -> Networks:
+        if isinstance(part, Networks):
+            return part
+        model = ModelLayers(part, self._options, gpu)
+        model.log_left_out()
+        if not any(model.scenarios.values()):
+            raise InputError(expected(str(part.path), "a layer that ACL runs as a GEMM", "none"))
+        file = networks.file_of(part.path) if part.path.suffix else part.path.name
+        return networks.of_scenarios(file, model.scenarios)
+
+    def _read(self, source: Any) -> Networks | ModelOperations:
+        wanted = self._options.data_type
+        if isinstance(source, Layer):
+            part = Networks([source])
+        elif isinstance(source, Timed):
+            file = networks.file_of(source.tuner_csv)
+            part = networks.of_scenarios(file, {"": read_timed_layers(*source)})
+        elif isinstance(source, str | PathLike):
+            found = self._read_file(Path(source))
+            if isinstance(found, ModelOperations):
+                return found
+            part = found
+        elif hasattr(source, "columns"):
+            from gemm_tuner.files.csv_output import as_csv  # pandas is slow to import
+
+            part = Networks(read_shapes_file(as_csv(source)))
+        else:
+            part = Networks([Layer(_shape(source))])
+        return part._replace(layers=[_retyped(x, wanted) for x in part.layers]) if wanted else part
+
+    def _read_file(self, path: Path) -> Networks | ModelOperations:
+        if not path.is_file() and (name := str(path).lower()) in shipped_networks():
+            return ModelOperations(Path(name), {"": read_network(name)})
+        if not path.exists():
+            allowed = f"a file, or a shipped network ({', '.join(shipped_networks())})"
+            raise InputError(expected(str(path), allowed, "no such file"))
+        if is_tuner_csv(path):
+            self._known_dims.append(BATCH)  # most keys of NHWC convolutions leave it out
+            sizes = combinations(path, self._options.dims, known=[BATCH], needed=[])
+            scenarios = {scenario_name(x): read_tuner_layers(path, x.get(BATCH)) for x in sizes}
+            return networks.of_scenarios(networks.file_of(path), scenarios, is_counted=False)
+        if is_model(path):
+            return read_model(path, self._options)
+        return networks.of_list(networks.file_of(path), read_shapes_file(path))
 
 
 def listed_sources(sources: Any) -> list[Any]:
@@ -94,24 +180,6 @@ def listed_sources(sources: Any) -> list[Any]:
         return [sources]
     items = list(sources)
     return [items] if items and isinstance(items[0], Integral) else items
-
-
-class _Timed(NamedTuple):
-    tuner_csv: Path
-    kernel_times: Path
-
-
-def _with_times(sources: list[Any]) -> list[Any]:
-    """Joins each file of kernel times to the tuner CSV beside it."""
-    paths = {at: Path(x) for at, x in enumerate(sources) if isinstance(x, str | PathLike)}
-    kept = dict(enumerate(sources))
-    for at in [at for at, path in paths.items() if is_kernel_times(path)]:
-        free = (x for x in (at - 1, at + 1) if x in paths and not isinstance(kept.get(x), _Timed))
-        if (partner := next((x for x in free if is_tuner_csv(paths[x])), None)) is None:
-            allowed = "the tuner CSV of the same program just before these kernel times"
-            raise InputError(expected(str(paths[at]), allowed, "none"))
-        kept[partner] = _Timed(paths[partner], Path(kept.pop(at)))
-    return list(kept.values())
 
 
 def _shape(sizes: Any) -> Shape:
@@ -124,43 +192,11 @@ def _shape(sizes: Any) -> Shape:
     raise InputError(expected("shape", allowed, repr(sizes)))
 
 
-def _read_file(
-    path: Path, data_type: DataType | None, dims: Dims, known_dims: list[str], matmul: bool
-) -> Networks:
-    if not path.is_file() and (name := str(path).lower()) in shipped_networks():
-        return Networks(_read_network(name, data_type, matmul), {name: Origin(name)})
-    if not path.exists():
-        allowed = f"a file, or a shipped network ({', '.join(shipped_networks())})"
-        raise InputError(expected(str(path), allowed, "no such file"))
-    if is_tuner_csv(path):
-        known_dims.append(BATCH)  # most keys of NHWC convolutions leave it out
-        sizes = combinations(path, dims, known=[BATCH], needed=[])
-        scenarios = {scenario_name(x): read_tuner_layers(path, x.get(BATCH)) for x in sizes}
-        return of_scenarios(file_of(path), scenarios, is_counted=False)
-    if not is_model(path):
-        return of_list(file_of(path), read_shapes_file(path))
-    model = read_model(path, data_type, dims, matmul)
-    if not model.layers:
-        raise InputError(expected(str(path), "a layer that ACL runs as a GEMM", "none"))
-    known_dims += model.dims
-    return of_scenarios(file_of(path), model.scenarios)
-
-
-def _read_network(name: str, data_type: DataType | None, matmul: bool) -> list[Layer]:
-    """In a shipped file, the layers whose RHS changes are attention's products."""
-    layers = read_shapes_file(network_file(name, data_type))
-    if matmul:
-        return layers
-    products = (layer for layer in layers if not layer.variant.constant_rhs)
-    log_left_out(name, (LeftOut(layer.name, MATMUL, layer.shape) for layer in products))
-    return [layer for layer in layers if layer.variant.constant_rhs]
-
-
 def _retyped(layer: Layer, data_type: DataType) -> Layer:
     if layer.data_type is data_type:
         return layer
     variant = layer.variant
     if data_type.is_float:
-        variant = replace(variant, signed=False, row_sums=True)
+        variant = replace(variant, signed=False, row_sums=True, per_channel=False)
     # What ACL chose for one type says nothing of another.
     return replace(layer, data_type=data_type, variant=variant, default_config=None, tuner_key="")

@@ -3,6 +3,9 @@
 from importlib.resources import files
 from pathlib import Path
 
+from msgspec.json import Decoder
+
+from gemm_tuner.inputs.models.operations import Convolution, FullyConnected, MatMul, Operation
 from gemm_tuner.problem.experiment import DataType, Strategy
 
 _CONFIGS = Path(str(files("gemm_tuner.configs")))
@@ -14,10 +17,10 @@ def configs_file(strategy: Strategy, data_type: DataType) -> Path:
 
 
 def shipped_networks() -> list[str]:
-    return sorted({path.name.partition(".")[0] for path in _SHAPES.glob("*.csv")})
+    return sorted(path.stem for path in _SHAPES.glob("*.jsonl"))
 
 
-def network_file(name: str, data_type: DataType | None) -> Path:
-    """A network has a file for each further type in which ACL runs other GEMMs than in f32."""
-    own = _SHAPES / f"{name}.{data_type}.csv"
-    return own if own.is_file() else _SHAPES / f"{name}.csv"
+def read_network(name: str) -> list[Operation]:
+    """Operations, since the GEMMs that they become depend on the GPU, the type and fast math."""
+    decoder: Decoder[Operation] = Decoder(Convolution | FullyConnected | MatMul)
+    return decoder.decode_lines((_SHAPES / f"{name}.jsonl").read_bytes())

@@ -2,14 +2,16 @@
 
 import logging
 import re
+from os import PathLike
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from gemm_tuner.acl.launches.armnn import PROFILE_START, parse_armnn_output
 from gemm_tuner.acl.launches.benchmark_json import parse_graph_json
 from gemm_tuner.acl.launches.layers import launched_layers
 from gemm_tuner.acl.launches.times import Inference
 from gemm_tuner.acl.tuner_csv.keys import parse_gemm_key
-from gemm_tuner.acl.tuner_csv.table import read_tuner_table
+from gemm_tuner.acl.tuner_csv.table import is_tuner_csv, read_tuner_table
 from gemm_tuner.files.text_files import decode, read_limited
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import Layer
@@ -18,6 +20,24 @@ log = logging.getLogger(__name__)
 
 MAX_FILE_BYTES = 64 << 20
 _START = re.compile(r'\s*\{\s*"|(?:.*\n)*?(Info|Warning): ')  # JSON, or Arm NN's log
+
+
+class Timed(NamedTuple):
+    tuner_csv: Path
+    kernel_times: Path
+
+
+def with_times(sources: list[Any]) -> list[Any]:
+    """Joins each file of kernel times to the tuner CSV beside it."""
+    paths = {at: Path(x) for at, x in enumerate(sources) if isinstance(x, str | PathLike)}
+    kept = dict(enumerate(sources))
+    for at in [at for at, path in paths.items() if is_kernel_times(path)]:
+        free = (x for x in (at - 1, at + 1) if x in paths and not isinstance(kept.get(x), Timed))
+        if (partner := next((x for x in free if is_tuner_csv(paths[x])), None)) is None:
+            allowed = "the tuner CSV of the same program just before these kernel times"
+            raise InputError(expected(str(paths[at]), allowed, "none"))
+        kept[partner] = Timed(paths[partner], Path(kept.pop(at)))
+    return list(kept.values())
 
 
 def is_kernel_times(path: Path) -> bool:

@@ -110,6 +110,7 @@ class Variant(Struct, frozen=True, order=True, omit_defaults=True, gc=False):
     row_sums: bool = True  # qasymm8 only: the RHS's zero point is not 0
     out_width: int = 0  # an NHWC convolution's output width, which divides m; else 0
     pointwise: bool = False  # an NHWC 1×1 convolution with stride 1
+    per_channel: bool = False  # qasymm8 only: each column is requantised by its own scale
 
     def __str__(self) -> str:
         """What differs from a plain GEMM, such as `bias out_width=14`."""

@@ -26,6 +26,8 @@ def buffer_sizes(experiment: Experiment, device: Device = _ANY_DEVICE) -> dict[s
         sizes["packed_lhs"] = lhs_packing(experiment).batch_stride * b
     if not experiment.data_type.is_float:
         sizes |= {"column_sums": 4 * n * weights, "row_sums": 4 * m * b}
+        if experiment.variant.per_channel:
+            sizes["bias"] *= 3  # the multipliers and the shifts follow it
         if family.output_stage is OutputStage.SEPARATE:
             sizes["raw"] = 4 * m * n * b
     return sizes

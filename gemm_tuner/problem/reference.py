@@ -6,6 +6,7 @@ a wrong place meets other values. Nothing repeats along K.
 """
 
 from functools import partial
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ class Reference(NamedTuple):
 
     lhs: NDArray[Any]
     rhs: NDArray[Any]
-    bias: NDArray[Any]
+    bias: NDArray[Any]  # per channel, a row of multipliers and one of shifts follow
     expected: NDArray[Any]
     column_sums: NDArray[Any] | None = None  # qasymm8 only, like the next two
     raw: NDArray[Any] | None = None  # the sums before offsets and bias
@@ -109,12 +110,19 @@ def _quantised(
     bias = bias * 16
     x = product + bias
     lowest = middle + 2 if variant.activation else bounds.min
-    stage = stage_for(x, k, (lhs_zero, rhs_zero, middle + 2), (lowest, bounds.max))
+    fit = partial(stage_for, k=k, zero_points=(lhs_zero, rhs_zero, middle + 2))
+    stage = fit(x, bounds=(lowest, bounds.max))
+    expected = requantise(x, stage, floors_multiply)
+    if variant.per_channel:
+        stages = [fit(column, bounds=(lowest, bounds.max)) for column in x.T]
+        expected = np.array(list(map(requantise, x.T, stages, repeat(floors_multiply)))).T
+        scales = np.array([(each.multiplier, each.shift) for each in stages])
+        bias = np.concatenate([bias, scales.T[None]], axis=1)
     return Reference(
         np.ascontiguousarray(lhs.astype(np.int16) + lhs_zero, element),
         np.ascontiguousarray(rhs.astype(np.int16) + rhs_zero, element),
-        bias.astype(np.int32),
-        requantise(x, stage, floors_multiply).astype(element),
+        np.ascontiguousarray(bias, np.int32),
+        np.ascontiguousarray(expected, element),
         (column_sums + k * rhs_zero).astype(np.int32),
         raw.astype(np.int32),
         stage,

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gemm_tuner.inputs.configs import read_any_configs, read_configs, shipped_configs
-from gemm_tuner.inputs.layers import LayerSource, read_networks
+from gemm_tuner.inputs.layers import Inputs, LayerSource, named_gpu
 from gemm_tuner.inputs.models.dims import Dims
+from gemm_tuner.inputs.models.options import ModelOptions, Samples
 from gemm_tuner.inputs.networks import Origin
 from gemm_tuner.measure.cost import shape_work
 from gemm_tuner.problem.errors import InputError, expected
@@ -108,17 +109,22 @@ def plan_sweep(
     data_type: DataType | str | None = None,
     dims: Dims | None = None,
     matmul: bool = False,
+    fast_math: bool = False,
+    inputs: Samples | None = None,
+    target: str | None = None,
+    acl_version: str | None = None,
     first: int = 0,
     count: int | None = None,
     shard: tuple[int, int] | None = None,
     build: Build | str = Build.GENERIC,
 ) -> Plan:
     """Without `configs`, the shipped ones. `shard=(2, 4)` is the second of four."""
-    layers, origins = read_networks(shapes, data_type, dims, matmul=matmul)
+    given = Inputs(shapes, ModelOptions.of(data_type, dims, matmul, fast_math, inputs))
+    layers, origins = given.on(named_gpu(target, acl_version))  # ids must not depend on a device
     types = list(dict.fromkeys(layer.data_type for layer in layers))
     if len(types) != 1:
-        given = " and ".join(types) + " layers; choose one with -d" if types else "no layers"
-        raise InputError(expected("a sweep", "shapes of one data type", given))
+        found = " and ".join(types) + " layers; choose one with -d" if types else "no layers"
+        raise InputError(expected("a sweep", "shapes of one data type", found))
     if not (listed := _configs(configs, strategy, types[0])):
         raise InputError(expected("a sweep", "configs", "none"))
     total = len(layers) * len(listed)

@@ -18,8 +18,9 @@ from gemm_tuner.acl.file_names import MLGO_FILE, TUNER_FILE
 from gemm_tuner.acl.tuner_csv import is_tuner_csv
 from gemm_tuner.export.stored import older_files
 from gemm_tuner.heuristic.cover import Cover
-from gemm_tuner.inputs.layers import LayerSource, listed_sources, read_networks
+from gemm_tuner.inputs.layers import Inputs, LayerSource, listed_sources
 from gemm_tuner.inputs.models.dims import Dims
+from gemm_tuner.inputs.models.options import ModelOptions, Samples
 from gemm_tuner.measure.session import DEFAULT_CHOICE, DEFAULT_TIMING, Session, open_sessions
 from gemm_tuner.problem.experiment import DataType
 from gemm_tuner.problem.measurement import Timing
@@ -47,6 +48,8 @@ def tune(
     data_type: DataType | str | None = None,
     dims: Dims | None = None,
     matmul: bool = False,
+    fast_math: bool = False,
+    inputs: Samples | None = None,
     configs: ConfigSource | Iterable[ConfigSource] | None = None,
     budget: str | None = None,
     seed: int = 0,
@@ -71,8 +74,8 @@ def tune(
         choice, target=target or choice.target, acl_version=acl_version or choice.acl_version
     )
     sources = listed_sources(shapes)
-    layers, origins = read_networks(sources, data_type, dims, matmul=matmul)
-    choice = structs.replace(choice, data_types=tuple(dict.fromkeys(x.data_type for x in layers)))
+    given = Inputs(sources, ModelOptions.of(data_type, dims, matmul, fast_math, inputs))
+    choice = structs.replace(choice, data_types=given.data_types)
     wanted = None if configs is None else read_candidates(configs, choice.data_types)
     tuner_csvs = _tuner_csvs(sources)
     require_own_files(folder)
@@ -86,21 +89,23 @@ def tune(
             sessions = stack.enter_context(opening)
         gpus = [choice.gpu.resolve(session.setup.device) for session in sessions]
         has_one_file = len({gpu.target for gpu in gpus}) == len(gpus)
+        networks = [given.on(gpu, tells_reach=True) for gpu in gpus]
         spaces = [
-            candidates_on(session, gpu, layers, wanted)
-            for session, gpu in zip(sessions, gpus, strict=True)
+            candidates_on(session, gpu, each.layers, wanted)
+            for session, gpu, each in zip(sessions, gpus, networks, strict=True)
         ]
         if limit.seconds:
             limit = Budget(seconds=limit.seconds / len(sessions))
         searched: list[Searched] = []
-        for session, space in zip(sessions, spaces, strict=True):
-            session.note_layers(layers, origins)
+        for session, space, each in zip(sessions, spaces, networks, strict=True):
+            session.note_layers(*each)
             searched.append(_search(session, space, limit, seed))
             if searched[-1].effort.stop is Stop.INTERRUPTED:
                 break
         with timed("Closing the devices"):
             stack.close()
 
+    layers = [layer for each in networks for layer in each.layers]
     output = Output(
         folder, choice.gpu, cover, tuner_csvs, has_one_file, layers if replace else None
     )

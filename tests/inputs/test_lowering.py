@@ -1,7 +1,7 @@
 import pytest
 
-from gemm_tuner.inputs.models import operations
-from gemm_tuner.inputs.models.lowering import lower
+from gemm_tuner.acl.targets import Gpu
+from gemm_tuner.inputs.models import lowering, operations
 from gemm_tuner.inputs.models.operations import (
     Convolution,
     FullyConnected,
@@ -10,9 +10,14 @@ from gemm_tuner.inputs.models.operations import (
     Size,
     same_padding,
 )
+from gemm_tuner.inputs.models.options import ModelOptions
 from gemm_tuner.problem.experiment import DataType, Variant
 
 F32, F16, QASYMM8 = DataType
+
+
+def lower(operation, data_type=None, target="g610", fast_math=False):
+    return lowering.lower(operation, ModelOptions(data_type, fast_math=fast_math), Gpu(target))
 
 
 def conv(size, channels, out_channels, kernel, stride=1, transposed=False, **more):
@@ -54,13 +59,52 @@ def conv(size, channels, out_channels, kernel, stride=1, transposed=False, **mor
         (conv(7, 32, 24, 3, 2, transposed=True), F32, (16, 24, 32, 36)),
         (conv(7, 32, 24, 4, 2, transposed=True), F16, operations.DIRECT),
         (conv(7, 32, 64, 4, 2, transposed=True), QASYMM8, operations.DIRECT),
-        (conv(7, 32, 16, 2, 2, transposed=True, per_channel=True), QASYMM8, (196, 16, 128, 1)),
+        (
+            conv(7, 32, 16, 2, 2, transposed=True, per_channel=True, data_type=QASYMM8),
+            QASYMM8,
+            (196, 16, 128, 1),
+        ),
         (conv(7, 32, 16, 1, data_type=None), None, operations.OTHER_TYPE),
     ],
 )
 def test_method_is_the_one_that_acl_picks(operation, data_type, outcome):
     layer = lower(operation, data_type)
     assert (layer.reason if isinstance(outcome, str) else layer.shape) == outcome
+
+
+@pytest.mark.parametrize(
+    ("operation", "methods"),
+    [
+        # On g610, g52, g76, g72, t800 and a Midgard that ACL does not know.
+        (conv(14, 32, 8, 3), "DDDWWW"),
+        (conv(14, 32, 8, 1), "DDDGGG"),
+        (conv(14, 12, 8, 1), "DDGGGG"),
+        (conv(128, 3, 32, 3, stride=2), "DDGGGG"),
+        (conv(64, 48, 32, 5), "DDDGDG"),
+        (conv(64, 32, 48, 5), "DDDGGG"),
+        (conv(14, 48, 32, 7), "GGGDDD"),
+    ],
+)
+def test_older_gpus_choose_by_their_own_rules(operation, methods):
+    def method(target):
+        layer = lower(operation, target=target)
+        return "D" if getattr(layer, "reason", "") else "G" if layer.variant.out_width else "W"
+
+    assert "".join(map(method, ("g610", "g52", "g76", "g72", "t800", "midgard"))) == methods
+
+
+@pytest.mark.parametrize(
+    ("operation", "data_type", "shape"),
+    [
+        (conv(14, 32, 64, 3), F16, (16, 64, 32, 36)),
+        (conv(14, 32, 64, 5), F32, (16, 64, 32, 64)),
+        (conv(14, 32, 64, 7), F16, (49, 64, 32, 64)),
+        (conv(14, 32, 64, 3), QASYMM8, (196, 64, 288, 1)),
+        (conv(7, 32, 48, 3, 2, transposed=True), F16, (196, 48, 288, 1)),
+    ],
+)
+def test_fast_math_allows_more_winograd(operation, data_type, shape):
+    assert lower(operation, data_type, fast_math=True).shape == shape
 
 
 def test_gemm_convolution_shares_its_weights_across_the_batch():
@@ -76,10 +120,12 @@ def test_winograd_is_a_plain_gemm_for_each_image():
 
 
 def test_changing_weights_go_to_matmul_for_one_row_only():
-    def dense(rows):
+    def dense(rows, target="g610"):
         return lower(
-            FullyConnected(name="", rows=rows, inputs=8, outputs=4, constant_weights=False)
+            FullyConnected(name="", rows=rows, inputs=8, outputs=4, constant_weights=False),
+            target=target,
         )
 
     assert dense(1).reason == operations.MATMUL
+    assert dense(1, "t800").variant == dense(2).variant
     assert dense(2).variant == Variant(shared_rhs=True, constant_rhs=False)

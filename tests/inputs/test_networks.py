@@ -2,7 +2,8 @@ import shutil
 
 import pytest
 
-from gemm_tuner.inputs.layers import read_layers, read_networks
+from gemm_tuner.inputs.layers import Inputs, named_gpu, read_layers
+from gemm_tuner.inputs.models.options import ModelOptions
 from gemm_tuner.inputs.networks import latest
 from gemm_tuner.problem.experiment import Config, Variant
 from gemm_tuner.results.sources import load_one
@@ -34,6 +35,10 @@ def write(tmp_path):
         return path
 
     return write
+
+
+def read_networks(paths):
+    return Inputs(paths, ModelOptions()).on(named_gpu(None, None))
 
 
 def in_one_run(paths):

@@ -1,6 +1,7 @@
 import random
 import sys
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -9,8 +10,8 @@ from onnx import numpy_helper, parser
 
 from gemm_tuner.inputs.layers import read_layers
 from gemm_tuner.inputs.models import operations
-from gemm_tuner.inputs.models.reader import read_model
 from gemm_tuner.problem.errors import InputError, TunerError
+from tests.inputs.models import left_out
 
 # Its shapes are computed as exporters do it, in a way that stops ONNX's own shape inference.
 ENCODER = """
@@ -65,8 +66,8 @@ def test_transformer_has_its_layers_for_each_size(save):
         *("2,32,32,1 f32 ×2 bias shared_rhs", "2,128,32,1 f32 ×1 activation shared_rhs"),
         *("10,32,32,1 f32 ×2 bias shared_rhs", "10,128,32,1 f32 ×1 activation shared_rhs"),
     ]
-    left_out = read_model(path, dims={"batch": 2, "sequence": 5}).left_out
-    assert [(item.name, item.reason, item.shape) for item in left_out] == [
+    items = left_out(path, dims={"batch": 2, "sequence": 5})
+    assert [(item.name, item.reason, item.shape) for item in items] == [
         ("scores", operations.MATMUL, (5, 5, 8, 8)),
         ("mixed", operations.MATMUL, (5, 8, 5, 8)),
     ]
@@ -88,9 +89,10 @@ def test_function_that_cannot_be_inlined_is_refused(save, arguments, body):
 
 
 def test_matmul_adds_attention_as_gemms_whose_rhs_changes(save):
-    model = read_model(save(ENCODER, **ENCODER_WEIGHTS), None, {"batch": 2, "sequence": 5}, True)
-    assert not model.left_out
-    assert [(x.name, x.shape, str(x.variant)) for x in model.layers if x.shape.b > 1] == [
+    path, dims = save(ENCODER, **ENCODER_WEIGHTS), {"batch": 2, "sequence": 5}
+    assert not left_out(path, dims=dims, matmul=True)
+    layers = read_layers(path, dims=dims, matmul=True)
+    assert [(x.name, x.shape, str(x.variant)) for x in layers if x.shape.b > 1] == [
         ("scores", (5, 5, 8, 8), "constant_rhs=0"),
         ("mixed", (5, 8, 5, 8), "constant_rhs=0"),
     ]
@@ -213,10 +215,10 @@ def test_what_cannot_be_worked_out_is_listed(save):
         turned = Transpose(cast)
         y = MatMul(turned, w)
         z = com.microsoft.Attention(x)
-        h = LSTM(x, w, w)
+        h = GRU(x, w, w)
     }"""
     path = save(text, w=(2, 4))
-    reasons = [item.reason for item in read_model(path).left_out]
+    reasons = [item.reason for item in left_out(path)]
     assert "past NonZero" in reasons[0]
     assert reasons[1:] == [operations.unknown_operator("Attention"), operations.RECURRENT]
     with pytest.raises(InputError, match="expected a layer that ACL runs as a GEMM"):
@@ -255,7 +257,7 @@ def test_missing_package_names_the_extra(save, monkeypatch):
     monkeypatch.delitem(sys.modules, "gemm_tuner.inputs.models.onnx_model", raising=False)
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(TunerError, match=r"extra \[onnx\]"):
-        read_model("net.onnx")
+        left_out(Path("net.onnx"))
 
 
 def test_command_prints_a_shapes_file_and_says_what_it_left_out(save, run_cli, tmp_path):
@@ -273,3 +275,131 @@ def test_each_combination_of_sizes_is_a_network_with_all_its_layers(save):
     assert [(x.network, x.shape.m, x.count) for x in layers] == [
         *(("net seq=1", 1, 2), ("net seq=128", 128, 1), ("net seq=128", 1, 1))
     ]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = QLinearMatMul(x, s, zero, w, scales, zeros, s, zero)",
+        "y = MatMulInteger(x, w, zero, zeros)",
+        "a = DequantizeLinear(x, s) b = DequantizeLinear(w, scales) y = MatMul(a, b)",
+    ],
+)
+def test_per_channel_dense_layer_is_left_out_unless_read_as_float(save, body):
+    zeros = {"w": np.zeros((8, 4), "int8"), "zero": np.int8(0), "zeros": np.zeros(4, "int8")}
+    path = save(f"g (int8[3, 8] x) => (y) {{ {body} }}", **zeros, s=(), scales=(4,))
+    assert [item.reason for item in left_out(path)] == [operations.PER_CHANNEL]
+    assert described(path, "f16") == ["3,4,8,1 f16 ×1 shared_rhs"]
+
+
+def test_per_channel_convolution_of_unsigned_input_has_row_sums(save):
+    text = "g (uint8[1, 8, 2, 2] x) => (y) { y = QLinearConv(x, s, u, w, scales, zeros, s, u) }"
+    zeros = {"w": np.zeros((4, 8, 1, 1), "int8"), "u": np.uint8(0), "zeros": np.zeros(4, "int8")}
+    (layer,) = read_layers(save(text, **zeros, s=(), scales=(4,)))
+    assert (layer.variant.per_channel, layer.variant.row_sums) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("pad", "is_folded"),
+    [
+        ("Pad(x, all)", True),
+        ("Pad(x, some, zero, axes)", True),
+        ("Pad(x, all, one)", False),
+        ('Pad<mode = "reflect">(x, all)', False),
+    ],
+)
+def test_padding_with_zeros_is_folded_into_the_convolution(save, pad, is_folded):
+    text = f"""g (float[1, 3, 224, 224] x) => (y)
+    <int64[8] all = {{0, 0, 0, 0, 0, 0, 1, 1}}, int64[4] some = {{0, 0, 1, 1}},
+     int64[2] axes = {{-2, -1}}, float zero = {{0}}, float one = {{1}}>
+    {{ p = {pad} y = Conv<strides = [2, 2]>(p, w) }}"""
+    model = onnx.load(path := save(text, w=(32, 3, 3, 3)))
+    model.opset_import[0].version = 18
+    onnx.save(model, path)
+    assert [item.reason for item in left_out(path)] == [operations.DIRECT] * (not is_folded)
+
+
+@pytest.mark.parametrize(("sizes", "layout"), [("6, 2", 0), ("2, 6", 1)])
+def test_lstm_has_arm_nns_products_for_each_step_and_direction(save, sizes, layout):
+    lstm = f'LSTM<direction = "bidirectional", hidden_size = 64, layout = {layout}>'
+    text = f"g (float[{sizes}, 40] x) => (y) {{ y = {lstm}(x, w, r) }}"
+    assert described(save(text, w=(2, 256, 40), r=(2, 256, 64))) == [
+        "2,64,104,1 f32 ×36 bias shared_rhs",
+        "2,64,40,1 f32 ×12 bias shared_rhs",
+        "2,64,64,1 f32 ×12",
+    ]
+
+
+# As in a voice: the number of frames follows from the input's values, and from chance.
+VOICE = """
+voice (int64[1, tokens] ids, float[1] speed) => (sound)
+<int64[1] width = {8}, float many = {1000}> {
+    lengths = Cast<to = 1>(ids)
+    first = MatMul(lengths, narrow)
+    total = ReduceSum<keepdims = 0>(lengths)
+    noise = RandomUniformLike(speed)
+    jitter = Mul(noise, many)
+    padded = Add(total, jitter)
+    scaled = Mul(padded, speed)
+    frames = Cast<to = 7>(scaled)
+    sizes = Concat<axis = 0>(frames, width)
+    spread = ConstantOfShape(sizes)
+    mixed = Add(spread, speed)
+    sound = MatMul(mixed, w)
+}"""
+SAMPLES = {"ids": np.array([[3, 4, 5]], np.int32), "speed": np.array([2.0])}
+
+
+@pytest.fixture
+def voice(save):
+    return save(VOICE, narrow=(3, 2), w=(8, 4))
+
+
+def test_sizes_that_depend_on_data_come_from_a_run_that_repeats(voice, run_cli, tmp_path):
+    first, sound = read_layers(voice, inputs=SAMPLES)
+    assert (first.shape, first.network) == ((1, 2, 3, 1), "net tokens=3")
+    assert 24 <= sound.shape.m < 2024
+    options = []
+    for name, array in SAMPLES.items():
+        np.save(tmp_path / f"{name}.npy", array)
+        options += "--input", f"{name}={tmp_path / name}.npy"
+    done = run_cli("shapes", voice, *options)
+    assert f"\n{sound.shape},f32," in done.stdout and "reaches 100% of the mul" in done.stderr
+
+
+def test_without_samples_the_message_names_the_options(voice, run_cli):
+    said = run_cli("shapes", voice, "--dim", "tokens=3").stderr
+    assert "add --input ids=FILE.npy --input speed=FILE.npy" in said
+    assert "of the known multiply-adds; the work of 1 operation is unknown" in said
+
+
+@pytest.mark.parametrize(
+    ("changes", "dims", "message"),
+    [
+        ({"speed": None}, {}, "none for speed; add --input speed=FILE.npy"),
+        (
+            {"sped": np.ones(1), "ids": None, "speed": None},
+            {"tokens": 3},
+            r"\(ids, speed\); got sped",
+        ),
+        ({"speed": np.ones(2)}, {}, r"speed: expected the shape \(1\); got \(2,\)"),
+        ({"ids": np.ones((1, 3)) / 2}, {}, "ids: expected values that fit int64; got float64"),
+        ({"ids": __file__}, {}, "ids: expected an array of numbers that numpy.save wrote"),
+        ({"ids": "missing.npy"}, {}, "No such file"),
+        ({}, {"tokens": [3, 4]}, "ids: expected tokens = "),
+        ({"speed": -np.ones(1)}, {}, "samples that ONNX Runtime can run the model on"),
+    ],
+)
+def test_bad_sample_is_named(voice, changes, dims, message):
+    samples = {name: x for name, x in (SAMPLES | changes).items() if x is not None}
+    with pytest.raises(InputError, match=message):
+        read_layers(voice, dims=dims, inputs=samples)
+
+
+def test_sample_picks_the_branch_that_runs(save):
+    text = """g (float[3, 8] x, bool which) => (y) { y = If(which) <
+        then_branch = first () => (a) { a = MatMul(x, w) },
+        else_branch = second () => (b) { c = MatMul(x, v) b = MatMul(c, w) }> }"""
+    samples = {"x": np.ones((3, 8)), "which": np.array(True)}
+    layers = read_layers(save(text, w=(8, 4), v=(8, 8)), inputs=samples)
+    assert [(x.shape, x.count) for x in layers] == [((3, 4, 8, 1), 1)]

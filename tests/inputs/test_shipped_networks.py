@@ -1,10 +1,13 @@
-"""The shipped files come from the model reader. Here their layers come from the papers."""
+"""The shipped operations come from the model reader. Here their layers come from the papers."""
 
 from collections import Counter
+from math import prod
+from pathlib import Path
 
 import pytest
 
-from gemm_tuner.inputs.layers import read_layers
+from gemm_tuner.inputs.layers import Inputs, named_gpu, read_layers
+from gemm_tuner.inputs.models.options import ModelOptions
 from gemm_tuner.inputs.shipped import shipped_networks
 from gemm_tuner.problem.experiment import DataType
 
@@ -55,7 +58,7 @@ def test_attention_is_named_with_the_option_that_adds_it(run_cli):
     without, added = run_cli("shapes", "bert_base"), run_cli("shapes", "bert_base", "--matmul")
     assert "--matmul" in without.stderr and "128,128,64,12  128,64,128,12" in without.stderr
     assert "\n128,128,64,12," not in without.stdout and "\n128,128,64,12," in added.stdout
-    assert not added.stderr
+    assert "left out" not in added.stderr
 
 
 @pytest.mark.parametrize("data_type", DataType)
@@ -66,3 +69,45 @@ def test_every_network_reads_in_every_type(data_type):
             assert (layer.network, layer.data_type) == (name, data_type)
             assert layer.name
             assert layer.shape.b == 1 or data_type is DataType.F32  # only Winograd has batches
+
+
+@pytest.mark.parametrize("name", shipped_networks())
+def test_shipped_list_is_what_its_network_gives(name):
+    listed = Path(__file__).parents[2] / "shapes" / f"{name}.csv"
+    assert read_layers(listed) == read_layers(name, matmul=True)
+
+
+def test_shipped_network_follows_the_gpu_and_fast_math():
+    first = [read_layers("mobilenet_v2", target=name)[0].shape for name in ("g610", "g72")]
+    assert first == [(12544, 16, 32, 1), (12544, 32, 27, 1)]
+    fast = read_layers("resnet50", "f16", fast_math=True)
+    assert [x.shape for x in fast] == [x.shape for x in read_layers("resnet50")]
+
+
+def reach(network, target, **options):
+    (found,) = Inputs(network, ModelOptions.of(**options)).reach(named_gpu(target, None))
+    return found
+
+
+def test_reach_is_the_share_of_the_multiply_adds_that_acl_runs():
+    work = {shape: prod(shape) * count for shape, count in resnet50(winograd=True).items()}
+    share = sum(x for (m, _, k, _), x in work.items() if m <= 64 or k % 4) / sum(work.values())
+    assert reach("resnet50", "g720").reached == pytest.approx((share, share)) and share < 1 / 3
+    assert reach("resnet50", "g720", data_type="qasymm8").reached == (1, 1)
+    assert str(reach("mobilenet_v1", None)) == (
+        "mobilenet_v1: on a GPU like the g610 a tuning file reaches 95% of the multiply-adds; "
+        "the rest goes to depthwise convolutions (3%), direct convolutions (2%)"
+    )
+
+
+def test_shapes_and_tune_say_the_same_of_the_reach(run_cli, tmp_path):
+    (listed := tmp_path / "list.csv").write_text("m,n,k,count\n8,8,8,16\n128,8,8,3")
+    (table := tmp_path / "table.csv").write_text(
+        "m,n,k,strategy,m0,n0,k0,h0,ir,tr,img,gemm_us\n8,8,8,reshaped_rhs_only,2,4,4,1,1,1,0,9"
+    )
+    line = (
+        "list.csv: on g720 a tuning file reaches 25% of the multiply-adds; the rest goes to ACL's"
+    )
+    assert line in run_cli("shapes", listed, "--target", "g720").stderr
+    tuned = run_cli("tune", "-g", listed, "--replay", table, "--target", "g720", cwd=tmp_path)
+    assert line in tuned.stderr

@@ -1,12 +1,13 @@
 import random
 
+import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 from gemm_tuner.inputs.layers import read_layers
-from gemm_tuner.inputs.models import operations, tflite_resize
-from gemm_tuner.inputs.models.reader import read_model
+from gemm_tuner.inputs.models import operations, runtime_process
 from gemm_tuner.problem.errors import InputError
+from tests.inputs.models import left_out
 from tests.inputs.tflite_builder import Builder
 
 RELU = schema.ActivationFunctionType.RELU
@@ -90,7 +91,7 @@ def test_half_weights_are_constant_and_the_rest_is_listed(tmp_path):
     net.add("BATCH_MATMUL", [x, x], [1, 6, 6, 6], schema.BatchMatMulOptionsT(adjY=True), "scores")
     path = net.save(tmp_path)
     assert described(path) == ["36,64,8,1 f32 shared_rhs out_width=6 pointwise"]
-    assert [(item.name, item.reason, item.shape) for item in read_model(path).left_out] == [
+    assert [(item.name, item.reason, item.shape) for item in left_out(path)] == [
         ("deep", operations.DEPTHWISE, None),
         ("scores", operations.MATMUL, (6, 6, 8, 6)),
     ]
@@ -127,7 +128,7 @@ def test_stored_size_of_1_is_not_taken_for_a_computed_one(tmp_path):
 
 
 def test_interpreter_that_does_not_end_is_stopped(tmp_path, monkeypatch):
-    monkeypatch.setattr(tflite_resize, "TIME_LIMIT_S", 0)
+    monkeypatch.setattr(runtime_process, "TIME_LIMIT_S", 0)
     net = Builder()
     net.add("FULLY_CONNECTED", [net.input([-1, 2]), net.weights(2, 2), -1], [1, 2], DENSE)
     with pytest.raises(InputError, match="did not end"):
@@ -149,3 +150,85 @@ def test_damaged_model_is_read_or_refused(tmp_path):
         except InputError:
             refused += 1
     assert 50 < refused < 400
+
+
+def test_converters_default_quantisation_keeps_convolutions_and_loses_dense_layers(
+    tmp_path, caplog
+):
+    net, unit = Builder("int8"), schema.Conv2DOptionsT(strideW=1, strideH=1)
+    x, changing = net.input([1, 2, 2, 8]), net.input([4, 1, 1, 4], "weights")
+    x = net.add("CONV_2D", [x, net.weights(4, 1, 1, 8, per_channel=True)], [1, 2, 2, 4], unit)
+    x = net.add("CONV_2D", [x, changing], [1, 2, 2, 4], unit)
+    net.add("FULLY_CONNECTED", [x, net.weights(5, 16, per_channel=True)], [1, 5], DENSE)
+    path = net.save(tmp_path)
+    with caplog.at_level("INFO"):
+        assert described(path) == [
+            "4,4,8,1 qasymm8 shared_rhs signed row_sums=0 out_width=2 pointwise per_channel"
+        ]
+    assert "_experimental_disable_per_channel_quantization_for_dense_layers" in caplog.text
+    assert [x.reason for x in left_out(path)] == [
+        operations.CHANGING_WEIGHTS,
+        operations.PER_CHANNEL,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("kind", "fill", "readers", "is_folded"),
+    [("PAD", 0, 1, True), ("PADV2", 0, 1, True), ("PADV2", 1, 1, False), ("PAD", 0, 2, False)],
+)
+def test_folded_pad_makes_mobilenets_first_layer_a_gemm(tmp_path, kind, fill, readers, is_folded):
+    net = Builder()
+    zeros = net.weights(4, 2, kind="int32", values=[[0, 0], [0, 1], [0, 1], [0, 0]])
+    inputs = [net.input([1, 224, 224, 3]), zeros, *[net.weights(1, values=fill)] * (kind != "PAD")]
+    padded = net.add(kind, inputs, [1, 225, 225, 3])
+    valid = schema.Conv2DOptionsT(schema.Padding.VALID, strideW=2, strideH=2)
+    for _ in range(readers):
+        net.add("CONV_2D", [padded, net.weights(32, 3, 3, 3)], [1, 112, 112, 32], valid)
+    assert {x.reason for x in left_out(net.save(tmp_path))} == (
+        set() if is_folded else {operations.DIRECT}
+    )
+
+
+def lstm(folder, present, outputs=64, time_major=False):
+    net = Builder()
+    shapes = {
+        **dict.fromkeys(range(1, 5), (64, 40)),
+        **dict.fromkeys(range(5, 9), (64, outputs)),
+        16: (outputs, 64),
+    }
+    stored = [net.weights(*shapes.get(i, (64,))) if i in present else -1 for i in range(1, 24)]
+    options = schema.UnidirectionalSequenceLSTMOptionsT(timeMajor=time_major)
+    net.add(
+        "UNIDIRECTIONAL_SEQUENCE_LSTM", [net.input([2, 6, 40]), *stored], [2, 6, outputs], options
+    )
+    return net.save(folder)
+
+
+def test_lstm_has_the_gemms_that_arm_nn_launches(tmp_path):
+    def counted(path):
+        return [(x.shape, str(x.variant), x.count) for x in read_layers(path)]
+
+    path = lstm(tmp_path, {*range(1, 9), *range(12, 16)})
+    assert counted(path) == [
+        ((2, 64, 104, 1), "bias shared_rhs", 18),
+        ((2, 64, 40, 1), "bias shared_rhs", 6),
+        ((2, 64, 64, 1), "", 6),
+    ]
+    assert {x.reason for x in left_out(path, data_type="f16")} == {operations.LSTM_TYPE}
+    coupled_normalised_projected = {2, 3, 4, 6, 7, 8, 13, 14, 15, 16, 21, 22, 23}
+    assert counted(lstm(tmp_path, coupled_normalised_projected, 32, time_major=True)) == [
+        ((6, 64, 72, 1), "shared_rhs", 4),
+        ((6, 64, 40, 1), "shared_rhs", 2),
+        ((6, 64, 32, 1), "", 2),
+        ((6, 32, 64, 1), "shared_rhs", 2),
+    ]
+
+
+def test_rows_that_the_data_selects_are_counted_on_a_sample(tmp_path):
+    net = Builder()
+    found = net.add("WHERE", [net.input([3, 5])], [-1, 2], name="found", kind="int64")
+    rows = net.add("CAST", [found], [-1, 2])
+    net.add("FULLY_CONNECTED", [rows, net.weights(4, 2), -1], [-1, 4], DENSE)
+    path = net.save(tmp_path)
+    assert [x.reason for x in left_out(path)] == [f"{operations.UNKNOWN_SIZES} WHERE 'found'"]
+    assert [x.shape for x in read_layers(path, inputs={"x": np.eye(3, 5)})] == [(3, 4, 2, 1)]

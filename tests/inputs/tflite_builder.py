@@ -31,14 +31,16 @@ class Builder:
         self.graph.inputs.append(self.tensor(shape, name))
         return self.graph.inputs[-1]
 
-    def weights(self, *shape, kind=None):
+    def weights(self, *shape, kind=None, values=0, per_channel=False):
         index = self.tensor(shape, kind=kind)
         tensor = self.graph.tensors[index]
         tensor.buffer = len(self.model.buffers)
-        data = np.zeros(shape, kind or self.kind).view(np.uint8).ravel()
+        data = np.full(shape, values, kind or self.kind).view(np.uint8).ravel()
         self.model.buffers.append(schema.BufferT(data=data))
         if tensor.quantization:
-            tensor.quantization.zeroPoint = [self.weight_zero_point]
+            scales = shape[0] if per_channel else 1
+            tensor.quantization.scale = [1.0] * scales
+            tensor.quantization.zeroPoint = [self.weight_zero_point] * scales
         return index
 
     def add(self, operator, inputs, shape, options=None, name="", kind=None):

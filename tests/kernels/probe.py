@@ -42,7 +42,7 @@ def run(host, request, wipes=True):
         observation,
         _read(bench, "lhs", element, (b, m, k)),
         _read(bench, "rhs", element, (rhs_batches(experiment), k, n)),
-        _read(bench, "bias", sums, n),
+        _read(bench, "bias", sums, (1 + 2 * experiment.variant.per_channel, n)),
         _read(bench, "dst", output, (b, m, n), GUARD_BYTES),
         bench.workspace.stage,
     )

@@ -42,8 +42,14 @@ def expected_output(experiment, lhs, rhs, bias, stage, floors_multiply):
         return np.maximum(result, 0) if experiment.variant.activation else result
     if experiment.config.strategy is Strategy.RESHAPED:
         return a @ b
-    x = (a + stage.lhs_offset) @ (b + stage.rhs_offset) + bias
-    return requantise(x, stage, floors_multiply)
+    x = (a + stage.lhs_offset) @ (b + stage.rhs_offset) + bias[0]
+    if not experiment.variant.per_channel:
+        return requantise(x, stage, floors_multiply)
+    stages = [stage._replace(multiplier=int(q), shift=int(s)) for q, s in bias[1:].T]
+    assert len(set(stages)) > 1
+    return np.array(
+        [requantise(*pair, floors_multiply) for pair in zip(x.T, stages, strict=True)]
+    ).T
 
 
 def check(runner, request, wipes=True):
@@ -115,6 +121,16 @@ def test_pointwise_convolution_takes_its_lines_as_batches(default, data_type):
         default, Request(Experiment(Shape(35, 9, 6, 2), native, data_type, variant))
     )
     assert [each.gws for each in observation.launches if each.role == "gemm"] == [(4, 2, 10)]
+
+
+@pytest.mark.parametrize("signed", [False, True])
+@pytest.mark.parametrize("runtime", ["default", "intel"])
+def test_each_channel_is_requantised_by_its_own_scale(request, runtime, signed):
+    variant = Variant(signed=signed, row_sums=not signed, shared_rhs=True, per_channel=True)
+    rhs_only = Config.from_fields(Strategy.RESHAPED_RHS_ONLY, 2, 3 if signed else 1, 4, 2, 1, 1, 0)
+    for config, shape in product((rhs_only, Config(Strategy.NATIVE, 2, 4, 4)), SHAPES):
+        experiment = Experiment(shape, config, DataType.QASYMM8, variant)
+        check(request.getfixturevalue(runtime), Request(experiment))
 
 
 def test_dot_product_is_used_where_there_is_one(intel):

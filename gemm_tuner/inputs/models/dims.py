@@ -1,6 +1,6 @@
 """The values that users give to a model's dynamic dimensions."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import product
 from math import prod
 from numbers import Integral
@@ -32,11 +32,16 @@ def scenario_name(sizes: Mapping[str, int]) -> str:
     return " ".join(f"{name}={size}" for name, size in sizes.items())
 
 
-def refuse_unknown(dims: Dims, known: Collection[str]) -> None:
+def refuse_unknown(
+    given: Iterable[str],
+    known: Collection[str],
+    option: str = "--dim",
+    what: str = "dynamic dimension",
+) -> None:
     """A mistyped name would otherwise tune other sizes than the user meant."""
-    if unknown := [name for name in dims if name not in known]:
-        names = ", ".join(known) or "there is none"
-        raise InputError(expected("--dim", f"a model's dynamic dimension ({names})", unknown[0]))
+    if unknown := [name for name in given if name not in known]:
+        names = ", ".join(dict.fromkeys(known)) or "there is none"
+        raise InputError(expected(option, f"a model's {what} ({names})", unknown[0]))
 
 
 def _sizes(name: str, given: int | Sequence[int]) -> list[int]:

@@ -6,11 +6,11 @@ So we go node by node: ONNX infers each output's type, and evaluates the small o
 
 import logging
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, repeat
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -48,6 +48,13 @@ class Tensor:
 Scope = MutableMapping[str, Tensor]
 
 
+class Seen(NamedTuple):
+    """What samples, and a run on them, showed of the main graph's tensors."""
+
+    shapes: Mapping[str, Sequence[int]] = {}
+    conditions: Mapping[str, bool] = {}
+
+
 def attributes(node: NodeProto) -> dict[str, Any]:
     return {each.name: helper.get_attribute_value(each) for each in node.attribute}
 
@@ -71,27 +78,28 @@ class Inference:
         }
         self._answers: dict[object, list[Tensor]] = {}  # networks repeat their blocks
 
-    def graphs(self, sizes: Mapping[str, int]) -> Iterator[tuple[GraphProto, Scope]]:
-        """The main graph and those inside it that can run, each with the tensors that it sees."""
-        return self._walk(self._model.graph, {}, sizes)
+    def graphs(self, sizes: Mapping[str, int], seen: Seen) -> Iterator[tuple[GraphProto, Scope]]:
+        """The graphs that can run, each with the tensors that it sees. The main one comes last."""
+        return self._walk(self._model.graph, {}, sizes, seen)
 
     def _walk(
-        self, graph: GraphProto, scope: Scope, sizes: Mapping[str, int]
+        self, graph: GraphProto, scope: Scope, sizes: Mapping[str, int], seen: Seen
     ) -> Iterator[tuple[GraphProto, Scope]]:
-        scope.update({info.name: _declared(info, sizes) for info in graph.input})
+        scope.update({x.name: _as_seen(x.name, _declared(x, sizes), seen) for x in graph.input})
         scope.update({tensor.name: _initializer(tensor) for tensor in graph.initializer})
         hints = {info.name: info for info in (*graph.value_info, *graph.output)}
         for node in graph.node:
             inputs = [scope.get(name, Tensor()) if name else None for name in node.input]
             branches = []
-            for body in _bodies(node, inputs):
+            for body in _bodies(node, inputs, seen):
                 inner = ChainMap({}, scope)
-                yield from self._walk(body, inner, sizes)
+                yield from self._walk(body, inner, sizes, seen)
                 branches.append([inner.get(info.name, Tensor()) for info in body.output])
             results = _after(node, branches) if branches else self._outputs(node, inputs)
             for name, tensor in zip(node.output, chain(results, repeat(Tensor())), strict=False):
                 if tensor.sizes is None and name in hints:
                     tensor = replace(_declared(hints[name], sizes), constant=tensor.constant)
+                tensor = _as_seen(name, tensor, seen)
                 if tensor.sizes is None:
                     lost = (each.blocker for each in inputs if each and each.blocker)
                     tensor = replace(
@@ -155,10 +163,16 @@ class Inference:
             return ReferenceEvaluator(graph, opsets=self._opsets).run(None, values)
 
 
-def _bodies(node: NodeProto, inputs: list[Tensor | None]) -> list[GraphProto]:
+def _as_seen(name: str, tensor: Tensor, seen: Seen) -> Tensor:
+    return replace(tensor, shape=tuple(seen.shapes[name])) if name in seen.shapes else tensor
+
+
+def _bodies(node: NodeProto, inputs: list[Tensor | None], seen: Seen) -> list[GraphProto]:
     bodies = {each.name: each.g for each in node.attribute if each.HasField("g")}
-    if node.op_type == "If" and inputs[0] and inputs[0].value is not None:
-        return [bodies["then_branch" if inputs[0].value.any() else "else_branch"]]
+    if node.op_type == "If" and inputs[0]:
+        condition = seen.conditions.get(node.input[0], inputs[0].value)
+        if condition is not None:
+            return [bodies["then_branch" if np.any(condition) else "else_branch"]]
     return list(bodies.values())
 
 

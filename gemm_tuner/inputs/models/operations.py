@@ -1,8 +1,12 @@
 """A model's operations, in terms that do not depend on its file format."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from math import prod
+from operator import add
+from typing import NamedTuple, Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gemm_tuner.problem.experiment import DataType, Shape
 
@@ -27,7 +31,7 @@ class Padding(NamedTuple):
     right: int = 0
 
 
-class Weighted(Struct, frozen=True, kw_only=True):
+class Weighted(Struct, frozen=True, kw_only=True, tag=True, omit_defaults=True):
     """What the operations that may become a GEMM have in common. The RHS is called weights."""
 
     name: str
@@ -38,6 +42,7 @@ class Weighted(Struct, frozen=True, kw_only=True):
     constant_weights: bool = True
     bias: bool = False
     activation: bool = False
+    count: int = 1  # how often it runs
 
 
 class Convolution(Weighted, frozen=True, kw_only=True):
@@ -51,17 +56,45 @@ class Convolution(Weighted, frozen=True, kw_only=True):
     groups: int = 1
     transposed: bool = False
 
+    @property
+    def multiply_adds(self) -> int:
+        image = self.source if self.transposed else self.result
+        weights = prod(self.kernel) * self.source.channels * self.result.channels // self.groups
+        return self.count * self.batch * image.height * image.width * weights
+
+    def after_padding(self, zeros: Sequence[Sequence[int]]) -> Self:
+        """Arm NN folds in the zeros that were added before and after each NHWC axis, if it can."""
+        if len(zeros) != 4 or any((*zeros[0], *zeros[3])) or min(*zeros[1], *zeros[2]) < 0:
+            return self
+        _, (top, bottom), (left, right), _ = zeros
+        height, width, channels = self.source
+        padding = Padding(*map(add, self.padding, (top, left, bottom, right)))
+        source = Image(height - top - bottom, width - left - right, channels)
+        return replace(self, source=source, padding=padding)
+
 
 class FullyConnected(Weighted, frozen=True, kw_only=True):
     rows: int
     inputs: int
     outputs: int
 
+    @property
+    def multiply_adds(self) -> int:
+        return self.count * self.rows * self.inputs * self.outputs
+
 
 class MatMul(Weighted, frozen=True, kw_only=True):
     """A product of two activations, as in attention, or with weights for each batch."""
 
     shape: Shape
+
+    @property
+    def multiply_adds(self) -> int:
+        return self.count * prod(self.shape)
+
+
+class LstmProduct(MatMul, frozen=True, kw_only=True):
+    is_fully_connected: bool  # or a plain GEMM call
 
 
 class LeftOut(Struct, frozen=True):
@@ -70,6 +103,7 @@ class LeftOut(Struct, frozen=True):
     name: str
     reason: str
     shape: Shape | None = None  # as a GEMM, where it is one
+    multiply_adds: int | None = None
 
 
 Operation = Convolution | FullyConnected | MatMul | LeftOut
@@ -81,7 +115,14 @@ MATMUL = (
 DEPTHWISE = "a depthwise convolution has kernels of its own"
 GROUPED = "ACL has no grouped convolution in NHWC"
 DIRECT = "ACL picks direct convolution, which never reads a .mlgo file"
-RECURRENT = "the GEMMs inside a recurrent layer are not worked out"
+RECURRENT = "of the recurrent layers, Arm NN has only the unidirectional LSTM"
+LSTM_TYPE = "Arm NN's GPU backend runs an LSTM over a sequence only in f32"
+CHANGING_WEIGHTS = "ACL refuses a convolution whose weights change between runs"
+PER_CHANNEL = (
+    "ACL refuses a fully connected layer with per-channel 8-bit weights. Convert again with "
+    "_experimental_disable_per_channel_quantization_for_dense_layers = True on TFLite's converter, "
+    "or per_channel=False in ONNX Runtime's quantiser"
+)
 UNKNOWN_SIZES = "its sizes cannot be worked out past"  # the operator that hides them
 OTHER_TYPE = "ACL's GEMM lacks its data type; -d reads it as another"
 

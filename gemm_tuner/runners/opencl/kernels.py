@@ -91,7 +91,9 @@ class KernelChooser:
 
         def spec(file: str, size_names: str, defines: Defines) -> KernelSpec:
             used = {name: sizes[name] for name in size_names.split()}
-            return KernelSpec.of(f"{file}.cl", **types | used | defines)
+            plain = KernelSpec.of(f"{file}.cl", **types | used | defines)
+            is_amended = variant.per_channel and defines.get("REQUANTISE")
+            return plain._replace(amendment="per_channel.cl") if is_amended else plain
 
         if role is Role.ROW_SUMS:
             return spec(role, "M K", {"M0": 1, "N0": 1, "K0": 16, "DOT": self._dot(KHR_DOT)})

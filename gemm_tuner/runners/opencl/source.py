@@ -17,6 +17,7 @@ class KernelSpec(NamedTuple):
 
     file: str
     defines: tuple[tuple[str, int | str], ...]
+    amendment: str = ""  # a file that comes between it and those that it needs
 
     @classmethod
     def of(cls, file: str, **defines: int | str) -> "KernelSpec":
@@ -29,9 +30,9 @@ def read(file: str) -> str:
 
 
 @cache
-def _with_needs(file: str) -> str:
+def _with_needs(file: str, amendment: str = "") -> str:
     needs = [name for line in _NEEDS.findall(read(file)) for name in line.split()]
-    return "\n".join(map(read, (*needs, file)))
+    return "\n".join(map(read, filter(None, (*needs, amendment, file))))
 
 
 def digest(*parts: object) -> str:
@@ -46,7 +47,8 @@ def files_digest(*names: str) -> str:
 @cache
 def function_name(spec: KernelSpec) -> str:
     """Changes with the source and with the parameters, so it is also the cache key."""
-    return f"{spec.file.removesuffix('.cl')}_{digest(files_digest(spec.file), spec.defines)}"
+    source = files_digest(*filter(None, (spec.file, spec.amendment)))
+    return f"{spec.file.removesuffix('.cl')}_{digest(source, spec.defines)}"
 
 
 def program_source(specs: Iterable[KernelSpec]) -> str:
@@ -56,7 +58,7 @@ def program_source(specs: Iterable[KernelSpec]) -> str:
 
 def _section(spec: KernelSpec) -> str:
     """One kernel, with its macros, types and functions kept from its neighbours."""
-    text, name = _with_needs(spec.file), function_name(spec)
+    text, name = _with_needs(spec.file, spec.amendment), function_name(spec)
     private = (function or kind for function, kind in _DECLARATIONS.findall(text))
     defines = {"KERNEL": name, **dict(spec.defines), **{each: f"{each}_{name}" for each in private}}
     return "\n".join(

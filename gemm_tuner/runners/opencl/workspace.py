@@ -67,7 +67,8 @@ class Workspace:
         self._reserve(sizes)
         m, n, k, b = experiment.shape
         weights = rhs_batches(experiment)
-        operands = {"lhs": (k, m, b), "rhs": (n, k, weights), "bias": (n, 1, 1)}
+        bias_rows = patterns.places["bias"].period[1]
+        operands = {"lhs": (k, m, b), "rhs": (n, k, weights), "bias": (n, bias_rows, 1)}
         if not experiment.data_type.is_float:
             operands["column_sums"] = (n, 1, weights)
         for name, size in operands.items():

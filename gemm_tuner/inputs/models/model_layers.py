@@ -1,0 +1,70 @@
+"""A model's layers on one GPU, and what was left out of them."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import chain
+
+from msgspec.structs import replace
+
+from gemm_tuner.acl.targets import Gpu
+from gemm_tuner.files.limits import MAX_SIZE
+from gemm_tuner.inputs.models.lowering import lower
+from gemm_tuner.inputs.models.operations import UNKNOWN_SIZES, LeftOut, Operation
+from gemm_tuner.inputs.models.options import ModelOptions
+from gemm_tuner.inputs.models.reader import ModelOperations
+from gemm_tuner.inputs.models.samples import input_options
+from gemm_tuner.problem.errors import InputError, expected
+from gemm_tuner.problem.experiment import Layer
+
+log = logging.getLogger(__name__)
+
+_EXAMPLES = 3  # of each reason to leave an operation out; -v names them all
+
+
+class ModelLayers:
+    def __init__(self, model: ModelOperations, options: ModelOptions, gpu: Gpu) -> None:
+        self._model = model
+
+        def outcome(operation: Operation) -> Layer | LeftOut:
+            found = lower(operation, options, gpu)
+            is_layer = isinstance(found, Layer)
+            return found if is_layer else replace(found, multiply_adds=operation.multiply_adds)
+
+        self.outcomes = {name: list(map(outcome, each)) for name, each in model.scenarios.items()}
+        self.scenarios = {name: self._merged(each) for name, each in self.outcomes.items()}
+        every = chain.from_iterable(self.outcomes.values())
+        self.left_out = list(dict.fromkeys(x for x in every if isinstance(x, LeftOut)))
+
+    def _merged(self, outcomes: Iterable[Layer | LeftOut]) -> list[Layer]:
+        """Equal layers are one, under the first one's name."""
+        counts: Counter[Layer] = Counter()
+        names: dict[Layer, str] = {}
+        for layer in (each for each in outcomes if isinstance(each, Layer)):
+            if not all(0 <= size <= MAX_SIZE for size in layer.shape):
+                place = f"{self._model.path}, layer {layer.name!r}"
+                raise InputError(expected(place, f"sizes from 1 to {MAX_SIZE}", layer.shape))
+            if all(layer.shape) and layer.count > 0:
+                key = replace(layer, name="", count=1)
+                counts[key] += layer.count
+                names.setdefault(key, layer.name.strip())
+        return [replace(layer, count=count, name=names[layer]) for layer, count in counts.items()]
+
+    def log_left_out(self) -> None:
+        model, by_reason = self._model.path.name, defaultdict(list)
+        unknown = [x.reason for x in self.left_out if x.reason.startswith(UNKNOWN_SIZES)]
+        for item in self.left_out:
+            by_reason[unknown[0] if item.reason in unknown else item.reason].append(item)
+            log.debug("%s: left out %r: %s", model, item.name, item.reason)
+        for reason, items in by_reason.items():
+            names = list(dict.fromkeys(repr(item.name) for item in items))
+            more = f" and {len(names) - _EXAMPLES} more" if len(names) > _EXAMPLES else ""
+            say = log.warning if reason in unknown else log.info  # GEMMs may be missing
+            say("%s: left out %s%s: %s", model, ", ".join(names[:_EXAMPLES]), more, reason)
+            if shapes := dict.fromkeys(str(item.shape) for item in items if item.shape):
+                log.info("  as M,N,K,B: %s", "  ".join(shapes))
+        if unknown and not self._model.is_sampled:
+            log.warning(
+                "%s: the list may lack most of its work. To take those sizes from a run, add %s",
+                *(model, input_options(self._model.inputs)),
+            )
