@@ -6,12 +6,26 @@ from inspect import Parameter, Signature, signature
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
+from gemm_tuner.cli import options
 from gemm_tuner.cli.profile_run import run
+from gemm_tuner.problem.errors import InputError, expected
+from gemm_tuner.problem.experiment import DataType, Layer
 from gemm_tuner.profile.problems import Conv, Gemm, SparseGemm
 from gemm_tuner.profile.sizes import span
 
+_MATRIX_SIZES = ("m", "n", "k", "batch")
+
+
+class _GemmByDefault(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        is_unnamed = args and args[0].startswith("-") and args[0] not in ctx.help_option_names
+        return super().parse_args(ctx, ["gemm", *args] if is_unnamed else args)
+
+
 command = typer.Typer(
+    cls=_GemmByDefault,
     help="Time and verify single operations.\n\n"
     "SIZES is a number, a list such as 64,100, or a range such as 64:1024:64 or 64:1024:*2. "
     "Every combination is run with every chosen kernel.",
@@ -19,19 +33,59 @@ command = typer.Typer(
 )
 
 
+def _listed(
+    data_type: DataType | None,
+    shapes: options.ShapesOption = [],  # noqa: B006
+    dim: options.DimOption = None,
+    sample: options.InputOption = None,
+    matmul: options.MatmulOption = False,
+    fast_math: options.FastMathOption = False,
+    target: options.TargetOption = None,
+) -> list[Layer]:
+    """The layers of -g, which an operation on matrices takes in place of its sizes."""
+    if not shapes:
+        return []
+    from gemm_tuner.inputs.layers import read_layers
+
+    dims, inputs = options.parse_dims(dim), options.parse_inputs(sample)
+    layers = read_layers(
+        shapes, data_type, dims, matmul=matmul, fast_math=fast_math, inputs=inputs, target=target
+    )
+    if len(types := dict.fromkeys(layer.data_type for layer in layers)) > 1:
+        given = f"{' and '.join(types)} layers; choose one with -d"
+        raise InputError(expected("-g", "shapes of one data type", given))
+    return layers
+
+
+def _sized_like(layer: Layer, sizes: dict[str, Any]) -> dict[str, Any]:
+    own = dict(zip(_MATRIX_SIZES, map(str, layer.shape), strict=True))
+    if layer.variant.shared_rhs and layer.shape.b > 1 and sizes.get("stride_b", "") is None:
+        own["stride_b"] = "0"
+    return sizes | own
+
+
 def _operation(name: str) -> Callable[[Callable[..., list[Any]]], None]:
     """Makes a command from a function that returns problems, and adds the options of `run`."""
 
     def register(problems: Callable[..., list[Any]]) -> None:
         own = signature(problems).parameters
+        listing = [*signature(_listed).parameters.values()][1:] if "m" in own else []
         _, *shared = signature(run).parameters.values()
 
         @wraps(problems)
         def both(**given: Any) -> None:
             sizes = {each: given.pop(each) for each in own}
-            run(problems(**sizes), **given)
+            layers = _listed(given["data_type"], **{p.name: given.pop(p.name) for p in listing})
+            if not layers:
+                return run(problems(**sizes), **given)
+            if any(sizes[each] != own[each].default for each in _MATRIX_SIZES):
+                raise InputError("-g gives the sizes, so it excludes --m, --n, --k and --batch")
+            found = [each for layer in layers for each in problems(**_sized_like(layer, sizes))]
+            given["data_type"] = layers[0].data_type
+            return run(found, **given)
 
-        parameters = [p.replace(kind=Parameter.KEYWORD_ONLY) for p in (*own.values(), *shared)]
+        every = (*own.values(), *listing, *shared)
+        parameters = [p.replace(kind=Parameter.KEYWORD_ONLY) for p in every]
         both.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
         command.command(name)(both)
 
@@ -85,6 +139,7 @@ def _gemm(
       gemm-tuner profile gemm --m 64:1024:64 --n 256 --k 256
       gemm-tuner profile gemm --alpha 2 --beta 0.5 --layout-a row,column --inputs gaussian
       gemm-tuner profile gemm --batch 8 --lda 320 --stride-b 0 --kernels 'native_4x*'
+      gemm-tuner profile gemm -g bert_tiny --kernels 'reshaped_rhs_only 4,4,4,16,1,1,0'
     """
     matrices = {"m": m, "n": n, "k": k, "batch": batch, "alpha": alpha, "beta": beta}
     layouts = {"layout_a": layout_a, "layout_b": layout_b, "lda": lda, "ldb": ldb, "ldc": ldc}

@@ -19,7 +19,8 @@ KernelsOption = Annotated[
     typer.Option(
         "--kernels",
         metavar="NAMES",
-        help="Names or patterns, such as 'native_4x*'; '*' is all. [default: two of each strategy]",
+        help="Names, patterns such as 'native_4x*', or configs as `tune` prints them. "
+        "[default: two of each strategy]",
     ),
 ]
 StrategyOption = Annotated[
@@ -29,9 +30,6 @@ StrategyOption = Annotated[
 ConfigsOption = Annotated[
     Path | None,
     typer.Option("-c", "--configs", metavar="CONFIGS", help="Take the kernels from this CSV."),
-]
-TypeOption = Annotated[
-    DataType, typer.Option("-d", "--type", case_sensitive=False, help="Data type.")
 ]
 InputsOption = Annotated[
     Inputs, typer.Option(case_sensitive=False, help="Integers and identity are compared exactly.")
@@ -62,7 +60,7 @@ DeviceOption = Annotated[
 
 def run(
     problems: list[Problem],
-    data_type: TypeOption = DataType.F32,
+    data_type: options.DataTypeOption = None,
     kernels: KernelsOption = None,
     strategy: StrategyOption = None,
     configs: ConfigsOption = None,
@@ -85,7 +83,9 @@ def run(
     options.require_one_mode(list_only, dry, trace)
     timing = options.parse_timing(mode, iterations, lws)
     choice = options.parse_choice(device=device, jobs=jobs, acl_version=acl_version)
-    settings = Settings(data_type, inputs, seed, timing, clblast, choice.gpu.version)
+    settings = Settings(
+        data_type or DataType.F32, inputs, seed, timing, clblast, choice.gpu.version
+    )
     cases = plan_cases(problems, settings, kernels or (), configs, strategy)
 
     from gemm_tuner.profile.display import write_frame

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Any, TypeVar
 
-from gemm_tuner.problem.experiment import DataType, Strategy, Variant
+from gemm_tuner.problem.experiment import Strategy, Variant
 
 T = TypeVar("T")
 Parser = Callable[[str], Any]
@@ -99,12 +99,4 @@ def variant(cell: str) -> Variant:
 strategy = one_of(
     {member.value: member for member in Strategy},
     {"reshaped_only_rhs": Strategy.RESHAPED_RHS_ONLY},  # ACL spells it both ways
-)
-data_type = one_of(
-    {member.value: member for member in DataType},
-    {
-        **dict.fromkeys(("fp32", "float32", "float"), DataType.F32),
-        **dict.fromkeys(("fp16", "float16", "half"), DataType.F16),
-        "uint8": DataType.QASYMM8,
-    },
 )

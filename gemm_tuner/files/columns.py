@@ -2,12 +2,13 @@
 
 from gemm_tuner.files import cells
 from gemm_tuner.files.limits import MAX_COUNT, MAX_SIZE
+from gemm_tuner.files.type_names import data_type
 from gemm_tuner.problem.experiment import Shape
 
 SIZE = cells.whole(1, MAX_SIZE)
 LAYER_PARSERS: dict[str, cells.Parser] = {
     **dict.fromkeys(Shape._fields, SIZE),
-    "data_type": cells.optional(cells.data_type),
+    "data_type": cells.optional(data_type),
     "variant": cells.variant,
     "count": cells.optional(cells.whole(1, MAX_COUNT)),
     "network": cells.text,
@@ -16,6 +17,7 @@ LAYER_PARSERS: dict[str, cells.Parser] = {
 # Other spellings of a column's name. Letter case, spaces and punctuation never matter.
 ALIASES: dict[str, tuple[str, ...]] = {
     "b": ("batch", "batches", "batch_size", "batch_count"),
+    "count": ("counts",),
     "data_type": ("dtype",),
     "name": ("layer", "layer_name"),
     "interleave_lhs": ("i_lhs", "il"),

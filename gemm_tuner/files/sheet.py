@@ -17,6 +17,7 @@ from gemm_tuner.files.cells import COMMENT, Parser, bare, keyword
 from gemm_tuner.files.columns import ALIASES
 from gemm_tuner.files.limits import MAX_CSV_BYTES
 from gemm_tuner.files.text_files import NamedText, decode, read_limited
+from gemm_tuner.files.type_names import is_type
 from gemm_tuner.problem.errors import InputError, expected
 
 log = logging.getLogger(__name__)
@@ -59,6 +60,7 @@ class Sheet:
             raise InputError(expected(str(path), "at least one data row", "none"))
         self._rows = chain([first], data)
         if self.header:
+            self._tell_columns_apart(first)
             self._check_header(key)
 
     def error(self, line: int, what: str, allowed: str, given: object) -> InputError:
@@ -169,6 +171,14 @@ class Sheet:
         self.header = self._named(row.cells)
         while not self.header[-1]:
             self.header.pop()
+
+    def _tell_columns_apart(self, first: Row) -> None:
+        known = set(self._names.values())
+        for index, (name, cell) in enumerate(zip(self.header, first.cells, strict=False)):
+            if name == "b" and is_type(cell):  # CUTLASS's operands are A, B and C
+                self.header[index] = "operand b"
+            elif name and name not in known and name in self.header[:index]:
+                self.header[index] = f"{name} (column {index + 1})"
 
     def _check_header(self, key: Sequence[str]) -> None:
         self.require(key)

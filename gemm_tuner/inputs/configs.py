@@ -128,6 +128,12 @@ def _named_row(
 def _positional_row(
     sheet: Sheet, row: Row, wanted: Strategy | None, data_type: DataType
 ) -> tuple[Strategy, dict[str, str]]:
+    words = " ".join(row.cells).replace(",", " ").split()
+    if words[0].lower() in tuple(Strategy):  # as `tune` prints them
+        text = f"{words[0]} {','.join(words[1:])}"
+        config = sheet.value(row.line, "", parse_config, text)
+        fields = CONFIG_FIELDS[config.strategy]
+        return config.strategy, dict(zip(fields, map(str, config.fields), strict=True))
     width = len(row.cells)
     for strategy in _likeliest_first(wanted):
         fields = CONFIG_FIELDS[strategy]

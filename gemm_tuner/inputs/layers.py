@@ -154,7 +154,7 @@ class Inputs:
         elif hasattr(source, "columns"):
             from gemm_tuner.files.csv_output import as_csv  # pandas is slow to import
 
-            part = Networks(read_shapes_file(as_csv(source)))
+            part = Networks(read_shapes_file(as_csv(source), wanted))
         else:
             part = Networks([Layer(_shape(source))])
         return part._replace(layers=[_retyped(x, wanted) for x in part.layers]) if wanted else part
@@ -172,7 +172,9 @@ class Inputs:
             return networks.of_scenarios(networks.file_of(path), scenarios, is_counted=False)
         if is_model(path):
             return read_model(path, self._options)
-        return networks.of_list(networks.file_of(path), read_shapes_file(path))
+        return networks.of_list(
+            networks.file_of(path), read_shapes_file(path, self._options.data_type)
+        )
 
 
 def listed_sources(sources: Any) -> list[Any]:

@@ -1,9 +1,6 @@
 """A shapes file: `M,N,K,B` rows, or named columns that describe whole layers."""
 
-import logging
-import re
 from collections.abc import Sequence
-from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,53 +12,52 @@ from gemm_tuner.files.limits import MAX_LINES, MAX_SIZE
 from gemm_tuner.files.sheet import Row, Sheet
 from gemm_tuner.files.text_files import NamedText
 from gemm_tuner.inputs.configs import parse_config
+from gemm_tuner.inputs.foreign_columns import (
+    log_ignored,
+    row_types,
+    type_columns,
+    warn_if_column_major,
+)
 from gemm_tuner.problem.experiment import PLAIN, DataType, Layer, Shape, Variant
 
 if TYPE_CHECKING:
     import pandas as pd
 
-log = logging.getLogger(__name__)
-
 _VARIANT_COLUMNS = Variant.__struct_fields__
 _PARSERS: dict[str, cells.Parser] = {
-    **LAYER_PARSERS,
+    # A column of types is told by what it holds, whatever its name.
+    **{name: parse for name, parse in LAYER_PARSERS.items() if name != "data_type"},
     **dict.fromkeys(_VARIANT_COLUMNS, cells.optional(cells.flag)),
     "out_width": cells.optional(cells.whole(0, MAX_SIZE)),
     "name": cells.text,
     "default_config": cells.optional(parse_config),
     "tuner_key": cells.text,
-    "data_type": cells.text,  # parsed later, since int8 also gives the sign
 }
-# Also the types that ACL's GEMMs lack: they must be refused, and not pass as f32.
-_TYPE_WORD = re.compile(r"(b?f|b?fp|b?float|u?int)\d+|q?asymm8\w*|float|half|double")
-_SIGNED_TYPES = ("int8", "qasymm8signed")
-_TRANSPOSE = re.compile(r"(is)?(trans(posed?)?)[ab]|[ab](t|trans(posed?)?)|t[ab]|transposed?")
 
 
-def read_shapes_file(path: Path | NamedText) -> list[Layer]:
-    """One layer for each data row."""
+def read_shapes_file(path: Path | NamedText, wanted: DataType | None = None) -> list[Layer]:
+    """One layer for each data row. `wanted` stands in for a type that is unclear or unusable."""
     sheet = Sheet(path, _PARSERS, Shape._fields[:3], MAX_LINES)
     if not sheet.header:
         return [Layer(_positional_shape(sheet, row)) for row in sheet.rows()]
-    lines, columns = sheet.columns({**_PARSERS, "type": cells.text})
-    # A column called type may as well hold conv and fc.
-    types = columns.pop("type", [])
-    reads_type = "data_type" not in columns and any(
-        _TYPE_WORD.fullmatch(cells.keyword(cell)) for cell in set(types)
-    )
-    if reads_type:
-        columns["data_type"] = types
-    _log_ignored(sheet, ["type"] * reads_type)
-    data_type = lru_cache(_data_type)
+    lines, columns = sheet.columns({**dict.fromkeys(sheet.header, str), **_PARSERS})
+    foreign = {name: columns.pop(name) for name in list(columns) if name not in _PARSERS}
+    typed = type_columns(foreign)
+    log_ignored(sheet, (name for name in foreign if name not in typed))
     layers = []
-    for line, *values in zip(lines, *columns.values(), strict=True):
+    types = row_types(sheet, lines, typed, wanted)
+    for line, named, *values in zip(lines, types, *columns.values(), strict=True):
         given = {name: v for name, v in zip(columns, values, strict=True) if v is not None}
-        cell = given.pop("data_type", "")
-        given = sheet.value(line, "type" if reads_type else "data_type", data_type, cell) | given
+        if named:
+            given = {
+                "data_type": named.data_type,
+                **({"signed": True} if named.signed else {}),
+            } | given
         layers.append(layer := _layer(given))
         if "total" in (layer.name.lower(), layer.network.lower()):
             raise sheet.error(line, "", "a layer", "a spreadsheet's row of totals")
         check_out_width(sheet, line, layer.shape.m, layer.variant)
+    warn_if_column_major(sheet, lines, [layer.shape for layer in layers], foreign)
     return layers
 
 
@@ -86,27 +82,6 @@ def layers_frame(layers: Sequence[Layer]) -> "pd.DataFrame":
     if any(layer.share for layer in layers):
         frame.insert(names.index("count") + 1, "share", [layer.share for layer in layers])
     return frame
-
-
-def _data_type(cell: str) -> dict[str, Any]:
-    if cells.keyword(cell) in _SIGNED_TYPES:
-        return {"data_type": DataType.QASYMM8, "signed": True}
-    return {"data_type": cells.data_type(cell)} if cells.bare(cell) else {}
-
-
-def _log_ignored(sheet: Sheet, also_read: list[str]) -> None:
-    """A misspelt column would silently take its default. `query` reads `target`."""
-    ignored = [
-        name for name in sheet.header if name not in (*_PARSERS, *also_read, "target", "share", "")
-    ]
-    if transposes := list(filter(_TRANSPOSE.fullmatch, ignored)):
-        log.warning(
-            "%s: ignored the transpose columns %s: ACL's GEMM kernels take row-major operands",
-            *(sheet.path, ", ".join(transposes)),
-        )
-    if others := [name for name in ignored if name not in transposes]:
-        batches = "" if "b" in sheet.header else "; with no column b, B is 1"
-        log.info("%s: ignored the columns %s%s", sheet.path, ", ".join(others), batches)
 
 
 def _layer(values: dict[str, Any]) -> Layer:

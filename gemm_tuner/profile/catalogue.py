@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from gemm_tuner.inputs.configs import read_any_configs, shipped_configs
+from gemm_tuner.inputs.configs import parse_config, read_any_configs, shipped_configs
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import CONFIG_FIELDS, Config, DataType, Strategy
 
@@ -22,6 +22,7 @@ _NAME = re.compile(
     r"(?:_v(?P<v0>\d{1,7}))?(?:_h(?P<h0>\d{1,7}))?"
     + "".join(f"(?P<{field}>_{word})?" for field, word in _FLAGS.items())
 )
+_PRINTED = re.compile(r"[a-z_]+ \d+(,\d+)*")  # a config as `tune` prints it
 # A small and a large tile of each strategy, valid in every data type.
 _DEFAULT_DENSE = (
     *("native_4x4x4", "native_8x4x8"),
@@ -70,6 +71,13 @@ def _dense_named(name: str) -> list[NamedKernel]:
     return [kernel] if is_exact else []
 
 
+def _name_of_printed(match: re.Match[str]) -> str:
+    try:
+        return str(NamedKernel(parse_config(match[0])))
+    except ValueError as error:
+        raise InputError(expected("--kernels", str(error), repr(match[0]))) from None
+
+
 def choose_kernels(
     patterns: str | Sequence[str],
     data_type: DataType,
@@ -79,7 +87,10 @@ def choose_kernels(
 ) -> list[NamedKernel]:
     """The kernels whose names match. Defaults stand in if no dense, or no sparse, one does."""
     texts = [patterns] if isinstance(patterns, str) else patterns
-    words = [word.strip().lower() for text in texts for word in text.split(",")]
+    if configs and _PRINTED.fullmatch(str(configs)):
+        texts, configs = [*texts, str(configs)], None
+    names = (_PRINTED.sub(_name_of_printed, text.lower()) for text in texts)
+    words = [word.strip() for text in names for word in text.split(",")]
     listed = read_any_configs(configs, data_type) if configs else shipped_configs(data_type)
     dense = list(map(NamedKernel, listed))
     named = {str(each): each for each in (*dense, *(_SPARSE if with_sparse else ()))}

@@ -9,7 +9,8 @@ from gemm_tuner.report.choices import DEFAULT_TOLERANCE
 from gemm_tuner.report.compare_files import compare_files
 from gemm_tuner.report.compare_sources import compare_sources
 from gemm_tuner.report.comparison import Comparison
-from gemm_tuner.results.sources import Sources, load_one
+from gemm_tuner.results.profiled import profiled_results
+from gemm_tuner.results.sources import NoMeasurements, Sources, load_one
 from gemm_tuner.results.table import Results
 
 log = logging.getLogger(__name__)
@@ -35,16 +36,24 @@ def compare(
         if mlgo := [path for path in files if path.suffix.lower() == ".mlgo"]:
             allowed = "a source, or two .mlgo files and --on SOURCE, whose times judge them"
             raise InputError(expected(str(mlgo[0]), allowed, "no --on"))
-        return compare_sources(_loaded(a), _loaded(b), tolerance)
+        return compare_sources(_timed(a), _timed(b), tolerance)
     if len(files) != 2:
         raise InputError(expected("A and B, with `on`", "two .mlgo files", "sources"))
     return compare_files(
-        files[0], files[1], _loaded(on), tolerance, GpuChoice.parse(target, acl_version)
+        files[0], files[1], _noted(load_one(on)), tolerance, GpuChoice.parse(target, acl_version)
     )
 
 
-def _loaded(source: Sources) -> Results:
-    results = load_one(source)
+def _timed(source: Sources) -> Results:
+    try:
+        return _noted(load_one(source))
+    except NoMeasurements:
+        if results := profiled_results(source):
+            return _noted(results)
+        raise
+
+
+def _noted(results: Results) -> Results:
     for note in results.notes:  # a file that was left out can look like a change
         log.warning("%s", note)
     return results

@@ -29,6 +29,10 @@ Sources = Source | Iterable[Source]
 _Content = Journal | list[ResultGroup] | list[Results]
 
 
+class NoMeasurements(InputError):
+    """The sources hold nothing that tuning can use."""
+
+
 class DatedObservation(Struct, frozen=True, gc=False):
     """An observation as it was made, before any scaling."""
 
@@ -108,7 +112,7 @@ def _tables(contents: dict[Path, _Content]) -> list[Results]:
         if least < 1:
             raise InputError(expected(named, "positive sizes", least))
     if not tables:
-        raise InputError(expected(named, "measurements", "none"))
+        raise NoMeasurements(expected(named, "measurements", "none"))
     return tables
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gemm_tuner.files import cells
+from gemm_tuner.files import cells, type_names
 from gemm_tuner.files.columns import LAYER_PARSERS
 from gemm_tuner.files.limits import MAX_COUNT, MAX_SIZE, MAX_TIMING_LINES
 from gemm_tuner.files.sheet import Sheet
@@ -57,7 +57,7 @@ _COLUMNS: dict[str, tuple[cells.Parser, Any]] = {
     **{name: (FIELD_PARSERS[name], 0) for name in CONFIG_FIELDS[Strategy.NATIVE]},
     "v0": _plain(FIELD_PARSERS["h0"], _BLANK),  # 0 where the strategy has none
     "export_image": _plain(cells.flag, 0),
-    "data_type": _plain(cells.data_type, DataType.F32.value),
+    "data_type": _plain(type_names.data_type, DataType.F32.value),
     "variant": _plain(cells.variant, ""),
     "count": _plain(LAYER_PARSERS["count"], 1),
     "status": _plain(_name_in(Status), Status.OK.value),

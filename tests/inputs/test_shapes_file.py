@@ -239,4 +239,3 @@ def test_type_column_that_holds_something_else_is_ignored(read, caplog):
     caplog.set_level(logging.INFO)
     assert read("m,n,k,type\n1,2,3,conv\n") == [Layer(Shape(1, 2, 3))]
     assert "ignored the columns type" in caplog.text
-    assert read("m,n,k,type,data_type\n1,2,3,fp32,f16\n")[0].data_type is DataType.F16

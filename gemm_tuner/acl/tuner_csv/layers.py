@@ -106,7 +106,8 @@ def read_readings(path: str | Path, batch: int | None) -> list[Reading]:
         message = "%s: left out %d GEMM kernels that no file configures, such as %a"
         log.warning(message, path, len(others), others[0])
     if not readings:
-        raise InputError(expected(str(path), "the key of at least one GEMM kernel", "none"))
+        given = "an ACL tuner file with no GEMM that we know, perhaps from an old release"
+        raise InputError(expected(str(path), "the key of at least one GEMM kernel", given))
     return readings
 
 

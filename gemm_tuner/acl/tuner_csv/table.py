@@ -12,8 +12,13 @@ from gemm_tuner.problem.geometry import Size3
 MAX_FILE_BYTES = 64 << 20  # half a million kernels
 _HEADER = re.compile(r"lws|wbsm|lws\s+wbsm")
 _NUMBER = re.compile(r"-?\d{1,9}", re.ASCII)
-# After any comments, the header alone on its line, or else a key.
-_START = re.compile(r'(\s*#.*)*+[\s"]*(lws( +wbsm)?[ ";,\t]*(\n|\Z)|[\w .-]+_MP\d+[ "]*[;,\t])')
+_EXCEL_HINT = re.compile(r'[ "]*sep=.[ ";,\t]*', re.IGNORECASE)
+# After any comments, the header alone on its line, or else a row. Old releases wrote no header,
+# and ended no key with the number of cores.
+_START = re.compile(
+    r'(\s*#.*)*+[\s"]*(lws( +wbsm)?[ ";,\t]*(\n|\Z)|[\w .-]+_MP\d+[ "]*[;,\t]'
+    r'|[a-z]\w*_\w+([ "]*[;,\t][ "]*\d{1,4}){3}[ ";,\t]*(\n|\Z))'
+)
 
 
 @dataclass
@@ -50,7 +55,12 @@ def is_tuner_csv(path: str | Path) -> bool:
     if not Path(path).is_file():
         return False
     with Path(path).open("rb") as file:
-        return bool(_START.match(decode(file.read(4096)).replace("\r", "\n")))
+        return bool(_START.match(_without_hint(decode(file.read(4096)).replace("\r", "\n"))))
+
+
+def _without_hint(text: str) -> str:
+    """The first line may tell Excel the separator. Its end stays, to keep the numbers of lines."""
+    return text[hint.end() :] if (hint := _EXCEL_HINT.match(text)) else text
 
 
 def read_tuner_table(path: Path) -> TunerTable:
@@ -59,6 +69,7 @@ def read_tuner_table(path: Path) -> TunerTable:
 
 
 def parse_tuner_table(text: str, name: str) -> TunerTable:
+    text = _without_hint(text)
     separator = re.compile(";" if ";" in text else "[,\t]")
     table = TunerTable()
     for number, line in enumerate(text.splitlines(), 1):
