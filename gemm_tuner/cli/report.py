@@ -20,7 +20,7 @@ def command(
         Path | None,
         typer.Option(
             metavar="OLD.mlgo",
-            help="Measure the gain against this file, unless ACL's defaults were timed.",
+            help="State the gain against this file instead of ACL's own choices.",
         ),
     ] = None,
     model: Annotated[

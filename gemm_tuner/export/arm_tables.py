@@ -35,8 +35,10 @@ def add_model(tables: ArmTables, wish_list: WishList) -> None:
     for ties in wish_list.heuristic.near_ties:
         if (key := f"{ties.shape},{wish_list.data_type}") in tables and ties.shape not in decided:
             continue
-        tables[key] = {_TYPE_FILE: _NAMES[ties.contenders[0].config.strategy]}
-        for each in ties.contenders:
+        if not (known := [each for each in ties.contenders if each.config.strategy in _NAMES]):
+            continue
+        tables[key] = {_TYPE_FILE: _NAMES[known[0].config.strategy]}
+        for each in known:
             tables[key].setdefault(_CONFIG_FILES[each.config.strategy], []).append(_entry(each))
 
 

@@ -12,7 +12,8 @@ from gemm_tuner.acl.mlgo.parse import read_mlgo
 from gemm_tuner.acl.targets import GpuChoice
 from gemm_tuner.acl.tuner_csv.table import is_tuner_csv, read_tuner_table
 from gemm_tuner.export.stored import Stored
-from gemm_tuner.heuristic.model import MODEL_FILE, Model, load_model
+from gemm_tuner.files.names import MODEL_FILE
+from gemm_tuner.heuristic.model import Model, load_model
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import Layer, layer_key
 

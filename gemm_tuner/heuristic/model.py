@@ -31,7 +31,6 @@ MAX_TREE_DEPTH = 64
 MAX_SIZE = 1 << 31
 
 Microseconds = Annotated[float, Meta(ge=0)]
-MODEL_FILE = "model.json"  # in an output folder
 
 
 class Winner(Struct, frozen=True, omit_defaults=True, gc=False):

@@ -6,20 +6,35 @@ from itertools import groupby
 import numpy as np
 
 from gemm_tuner.heuristic.model import Contender, NearTies, Winner
-from gemm_tuner.problem.geometry import Role, Size3
-from gemm_tuner.problem.rules import invalid_reason
+from gemm_tuner.problem.rules import clamp, invalid_reason
 from gemm_tuner.results.evidence import Evidence
+from gemm_tuner.results.proofs import Proofs
+from gemm_tuner.results.standings import Standing, duels
+from gemm_tuner.results.table import local_sizes_of
+from gemm_tuner.results.winners import Winners
 
 ARM_TOLERANCE_US = 10.0  # the default of Arm's GemmTuner.py
 
 
-def winner_records(evidence: Evidence, chosen: dict[int, int]) -> Iterator[Winner]:
-    columns = evidence.frame.iloc[list(chosen.values())][[f"{role}_lws" for role in Role]]
-    for (number, row), texts in zip(chosen.items(), columns.to_numpy().tolist(), strict=True):
-        layer = evidence.layers[number]
-        sizes = {role: _local_size(text) for role, text in zip(Role, texts, strict=True) if text}
-        time_us = round(float(evidence.time_us[row]), 4)
-        yield Winner(layer.shape, evidence.config_at(row), time_us, layer.variant, sizes)
+def winner_records(winners: Winners, proofs: Proofs) -> Iterator[Winner]:
+    evidence = winners.evidence
+    chosen = evidence.frame.iloc[list(winners.rows.values())]
+    own = duels(winners, evidence.default_rows, proofs)
+    for duel, is_settled, sizes in zip(
+        own, chosen["settled"].tolist(), local_sizes_of(chosen), strict=True
+    ):
+        layer, config = evidence.layers[duel.layer], evidence.config_at(duel.row)
+        # Another GPU's choice may be among the ties, since `export` can be given any target.
+        rows = evidence.rows(duel.layer)
+        rows = rows[~np.isnan(evidence.time_us[rows]) & ~evidence.beats(duel.row, rows)]
+        rivals = [*rows.tolist(), *[duel.rival] * (duel.standing is Standing.NO_FASTER)]
+        ties = {clamp(evidence.config_at(row), layer.shape) for row in rivals if row != duel.row}
+        yield Winner(
+            *(layer.shape, config, round(duel.time_us, 4), layer.variant, sizes),
+            settled=is_settled,
+            beats=layer.default_config if duel.standing is Standing.FASTER else None,
+            ties=tuple(sorted(ties - {layer.default_config if duel.standing.is_claimed else None})),
+        )
 
 
 def near_ties(evidence: Evidence) -> Iterator[NearTies]:
@@ -42,8 +57,3 @@ def near_ties(evidence: Evidence) -> Iterator[NearTies]:
         kernel_us = np.maximum(evidence.time_us[rows] - reshape_us[rows], 0)
         parts = np.round([reshape_us[rows], kernel_us], 4).tolist()
         yield NearTies(shape, tuple(map(Contender, configs, *parts)))
-
-
-def _local_size(text: str) -> Size3:
-    x, y, z = map(int, text.split("x"))
-    return x, y, z

@@ -72,7 +72,7 @@ def fit(ranking: Ranking, *, evaluate: bool = False, quick: bool = False) -> Tra
             images = _may_use_images(losses)
             heuristics[data_type] = Heuristic(
                 general_tree(completed, images=False, quick=quick),
-                tuple(winner_records(evidence, winners.rows)),
+                tuple(winner_records(winners, results.proofs)),
                 tuple(winners.leaves.items()),
                 tuple(near_ties(evidence)),
                 general_tree(completed, images=True, quick=quick) if images else None,

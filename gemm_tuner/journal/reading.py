@@ -22,6 +22,7 @@ from gemm_tuner.journal.records import (
     Record,
     Retry,
     Run,
+    Searched,
     Sensed,
     Started,
 )
@@ -43,6 +44,7 @@ class Journal:
     observed: list[ObservationLine] = field(default_factory=list)  # drift checks included
     layer_notes: list[Networks] = field(default_factory=list)
     plans: list[Planned] = field(default_factory=list)
+    searches: list[Searched] = field(default_factory=list)
     drifts: list[Drifted] = field(default_factory=list)
     conditions: list[Sensed] = field(default_factory=list)
     profiled: list[Profiled] = field(default_factory=list)
@@ -97,6 +99,8 @@ class _Reader:
                 journal.layer_notes.append(Networks(record.layers, record.origins))
             case Planned():
                 journal.plans.append(record)
+            case Searched():
+                journal.searches.append(record)
             case Profiled():
                 journal.profiled.append(record)
 

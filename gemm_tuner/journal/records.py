@@ -8,11 +8,11 @@ from gemm_tuner.inputs.networks import Origin
 from gemm_tuner.problem.experiment import Config, Layer
 from gemm_tuner.problem.measurement import Condition, Observation, Setup, Timing
 
-VERSION = 1
+VERSION = 2  # every line of version 1 is also a line of version 2
 
 
 class Line(Struct, frozen=True, kw_only=True, tag_field="kind", gc=False):
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
 
 
 class Process(Struct, frozen=True):
@@ -85,6 +85,15 @@ class Planned(Line, frozen=True, tag="plan"):
     configs: tuple[Config, ...]
 
 
+class Searched(Line, frozen=True, tag="searched"):
+    """What `tune` searched against, and for which layers little was left to gain."""
+
+    target: str | None
+    acl_version: str
+    layers: tuple[Layer, ...]
+    settled: tuple[bool, ...]
+
+
 class Profiled(Line, frozen=True, tag="profiled"):
     """One row of `profile`. Only `stats` reads it: it is no evidence for tuning."""
 
@@ -97,5 +106,15 @@ class Profiled(Line, frozen=True, tag="profiled"):
 
 
 Record = (
-    Run | ObservationLine | Started | Ended | Drifted | Sensed | Retry | Layers | Planned | Profiled
+    Run
+    | ObservationLine
+    | Started
+    | Ended
+    | Drifted
+    | Sensed
+    | Retry
+    | Layers
+    | Planned
+    | Searched
+    | Profiled
 )

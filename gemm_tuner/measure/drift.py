@@ -16,6 +16,7 @@ from gemm_tuner.problem.measurement import (
     TunerMode,
 )
 from gemm_tuner.results.levelling import drift_threshold
+from gemm_tuner.results.repeats import undisturbed
 from gemm_tuner.runners.base import RunnerCrashed
 
 log = logging.getLogger(__name__)
@@ -33,6 +34,9 @@ REFERENCE = Request(
     pinned=(),
 )
 _AGREEING_CHECKS = 3  # noise can spoil one check, but hardly three in the same direction
+# Other work can disturb every second check. A level rescales times, so it takes this many of them,
+# if they are quick.
+_LEVEL_CHECKS, _LEVEL_S = 12, 3.0
 _TRIES = 5
 _ANNOUNCED_CHANGES = 2  # a busy CPU has dozens
 _ANNOUNCED_PAUSE_S = 1.0
@@ -54,9 +58,8 @@ class Pace:
 
     def start(self) -> None:
         """Keeps the level of the board's last run, unless the speed has changed since."""
-        if not (first := self._check()):
+        if not (checks := self._level_checks()):
             return
-        checks = [first, *filter(None, (self._check() for _ in range(_AGREEING_CHECKS - 1)))]
         samples = [sample for check in checks for sample in check.launches[-1].samples_us]
         self._latest_us = median(check.time_us for check in checks)
         spread = median(abs(sample / median(samples) - 1) for sample in samples)
@@ -64,7 +67,7 @@ class Pace:
         if self.level_us is None:
             self.level_us = self._latest_us
         elif self._direction(self._latest_us):
-            self.accept()
+            self._adopt()
 
     def prove_context(self) -> None:
         """Shows that a new context works, so that a failure on it is the experiment's own."""
@@ -81,8 +84,18 @@ class Pace:
             times.append(check.time_us)
             if {self._direction(each) for each in times} not in ({1}, {-1}):
                 return True
-        self._latest_us = median(times)
+        self._latest_us = median(undisturbed(times))
         return False
+
+    def _level_checks(self) -> list[Observation]:
+        """The undisturbed ones among enough for a level."""
+        ends, checks = time.monotonic() + _LEVEL_S, list[Observation]()
+        while len(checks) < (_LEVEL_CHECKS if time.monotonic() < ends else _AGREEING_CHECKS):
+            if not (check := self._check()):
+                break
+            checks.append(check)
+        kept = undisturbed([check.time_us for check in checks]) if checks else ()
+        return [check for check in checks if check.time_us in kept]
 
     def note_change(self, count: int, redo: bool) -> None:
         """The speed changed while `count` experiments were timed."""
@@ -111,6 +124,13 @@ class Pace:
         return False
 
     def accept(self) -> None:
+        """Takes the present speed as the level, unless more checks show that it has not changed."""
+        if checks := self._level_checks():
+            self._latest_us = median(check.time_us for check in checks)
+        if self._direction(self._latest_us):
+            self._adopt()
+
+    def _adopt(self) -> None:
         self._say(f"runs at {self._share}: going on, and allowing for it")
         self.level_us = self._latest_us
 

@@ -1,16 +1,17 @@
 """Measuring into a folder: the one way in for `sweep` and `tune`, whatever the runner."""
 
 import logging
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from gemm_tuner.acl.targets import GpuChoice
 from gemm_tuner.files.writing import require_writable
 from gemm_tuner.inputs.networks import Networks, Origin
 from gemm_tuner.journal.file import JOURNAL_NAME, JournalWriter
 from gemm_tuner.journal.reading import gc_paused, read_journal
-from gemm_tuner.journal.records import Layers, Planned, Retry
+from gemm_tuner.journal.records import Layers, Planned, Retry, Searched
 from gemm_tuner.measure.coordinator import Round, drive
 from gemm_tuner.measure.cost import Patience
 from gemm_tuner.measure.engine import Engine, first_runner
@@ -52,6 +53,7 @@ class Session(Engine):
         require_writable(self.folder)
         history = own_journal(self.folder, setup, timing)
         self._last_layers, self._plans = history.layer_notes[-1:], history.plans
+        self.searches = history.searches
         self._journal = JournalWriter(self._path)
         runs = (history.runs[run] for run in own_runs(history, setup, timing))
         levels_us = {run.setup.board: run.reference_us for run in runs}
@@ -63,9 +65,6 @@ class Session(Engine):
         if retry_failed:
             self.past[:] = without_failed(self.past)
             self._journal.append(Retry())
-
-    def build_key(self, request: Request) -> Hashable | None:
-        return self.runner.build_key(request)
 
     def note_layers(self, layers: Iterable[Layer], origins: Mapping[str, Origin] = {}) -> None:
         line = Layers(tuple(layers), dict(origins))
@@ -79,6 +78,13 @@ class Session(Engine):
         if [plan := Planned(bare, tuple(configs))] != self._plans[-1:]:
             self._plans.append(plan)
             self._journal.append(plan)
+
+    def note_search(self, gpu: GpuChoice, settled: Mapping[Layer, bool]) -> None:
+        bare = tuple(Layer(each.shape, each.data_type, each.variant) for each in settled)
+        line = Searched(gpu.target, str(gpu.version), bare, tuple(settled.values()))
+        if [line] != self.searches[-1:]:
+            self.searches.append(line)
+            self._journal.append(line)
 
     def measure(
         self,

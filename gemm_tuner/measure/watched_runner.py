@@ -11,7 +11,7 @@ from gemm_tuner.measure.cost import Speed
 from gemm_tuner.measure.device_lock import Stopped
 from gemm_tuner.measure.trace import Trace
 from gemm_tuner.problem.measurement import Condition, Observation, Request, Status
-from gemm_tuner.results.repeats import NO_TIME, has_times, is_time
+from gemm_tuner.results.repeats import IMPOSSIBLE, NO_TIME, has_times, is_impossible, is_time
 from gemm_tuner.runners.base import Runner, RunnerCrashed, RunnerLost
 
 # A runner may work on this many requests before it answers the first of them.
@@ -31,8 +31,14 @@ def _with_usable_times(observation: Observation, request: Request) -> Observatio
     """Drops zero, negative and NaN samples. If that is half of a kernel's, the run has failed."""
     if not 0 <= observation.device_us < 1e15:
         observation = replace(observation, device_us=0.0)
-    if observation.status is not Status.OK or has_times(observation):
+    if observation.status is not Status.OK:
         return observation
+    if has_times(observation):
+        return (
+            Observation.failed(request, Status.RUN_FAILED, IMPOSSIBLE)
+            if is_impossible(observation)
+            else observation
+        )
     launches = []
     for launch in observation.launches:
         samples = tuple(filter(is_time, launch.samples_us))

@@ -31,6 +31,7 @@ class Purpose(StrEnum):
     FULL = "full"  # the local-size search, then repeats
     SCREENING = "screening"  # a single launch
     FINAL = "final"  # a finalist again, interleaved with its rivals
+    PROOF = "proof"  # a winner or ACL's choice once more, for the gain; it chooses nothing
     DRIFT = "drift"  # the reference kernel
 
 

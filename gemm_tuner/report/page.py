@@ -8,8 +8,9 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gemm_tuner.acl.targets import GpuChoice
+from gemm_tuner.files.names import MODEL_FILE
 from gemm_tuner.files.writing import replace_file, require_writable
-from gemm_tuner.heuristic.model import MODEL_FILE, Model, load_model
+from gemm_tuner.heuristic.model import Model, load_model
 from gemm_tuner.heuristic.train import fit
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import CONFIG_FIELDS
@@ -42,7 +43,7 @@ def report(
     """One section for each kind of GPU, driver and runner. Returns the path.
 
     A section draws the trees of its own model among `models` or in its folder, else a quick fit.
-    `baseline` is an old .mlgo file, which counts where ACL's defaults were not measured.
+    `baseline` is an old .mlgo file, to state the gain against instead of ACL's own choices.
     """
     path = Path(path)
     # Else a slip such as `-o timings.csv` would replace the user's data.
@@ -57,9 +58,9 @@ def report(
         allowed = "one trained on the sources' device, driver and settings"
         raise InputError(expected("--model", allowed, "another"))
     saved = list(_saved_models(paths))
-    rankings = [rank(results) for results, _ in runs]
+    rankings = [rank(results, choice) for results, _ in runs]
     sections = []
-    all_gains = _gains(rankings, baseline, choice)
+    all_gains = _gains(rankings, baseline)
     for (results, recorded), ranking, gain in zip(runs, rankings, all_gains, strict=True):
         own = [each for each in saved if _kind(each.model) == _kind(results)]
         offered = [*known, *(each.model for each in own)]
@@ -73,15 +74,15 @@ def report(
     return write_page(sections, path)
 
 
-def _gains(rankings: list[Ranking], baseline: str | Path | None, choice: GpuChoice) -> list[Gains]:
+def _gains(rankings: list[Ranking], baseline: str | Path | None) -> list[Gains]:
     """An old file need fit only one of the devices. Each section names its own baseline."""
     found, refusals = [], []
     for ranking in rankings:
         try:
-            found.append(gains_of(ranking, baseline, choice))
+            found.append(gains_of(ranking, baseline))
         except InputError as error:
             refusals.append(error)
-            found.append(gains_of(ranking, None, choice))
+            found.append(gains_of(ranking))
     if len(refusals) == len(rankings):
         raise refusals[0]
     return found

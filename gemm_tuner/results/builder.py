@@ -8,13 +8,17 @@ import pandas as pd
 
 from gemm_tuner.acl.programs import plain_gemm_notes
 from gemm_tuner.acl.result_files import ResultGroup
+from gemm_tuner.acl.targets import GpuChoice
+from gemm_tuner.acl.versions import AclVersion
 from gemm_tuner.inputs.networks import Networks, latest
 from gemm_tuner.journal.reading import Journal
-from gemm_tuner.journal.records import Planned
+from gemm_tuner.journal.records import Planned, Searched
 from gemm_tuner.problem.measurement import Observation, Setup, Timing
 from gemm_tuner.results.levelling import Leveller, levelled
-from gemm_tuner.results.missing import missing_notes
+from gemm_tuner.results.missing import measured_configs, missing_notes
+from gemm_tuner.results.proofs import split_proofs
 from gemm_tuner.results.reducer import reduce
+from gemm_tuner.results.settled import unsettled_layers
 from gemm_tuner.results.table import EXPERIMENT_COLUMNS, Results
 
 
@@ -36,9 +40,10 @@ class ResultsBuilder:
     setup: Setup
     timing: Timing
     observations: list[Observation] = field(default_factory=list)
-    tables: list[pd.DataFrame] = field(default_factory=list)
     layer_notes: list[Networks] = field(default_factory=list)
+    tables: list[Results] = field(default_factory=list)
     plans: list[Planned] = field(default_factory=list)
+    searches: list[Searched] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     paths: list[Path] = field(default_factory=list)
     leveller: Leveller = field(default_factory=Leveller)
@@ -47,6 +52,7 @@ class ResultsBuilder:
         self.observations += levelled(journal, runs, self.leveller)
         self.layer_notes += journal.layer_notes
         self.plans += journal.plans
+        self.searches += journal.searches
         self.paths.append(path)
         self.notes += _journal_notes(path, journal, runs)
 
@@ -56,19 +62,22 @@ class ResultsBuilder:
         self.paths.append(folder)
 
     def add_table(self, table: Results) -> None:
-        self.tables.append(table.frame)
         self.layer_notes.append(Networks(table.layers))
+        self.tables.append(table)
         self.notes += table.notes
         self.paths += table.paths
 
     def results(self) -> Results:
         layers = tuple(latest(self.layer_notes).layers)
-        frames = list(self.tables)
+        frames = [table.frame for table in self.tables]
+        choosing, proofs = split_proofs(self.observations)
+        measured = measured_configs(choosing if self.plans else ())
         if self.observations or not frames:
             boards = {shape: run.setup.board for shape, run in self.leveller.standards.items()}
+            unsettled = unsettled_layers(self.searches, self.plans, measured)
             tick_us = self.setup.device.timer_tick_ns / 1000
-            frames.insert(0, reduce(self.observations, layers, boards, tick_us))
-        notes = [*self.notes, *missing_notes(self.plans, self.observations)]
+            frames.insert(0, reduce(choosing, layers, boards, tick_us, unsettled))
+        notes = [*self.notes, *missing_notes(self.plans, measured)]
         notes += plain_gemm_notes(self.observations)
         if scaled := len(self.leveller.scaled_shapes):
             notes.append(
@@ -76,7 +85,13 @@ class ResultsBuilder:
                 "Their times were put on one scale by the reference kernel's."
             )
         frame = frames[0] if len(frames) == 1 else _merged(frames)
-        return Results(frame, self.setup, self.timing, layers, tuple(notes), tuple(self.paths))
+        gpu = GpuChoice()
+        for table in self.tables:
+            proofs, gpu = table.proofs | proofs, table.gpu
+        for line in self.searches[-1:]:
+            gpu = GpuChoice(line.target, AclVersion.parse(line.acl_version))
+        notes_and_paths = tuple(notes), tuple(self.paths)
+        return Results(frame, self.setup, self.timing, layers, *notes_and_paths, proofs, gpu)
 
 
 def _merged(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:

@@ -2,27 +2,39 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property, lru_cache
 
 import numpy as np
 import pandas as pd
 from msgspec.structs import replace
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from gemm_tuner.acl.defaults import default_config
 from gemm_tuner.acl.operators import obeys
+from gemm_tuner.acl.targets import UNASSIGNED, Gpu, GpuChoice
+from gemm_tuner.problem.device import Device
+from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.experiment import Config, DataType, Layer, Shape, Strategy, Variant
 from gemm_tuner.problem.measurement import Purpose, Status
 from gemm_tuner.problem.rules import clamp
-from gemm_tuner.results.noise import STANDARD_ERRORS, noise_of
+from gemm_tuner.results.noise import (
+    STANDARD_ERRORS,
+    beyond_noise,
+    noise_of,
+    noise_of_one_experiment,
+)
 from gemm_tuner.results.table import CONFIG_COLUMNS, SHAPE_COLUMNS, Results, configs_of
 
+STAND_IN = "g610"
 OUTRANKED = 1.01  # the least cost of a config that did not reach its layer's final
 
 
 class Evidence:
     """Rows are numbered as in `frame`, where each layer's rows stand together."""
 
-    def __init__(self, frame: pd.DataFrame, known_layers: Sequence[Layer] = ()) -> None:
+    def __init__(self, frame: pd.DataFrame, known_layers: Sequence[Layer], gpu: Gpu) -> None:
+        """Each layer gets ACL's choice on that GPU, unless a tuner CSV has given it one."""
         self.data_type = DataType(frame["data_type"].iloc[0])
         layer_of = frame.groupby([*SHAPE_COLUMNS, "variant"], observed=True).ngroup().to_numpy()
         config_of = frame.groupby(CONFIG_COLUMNS, observed=True).ngroup().to_numpy()
@@ -31,7 +43,7 @@ class Evidence:
         self.layer_of, self.config_of = layer_of[order], config_of[order]
         self.configs = configs_of(frame.iloc[np.unique(self.config_of, return_index=True)[1]])
         self._starts = np.flatnonzero(np.diff(self.layer_of, prepend=-1, append=-1))
-        self.layers = _layers_of(frame.iloc[self._starts[:-1]], self.data_type, known_layers)
+        self.layers = _layers_of(frame.iloc[self._starts[:-1]], self.data_type, known_layers, gpu)
         self._indexes: dict[int, dict[Config, int]] = {}
 
         times = frame["time_us"].to_numpy(dtype=float)
@@ -41,7 +53,10 @@ class Evidence:
         self.time_us = np.where(is_timed & (frame["caveat"] == "").to_numpy(), times, np.nan)
         self.noise = noise_of(frame)
         self.is_screening = (frame["purpose"] == Purpose.SCREENING).to_numpy()
+        self.builds = frame["build"].to_numpy()
+        self.untuned_us = frame["untuned_us"].to_numpy(dtype=float)
         self.is_final = (frame["purpose"] == Purpose.FINAL).to_numpy()
+        self._least_noise = np.where(self.is_final, 0, noise_of_one_experiment(gpu.device))
         self.eligible = ~np.isnan(self.time_us) & self._obeyed() & ~self._barred()
 
     def rows(self, layer: int) -> NDArray[np.intp]:
@@ -53,11 +68,26 @@ class Evidence:
     def find(self, layer: int, leaf: Config | None) -> int:
         """The row that times what this leaf makes the layer run, as given or clamped; else -1."""
         config = leaf and config_run(leaf, self.layers[layer])
-        if config is None:
-            return -1
-        rows = self._rows_by_config(layer)
-        row = rows.get(config)
-        return rows.get(clamp(config, self.layers[layer].shape), -1) if row is None else row
+        return self._row_of(layer, config) if config else -1
+
+    @cached_property
+    def default_rows(self) -> NDArray[np.intp]:
+        """Each layer's row of ACL's own choice; else -1. A table may hold it before clamping."""
+        found = np.full(len(self.layers), -1)
+        for number, layer in enumerate(self.layers):
+            if (default := layer.default_config) and (row := self._row_of(number, default)) < 0:
+                rows = self._rows_by_config(number).items()
+                alike = ((config, row) for config, row in rows if config[:4] == default[:4])
+                row = next((row for x, row in alike if clamp(x, layer.shape) == default), -1)
+            found[number] = row if default else -1
+        return found
+
+    def beats(self, rows: ArrayLike, rivals: ArrayLike) -> NDArray[np.bool_]:
+        """Whether each row is faster than its rival beyond noise."""
+        own, other = np.asarray(rows), np.asarray(rivals)
+        noises = (np.maximum(self.noise[at], self._least_noise[at]) for at in (own, other))
+        ratio = self.time_us[other] / self.time_us[own]
+        return np.asarray((ratio > 1) & beyond_noise(ratio, *noises))
 
     def find_each(self, leaves: Iterable[Config | None]) -> NDArray[np.intp]:
         """`find` with one leaf for each layer."""
@@ -82,6 +112,11 @@ class Evidence:
         if (is_final := self.is_final[rows]).any():
             costs = np.where(is_final, costs, np.maximum(costs, OUTRANKED * costs[is_final].min()))
         return rows, costs
+
+    def _row_of(self, layer: int, config: Config) -> int:
+        rows = self._rows_by_config(layer)
+        row = rows.get(config)
+        return rows.get(clamp(config, self.layers[layer].shape), -1) if row is None else row
 
     def _rows_by_config(self, layer: int) -> dict[Config, int]:
         if layer not in self._indexes:
@@ -121,10 +156,19 @@ class Evidence:
         return barred
 
 
-def evidence_of(results: Results) -> list[Evidence]:
+def baseline_gpu(choice: GpuChoice, device: Device) -> Gpu:
+    """Whose choices are the baseline: the named GPU's, else the measured Mali's, else a G610's."""
+    with suppress(InputError):
+        if (gpu := choice.resolve(device)).target != UNASSIGNED:
+            return gpu
+    return Gpu(STAND_IN, choice.version, device)
+
+
+def evidence_of(results: Results, gpu: Gpu | None = None) -> list[Evidence]:
     """One for each data type that has rows."""
+    gpu = gpu or baseline_gpu(results.gpu, results.setup.device)
     frames = (results.frame[results.frame["data_type"] == data_type] for data_type in DataType)
-    return [Evidence(frame, results.layers) for frame in frames if len(frame)]
+    return [Evidence(frame, results.layers, gpu) for frame in frames if len(frame)]
 
 
 def config_run(leaf: Config, layer: Layer) -> Config | None:
@@ -140,7 +184,9 @@ def _config_run(leaf: Config, data_type: DataType, variant: Variant) -> Config |
     return leaf if obeys(leaf, data_type, variant) else None
 
 
-def _layers_of(rows: pd.DataFrame, data_type: DataType, known: Sequence[Layer]) -> list[Layer]:
+def _layers_of(
+    rows: pd.DataFrame, data_type: DataType, known: Sequence[Layer], gpu: Gpu
+) -> list[Layer]:
     details: dict[tuple[Shape, Variant], Layer] = {}
     for layer in known:
         if layer.data_type is data_type:
@@ -152,5 +198,13 @@ def _layers_of(rows: pd.DataFrame, data_type: DataType, known: Sequence[Layer]) 
     for *sizes, text, count, network in rows[columns].itertuples(index=False):
         shape, variant = Shape(*map(int, sizes)), Variant.parse(text)
         layer = details.get((shape, variant)) or Layer(shape, data_type, variant)
-        layers.append(replace(layer, count=max(int(count), 1), network=network or layer.network))
+        default = layer.default_config or default_config(layer, gpu)
+        layers.append(
+            replace(
+                layer,
+                default_config=default,
+                count=max(int(count), 1),
+                network=network or layer.network,
+            )
+        )
     return layers

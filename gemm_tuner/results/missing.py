@@ -32,12 +32,16 @@ def _missing_ranges(plan: Planned, measured: dict[object, set[Config]]) -> list[
     return ranges
 
 
-def missing_notes(plans: Sequence[Planned], observations: Sequence[Observation]) -> list[str]:
-    """Ids follow the latest order of the files: a plan that a later one contains is passed over."""
+def measured_configs(observations: Sequence[Observation]) -> dict[object, set[Config]]:
+    """By layer key."""
     measured: dict[object, set[Config]] = defaultdict(set)
-    experiments = [each.experiment for each in observations] if plans else []
-    for key, group in groupby(experiments, layer_key):
+    for key, group in groupby(map(attrgetter("experiment"), observations), layer_key):
         measured[key].update(map(attrgetter("config"), group))
+    return measured
+
+
+def missing_notes(plans: Sequence[Planned], measured: dict[object, set[Config]]) -> list[str]:
+    """Ids follow the latest order of the files: a plan that a later one contains is passed over."""
     notes = []
     for place, plan in enumerate(plans):
         if any(_contains(later, plan) for later in plans[place + 1 :]):

@@ -22,6 +22,11 @@ def noise_of(frame: pd.DataFrame) -> NDArray[np.float64]:
     return np.maximum(np.where(np.isnan(noise), assumed, noise), LEAST_NOISE)
 
 
+def noise_of_one_experiment(device: Device | None) -> float:
+    """An experiment's samples share the device's state, so they say nothing of this."""
+    return CPU_NOISE if device and not device.is_gpu else UNKNOWN_NOISE
+
+
 def noise_between_runs(
     noise: "pd.Series[float]", peers: ArrayLike, device: Device
 ) -> NDArray[np.float64]:

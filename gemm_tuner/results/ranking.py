@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from gemm_tuner.results.evidence import evidence_of
+from gemm_tuner.acl.targets import Gpu, GpuChoice
+from gemm_tuner.acl.versions import NEWEST
+from gemm_tuner.results.evidence import baseline_gpu, evidence_of
 from gemm_tuner.results.sources import Sources, load_one
 from gemm_tuner.results.table import Results
 from gemm_tuner.results.winners import Winners, decide, ties_of
@@ -15,14 +17,20 @@ _EXTRA_COLUMNS = ["name", "config", "ties", "kept_default"]
 @dataclass(frozen=True)
 class Ranking:
     results: Results
+    gpu: Gpu  # whose own choices are the baseline
     by_type: list[Winners]  # one for each data type that has rows
 
 
-def rank(sources: Ranking | Sources) -> Ranking:
+def rank(sources: Ranking | Sources, choice: GpuChoice | None = None) -> Ranking:
+    """What `choice` leaves open is as `tune` was told."""
     if isinstance(sources, Ranking):
         return sources
     results = load_one(sources)
-    return Ranking(results, list(map(decide, evidence_of(results))))
+    target, version = choice or results.gpu
+    told = results.gpu
+    choice = GpuChoice(target or told.target, told.version if version == NEWEST else version)
+    gpu = baseline_gpu(choice, results.setup.device)
+    return Ranking(results, gpu, list(map(decide, evidence_of(results, gpu))))
 
 
 def winners(sources: Ranking | Sources) -> pd.DataFrame:
@@ -47,6 +55,6 @@ def _winner_rows(chosen: Winners) -> pd.DataFrame:
     for number, row in chosen.rows.items():
         layer = evidence.layers[number]
         ties = tuple(evidence.config_at(x) for x in ties_of(evidence, number, row) if x != row)
-        kept_default = row == evidence.find(number, layer.default_config)
+        kept_default = bool(row == evidence.default_rows[number])
         extras.append((layer.name, evidence.config_at(row), ties, kept_default))
     return frame.join(pd.DataFrame(extras, columns=_EXTRA_COLUMNS))

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -14,10 +14,16 @@ from gemm_tuner.problem.experiment import Layer, Shape, layer_key
 from gemm_tuner.problem.geometry import Role, size_text
 from gemm_tuner.problem.measurement import Launch, Observation
 from gemm_tuner.results.repeats import LONGEST_US, MEDIAN_ERROR, NO_TIME, OUTLIER, pool_repeats
-from gemm_tuner.results.table import COLUMNS, CONFIG_COLUMNS, SHAPE_COLUMNS
+from gemm_tuner.results.table import (
+    COLUMNS,
+    CONFIG_COLUMNS,
+    SHAPE_COLUMNS,
+    TIME_COLUMNS,
+    refuse_impossible,
+)
 
 # Far below what a timer resolves; it keeps 0.1 + 0.2 from printing with seventeen digits.
-_DIGITS = {"noise": 6} | dict.fromkeys(("time_us", "untuned_us", *(f"{r}_us" for r in Role)), 7)
+_DIGITS = {"noise": 6} | dict.fromkeys(TIME_COLUMNS, 7)
 Floats = NDArray[np.float64]
 Key = TypeVar("Key", bound=Hashable)
 
@@ -88,7 +94,10 @@ def _timing_columns(
 
 
 def _experiment_columns(
-    chosen: Sequence[Observation], layers: Sequence[Layer], boards: dict[Shape, str]
+    chosen: Sequence[Observation],
+    layers: Sequence[Layer],
+    boards: dict[Shape, str],
+    unsettled: Container[object],
 ) -> dict[str, Any]:
     experiments = [each.experiment for each in chosen]
     counts: Counter[Any] = Counter()
@@ -104,6 +113,7 @@ def _experiment_columns(
         "board": [boards.get(shape, "") for shape, _, _ in keys],
     }
     columns = {name: np.array(texts, object)[layer_codes] for name, texts in by_layer.items()}
+    columns["settled"] = np.array([key not in unsettled for key in keys], bool)[layer_codes]
     columns["count"] = np.array([counts.get(key, 1) for key in keys], np.int64)[layer_codes]
     for place, name in enumerate(SHAPE_COLUMNS):
         columns[name] = np.array([key[0][place] for key in keys], np.int64)[layer_codes]
@@ -118,10 +128,11 @@ def reduce(
     layers: Sequence[Layer] = (),
     boards: dict[Shape, str] | None = None,
     tick_us: float = 0.0,
+    unsettled: Container[object] = (),
 ) -> pd.DataFrame:
     """One row for each experiment. `boards` names the board whose speed a shape's times have."""
     chosen, repeat_noise = pool_repeats(observations)
-    columns = _experiment_columns(chosen, layers, boards or {})
+    columns = _experiment_columns(chosen, layers, boards or {}, unsettled)
     labels = ("status", "reason", "purpose", "build", "caveat")
     codes, distinct = _coded(map(attrgetter(*labels, "checked"), chosen))
     for place, name in enumerate(labels):
@@ -135,4 +146,6 @@ def reduce(
     columns["noise"][rows] = np.fmax(columns["noise"][rows], [repeat_noise[row] for row in rows])
     for name, digits in _DIGITS.items():
         columns[name] = columns[name].round(digits)
-    return pd.DataFrame({name: columns[name] for name in COLUMNS}, copy=False)
+    frame = pd.DataFrame({name: columns[name] for name in COLUMNS}, copy=False)
+    refuse_impossible(frame)
+    return frame

@@ -1,8 +1,9 @@
 """From all the observations of one experiment to the one that speaks for it."""
 
 from collections.abc import Iterable, Sequence
-from math import sqrt
+from math import prod, sqrt
 from statistics import median, stdev
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -17,6 +18,30 @@ MEDIAN_ERROR = 1.2533
 OUTLIER = 5.0
 LONGEST_US = 1e12  # eleven days: a counter that wrapped
 NO_TIME = "the timer gave no usable time"
+IMPOSSIBLE = "no GPU could be this fast, so the timer is wrong"
+# Other work can only slow a kernel down, and often does so many times over. Noise stays below this.
+DISTURBED = 1.5
+_NO_OUTLIER = 0.05
+_FLUKE = 3.0  # how far a wrong allowance for drift can shorten a time
+_FASTEST_PER_US = 5e9  # multiply-adds: several times the largest accelerator's
+_QUICKEST_LAUNCH_US = 0.005
+
+
+def least_time_us(multiply_adds: Any) -> Any:
+    """For a number, or an array of them."""
+    return _QUICKEST_LAUNCH_US + multiply_adds / _FASTEST_PER_US
+
+
+def is_impossible(observation: Observation) -> bool:
+    return bool(observation.time_us < least_time_us(prod(observation.experiment.shape)))
+
+
+def undisturbed(times: Sequence[float]) -> list[float]:
+    """The repeats near the fastest, unless that is one fluke among several that agree."""
+    least, *others = sorted(times)
+    if len(others) >= 3 and DISTURBED * least < others[0] <= others[2] < _FLUKE * least:
+        least = others[0]
+    return [each for each in times if least <= each <= DISTURBED * least]
 
 
 def _strength(observation: Observation) -> tuple[bool, ...]:
@@ -59,6 +84,8 @@ def weigh(observations: Sequence[Observation]) -> tuple[Observation, float]:
         return observations[-1], 0.0
     strongest = max(map(_strength, good))
     best = [each for each in good if _strength(each) == strongest]
+    kept = set(undisturbed([each.time_us for each in best]))
+    best = [each for each in best if each.time_us in kept]
     launches = tuple(_pooled(launch.role, best, good) for launch in best[-1].launches)
     checked = any(each.checked for each in good)
     verdict = replace(best[-1], launches=launches, checked=checked)
@@ -68,7 +95,8 @@ def weigh(observations: Sequence[Observation]) -> tuple[Observation, float]:
     if len(times) < 2:
         return verdict, 0.0
     middle = median(times)
-    cap = OUTLIER * median(abs(each - middle) for each in times)
+    # Among a few repeats two may agree by chance, which does not make the third an outlier.
+    cap = max(OUTLIER * median(abs(each - middle) for each in times), _NO_OUTLIER * middle)
     times = [min(max(each, middle - cap), middle + cap) for each in times]
     return verdict, stdev(times) / sqrt(len(times)) / verdict.time_us
 

@@ -1,10 +1,12 @@
 """The table that everything after the journal works on."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
 
+from gemm_tuner.acl.targets import GpuChoice
 from gemm_tuner.problem.experiment import (
     Config,
     DataType,
@@ -14,13 +16,16 @@ from gemm_tuner.problem.experiment import (
     Strategy,
     Variant,
 )
-from gemm_tuner.problem.geometry import Role
-from gemm_tuner.problem.measurement import Setup, Timing
+from gemm_tuner.problem.geometry import Role, Size3
+from gemm_tuner.problem.measurement import Setup, Status, Timing
+from gemm_tuner.results.proofs import Proofs
+from gemm_tuner.results.repeats import IMPOSSIBLE, least_time_us
 
 SHAPE_COLUMNS = list(Shape._fields)
 CONFIG_COLUMNS = list(Config._fields)
 LAYER_COLUMNS = [*SHAPE_COLUMNS, "data_type", "variant"]
 EXPERIMENT_COLUMNS = [*SHAPE_COLUMNS, *CONFIG_COLUMNS, "data_type", "variant"]
+TIME_COLUMNS = [*(f"{role}_us" for role in Role), "time_us", "untuned_us"]
 # Times are NaN unless the status is ok, and 0 for a kernel that the experiment does not launch.
 # Text columns hold plain strings, empty where there is nothing to say.
 COLUMNS = [
@@ -47,6 +52,7 @@ COLUMNS = [
     "caveat",
     "count",  # how often the network runs the shape
     "board",
+    "settled",  # false if the layer's search or sweep ended early
 ]
 
 
@@ -60,14 +66,36 @@ class Results:
     layers: tuple[Layer, ...] = ()  # with names, networks and ACL's defaults, where known
     notes: tuple[str, ...] = ()  # for the user: files left out, missing ranges, drift
     paths: tuple[Path, ...] = ()  # the journals and folders of result files behind the rows
+    proofs: Proofs = field(default_factory=dict)
+    gpu: GpuChoice = field(default_factory=GpuChoice)  # what `tune` was told
 
     def __repr__(self) -> str:
         return f"<Results: {len(self.frame):,} experiments on {self.setup.device.name}>"
 
 
+def refuse_impossible(frame: pd.DataFrame) -> None:
+    """Makes a failure of each time that no GPU could reach."""
+    multiply_adds = frame[SHAPE_COLUMNS].to_numpy(float).prod(axis=1)
+    is_impossible = frame["time_us"].to_numpy(float) < least_time_us(multiply_adds)
+    if is_impossible.any():
+        frame.loc[is_impossible, ["status", "reason"]] = [Status.RUN_FAILED.value, IMPOSSIBLE]
+        frame.loc[is_impossible, [*TIME_COLUMNS, "noise"]] = math.nan
+
+
 def configs_of(frame: pd.DataFrame) -> list[Config]:
     rows = zip(*(frame[column].tolist() for column in CONFIG_COLUMNS), strict=True)
     return [Config(Strategy(strategy), *fields) for strategy, *fields in rows]
+
+
+def local_sizes_of(frame: pd.DataFrame) -> list[dict[Role, Size3]]:
+    """For each row, of the kernels whose size it tells."""
+    rows = zip(*(frame[f"{role}_lws"].tolist() for role in Role), strict=True)
+    return [{role: parse_size(x) for role, x in zip(Role, row, strict=True) if x} for row in rows]
+
+
+def parse_size(text: str) -> Size3:
+    x, y, z = map(int, text.split("x"))
+    return x, y, z
 
 
 def experiments_of(frame: pd.DataFrame) -> list[Experiment]:

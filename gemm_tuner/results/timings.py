@@ -19,12 +19,18 @@ from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.experiment import CONFIG_FIELDS, DataType, Layer, Shape, Strategy, Variant
 from gemm_tuner.problem.geometry import Role
 from gemm_tuner.problem.measurement import Build, Purpose, Setup, Status, Timing
-from gemm_tuner.results.table import COLUMNS, EXPERIMENT_COLUMNS, SHAPE_COLUMNS, Results
+from gemm_tuner.results.table import (
+    COLUMNS,
+    EXPERIMENT_COLUMNS,
+    SHAPE_COLUMNS,
+    TIME_COLUMNS,
+    Results,
+    refuse_impossible,
+)
 
 UNKNOWN_DEVICE = "unknown device"
 _KEY = ("m", "n", "k", "strategy", "m0", "n0", "k0")
 _KERNEL_TIMES = [f"{role}_us" for role in Role]
-_TIMES = [*_KERNEL_TIMES, "time_us", "untuned_us"]
 _BLANK = -1  # in a config field, which only a strategy that lacks the field may leave blank
 _SETUP = ["device", "driver", "runner"]
 _LAYER = [*SHAPE_COLUMNS, "data_type", "variant", "count", "network"]
@@ -61,11 +67,12 @@ _COLUMNS: dict[str, tuple[cells.Parser, Any]] = {
     "variant": _plain(cells.variant, ""),
     "count": _plain(LAYER_PARSERS["count"], 1),
     "status": _plain(_name_in(Status), Status.OK.value),
-    **dict.fromkeys([*_TIMES, "noise"], (cells.real, math.nan)),
+    **dict.fromkeys([*TIME_COLUMNS, "noise"], (cells.real, math.nan)),
     "samples": _plain(cells.whole(0, MAX_COUNT), 0),
     "purpose": _plain(_name_in(Purpose), Purpose.FULL.value),
     "build": _plain(_name_in(Build), ""),
     **{f"{role}_lws": _plain(_local_size, "") for role in Role},
+    "settled": _plain(cells.flag, True),
     "checked": _plain(cells.flag, False),
     **dict.fromkeys(["network", "reason", "caveat", "board", *_SETUP], (cells.text, "")),
 }
@@ -85,6 +92,7 @@ def read_timings(path: str | Path | NamedText) -> list[Results]:
     frame = pd.DataFrame({**columns, "line": lines})
     _check_fields(sheet, frame)
     _settle_times(frame, times_lhs_reshape="reshape_lhs_us" in values)
+    refuse_impossible(frame)
     if not any(name in values for name in _SETUP):
         return [_results(sheet, frame)]
     return [_results(sheet, part) for _, part in frame.groupby(_SETUP, sort=False)]
@@ -117,7 +125,7 @@ def _settle_times(frame: pd.DataFrame, times_lhs_reshape: bool) -> None:
     usable &= ((frame["gemm_us"] > 0) & (frame["time_us"] > 0) & ~lacks_reshape).to_numpy()
     unusable = (frame["status"] == Status.OK.value) & ~usable
     frame.loc[unusable, ["status", "reason"]] = [Status.RUN_FAILED.value, "no positive time"]
-    frame.loc[frame["status"] != Status.OK.value, [*_TIMES, "noise"]] = math.nan
+    frame.loc[frame["status"] != Status.OK.value, [*TIME_COLUMNS, "noise"]] = math.nan
     frame["untuned_us"] = frame["untuned_us"].where(frame["untuned_us"] > 0)
 
 

@@ -11,7 +11,8 @@ from gemm_tuner.problem.rules import clamp
 from gemm_tuner.results.evidence import Evidence, config_run
 from gemm_tuner.results.noise import beyond_noise
 
-AS_FAST = 1.01  # however noisy the times, a config that ACL runs as measured may cost only this
+AS_FAST = 1.01  # however noisy the times, a safer config may cost only this
+UNTUNED_ALIKE = 1.05  # the untuned size gets one launch, which is no more precise than this
 LEFT_TO_ACL = 4.0  # a layer with no leaf counts as this many times its slowest config
 
 
@@ -52,16 +53,29 @@ def ties_of(evidence: Evidence, layer: int, row: int) -> list[int]:
 
 
 def _favourite(evidence: Evidence, layer: int, best: int) -> int:
-    """Among the best row's ties: ACL's default, else one that clamping leaves as measured."""
-    ties, details = ties_of(evidence, layer, best), evidence.layers[layer]
-    if (default := evidence.find(layer, details.default_config)) in ties:
+    """ACL's choice, unless it is beaten. Else, among the ties, the one with the least to lose.
+
+    That is one that clamping leaves as measured, and that is quick even if its tuner row misses.
+    """
+    default = int(evidence.default_rows[layer])
+    is_rival = (
+        default >= 0 and evidence.eligible[default] and is_comparable(evidence, best, default)
+    )
+    if is_rival and not evidence.beats(best, default):
         return default
-    for row in ties:
-        config = evidence.config_at(row)
-        is_as_fast = evidence.time_us[row] <= AS_FAST * evidence.time_us[best]
-        if is_as_fast and clamp(config, details.shape) == config:
-            return row
-    return best
+    shape, limit_us = evidence.layers[layer].shape, AS_FAST * evidence.time_us[best]
+    ties = [row for row in ties_of(evidence, layer, best) if evidence.time_us[row] <= limit_us]
+    ties = [row for row in ties if not is_rival or evidence.beats(row, default)]
+    configs = map(evidence.config_at, ties)
+    ties = [row for row, x in zip(ties, configs, strict=True) if clamp(x, shape) == x] or [best]
+    untuned_us = np.nan_to_num(evidence.untuned_us[ties], nan=np.inf)
+    return ties[int(np.argmax(untuned_us <= UNTUNED_ALIKE * untuned_us.min()))]
+
+
+def is_comparable(evidence: Evidence, row: int, rival: int) -> bool:
+    """One launch, or another kind of build, can be a quarter off: enough to fake a gain."""
+    is_rougher = evidence.is_screening[rival] > evidence.is_screening[row]
+    return not is_rougher and bool(evidence.builds[rival] == evidence.builds[row])
 
 
 def _costs(evidence: Evidence, layer: int) -> dict[int, float]:

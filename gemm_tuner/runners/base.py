@@ -6,7 +6,7 @@ they work the same on every board.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -14,6 +14,8 @@ from gemm_tuner.problem.errors import TunerError
 from gemm_tuner.problem.experiment import Experiment, Layer
 from gemm_tuner.problem.measurement import Condition, Observation, Request, Setup
 from gemm_tuner.problem.rules import invalid_reason
+
+ASSUMED_BUILD_S = 0.3  # until one has been timed
 
 
 class RunnerCrashed(TunerError):
@@ -28,9 +30,19 @@ class Capabilities(Struct, frozen=True, kw_only=True):
     """What a runner offers the search, and what it costs."""
 
     repeats: bool = True  # asking again gives a fresh time, so finals tell something
-    screens: bool = True  # a single launch costs less than a full measurement
+    takes_time: bool = True  # else only a count of experiments can limit a search
+    screens: bool = True  # it keeps to a request's local sizes, so one launch costs less than all
     builds: bool = False  # kernels are built ahead, and requests can share a build
     quantised_layers: bool = True  # qasymm8 is timed as ACL's operators run it
+
+
+class Building(NamedTuple):
+    """How a runner's builds stand, and what one costs."""
+
+    seconds: float = 0.0  # for one builder to make one kernel
+    builders: int = 0  # that work in the background, so that `build_ahead` does something
+    pending: int = 0  # kernels that they will soon have made
+    stalled: int = 0  # and those that take far longer than usual
 
 
 class Runner(ABC):
@@ -66,14 +78,24 @@ class Runner(ABC):
         """Equal for requests that share a build; None where nothing is left to build."""
         return None
 
+    def build_ahead(self, requests: Sequence[Request]) -> None:
+        """Returns at once. These, most wanted first, replace those that have not been begun."""
+
+    def building(self) -> Building:
+        return Building(ASSUMED_BUILD_S * self.capabilities.builds)
+
     def prepare(self, requests: Sequence[Request], progress: Callable[[int, int], None]) -> None:
-        """Builds ahead, within its own time limits, and calls `progress(built, total)`.
+        """Builds what is lacking, within its own time limits, and calls `progress(built, total)`.
 
         A build that fails shows later, as `measure`'s answer.
         """
 
     def kill(self) -> None:
         """Drops the context at once. A `measure` or `prepare` under way raises `RunnerCrashed`."""
+
+    def renew(self) -> None:
+        """Makes the next times as independent of the earlier ones as another run's would be."""
+        self.kill()
 
     def close(self) -> None:
         self.kill()

@@ -33,6 +33,7 @@ class RunnerChoice(Struct, frozen=True, kw_only=True, dict=True):
     target: str | None = None  # the GPU's name in ACL, for boards that do not tell
     acl_version: str | None = None  # decides qasymm8's rounding; None is the newest
     data_types: tuple[DataType, ...] = ()  # a device that has these is preferred
+    builds_early: bool = False  # many builds are coming, so builders start with the device
 
     def __post_init__(self) -> None:
         """Takes a device's number, one board, and plain strings for paths and `parallel`."""

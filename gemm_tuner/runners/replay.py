@@ -9,7 +9,7 @@ from typing import Any
 
 from gemm_tuner.journal.reading import gc_paused
 from gemm_tuner.problem.experiment import Experiment, Layer, layer_key
-from gemm_tuner.problem.geometry import Role, Size3, global_size
+from gemm_tuner.problem.geometry import Role, global_size
 from gemm_tuner.problem.measurement import (
     DRIVER_LWS,
     Launch,
@@ -20,21 +20,16 @@ from gemm_tuner.problem.measurement import (
     Status,
 )
 from gemm_tuner.results.sources import load_one
-from gemm_tuner.results.table import Results, experiments_of
+from gemm_tuner.results.table import Results, experiments_of, parse_size
 from gemm_tuner.runners.base import Capabilities, Runner
 
 _ANSWER_COLUMNS = ["status", "reason", "checked", "caveat", "untuned_us"]
 
 
-def _size(text: str) -> Size3:
-    x, y, z = map(int, text.split("x")) if text else DRIVER_LWS
-    return x, y, z
-
-
 class ReplayRunner(Runner):
     """`path` is any SOURCE. A row has one time, which answers every kind of request."""
 
-    capabilities = Capabilities(repeats=False, screens=False)
+    capabilities = Capabilities(repeats=False, takes_time=False, screens=False)
 
     def __init__(self, path: Results | str | Path) -> None:
         table = load_one(path)
@@ -94,7 +89,7 @@ class ReplayRunner(Runner):
                 role,
                 str(role),
                 global_size(experiment, role),
-                _size(lws),
+                parse_size(lws) if lws else DRIVER_LWS,
                 (time_us,),
                 untuned_us * time_us / total_us if untuned_us > 0 else None,
             )

@@ -1,6 +1,7 @@
 """How much `tune` may measure."""
 
 import re
+import time
 from typing import NamedTuple, Self
 
 from gemm_tuner.problem.errors import InputError, expected
@@ -29,3 +30,10 @@ class Budget(NamedTuple):
                 return cls(seconds=total)
         allowed = "a time such as 90s, 10m or 1h30m, or a share up to 100% such as 5%"
         raise InputError(expected("--budget", allowed, repr(text)))
+
+    def part(self, started: float, parts: int) -> Self:
+        """An equal part of the time left since `started`. A slow start takes at most half."""
+        if not self.seconds:
+            return self
+        left_s = max(started + self.seconds - time.monotonic(), self.seconds / 2 / parts)
+        return type(self)(left_s / parts)

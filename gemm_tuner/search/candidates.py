@@ -1,74 +1,83 @@
 """From the user's layers and configs to one device's candidates, with what is left out and why."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
-from os import PathLike
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
-from gemm_tuner.acl.defaults import runs_mmul
+from msgspec.structs import replace
+
+from gemm_tuner.acl.defaults import default_config, runs_mmul
 from gemm_tuner.acl.targets import Gpu
-from gemm_tuner.inputs.configs import read_any_configs, shipped_configs
+from gemm_tuner.inputs.configs import shipped_configs
+from gemm_tuner.inputs.given_configs import Configs
+from gemm_tuner.measure.cost import shape_work
 from gemm_tuner.measure.session import Session
 from gemm_tuner.problem.device import FP16
 from gemm_tuner.problem.errors import InputError, expected
-from gemm_tuner.problem.experiment import Config, DataType, Layer
-from gemm_tuner.problem.rules import invalid_reason
+from gemm_tuner.problem.experiment import DataType, Layer, layer_key
+from gemm_tuner.problem.geometry import cdiv
 from gemm_tuner.search.space import Space, distinct_layers
 
 log = logging.getLogger(__name__)
 
-ConfigSource = str | PathLike[str] | Config
-Configs = Mapping[DataType, Sequence[Config]]
-MAX_CANDIDATES = 10_000_000  # some 20,000 layers with the shipped configs
+MAX_CANDIDATES = 20_000_000  # over 30,000 layers with the shipped configs
+LAYERS_A_PART = 300  # more would make a round of the search, and so Ctrl-C, slow
+_NO_CONFIG = "no config that can be timed here is one that ACL would obey for them"
 
 
-def read_candidates(
-    sources: ConfigSource | Iterable[ConfigSource], data_types: Iterable[DataType]
-) -> Configs:
-    listed = [sources] if isinstance(sources, str | PathLike | Config) else list(sources)
-    found: dict[DataType, list[Config]] = {data_type: [] for data_type in data_types}
-    for data_type, configs in found.items():
-        for source in listed:
-            if isinstance(source, Config):
-                configs.append(source.normalised())
-            else:
-                configs += read_any_configs(Path(source), data_type)
-        if invalid := [c for c in configs if invalid_reason(c, data_type)]:
-            log.warning(
-                "ACL refuses %d of the configs for %s, such as %s: %s",
-                *(len(invalid), data_type, invalid[0], invalid_reason(invalid[0], data_type)),
-            )
-    return found
+class Candidates:
+    """A job's layers on one device, in parts that are searched in turn, the costliest first."""
+
+    def __init__(
+        self, session: Session, gpu: Gpu, layers: Sequence[Layer], wanted: Configs | None
+    ) -> None:
+        """Raises if no layer can be tuned, and warns of each kind of layer that cannot."""
+        self._runner, self._are_wanted = session.runner, bool(wanted)
+        reasons = {layer: _refusal(layer, session, gpu) for layer in distinct_layers(layers)}
+        types = {layer.data_type for layer, reason in reasons.items() if not reason}
+        self._configs = wanted or {each: shipped_configs(each) for each in types}
+        usable = [layer for layer, reason in reasons.items() if not reason]
+        if (size := sum(len(self._configs[layer.data_type]) for layer in usable)) > MAX_CANDIDATES:
+            raise InputError(expected("layers × configs", f"at most {MAX_CANDIDATES:,}", size))
+        self.layers = [
+            replace(layer, default_config=layer.default_config or default_config(layer, gpu))
+            for layer in usable
+        ]
+        count = cdiv(len(usable), LAYERS_A_PART)
+        ranked = sorted(self.layers, key=stake, reverse=True) if count > 1 else self.layers
+        ends = [len(ranked) * number // max(count, 1) for number in range(count + 1)]
+        self.parts = [ranked[start:end] for start, end in pairwise(ends)]
+        self._first = Space.of(
+            self.parts[0] if count else [], self._configs, self._runner, self._are_wanted
+        )
+        kept = {*map(layer_key, self._first.layers)}
+        lacking = (x for x in usable if layer_key(x) not in kept) if count == 1 else ()
+        reasons |= dict.fromkeys(lacking, _NO_CONFIG)
+        notes = _notes({layer: reason for layer, reason in reasons.items() if reason})
+        if not kept and count <= 1:
+            device = session.setup.device.name
+            raise InputError(f"no layer can be tuned on {device}. {'; '.join(notes)}")
+        for note in notes:
+            log.warning("Not tuning %s", note)
+
+    def space(self, part: int) -> Space:
+        if not part:
+            return self._first
+        return Space.of(self.parts[part], self._configs, self._runner, self._are_wanted)
 
 
-def candidates_on(
-    session: Session, gpu: Gpu, layers: Sequence[Layer], wanted: Configs | None
-) -> Space:
-    """Raises if no layer can be tuned, and warns of each kind of layer that cannot."""
-    distinct, left_out = distinct_layers(layers), {}
-    for layer in distinct:
-        if reason := _refusal(layer, session, gpu):
-            left_out[layer] = reason
-    usable = [layer for layer in distinct if layer not in left_out]
-    configs = wanted or {each: shipped_configs(each) for each in {x.data_type for x in usable}}
-    if (size := sum(len(configs[layer.data_type]) for layer in usable)) > MAX_CANDIDATES:
-        raise InputError(expected("layers × configs", f"at most {MAX_CANDIDATES:,}", size))
-    space = Space.of(usable, configs, session.runner, are_wanted=bool(wanted))
-    lack = "no config that can be timed here is one that ACL would obey for them"
-    kept = set(space.layers)
-    left_out |= {layer: lack for layer in usable if layer not in kept}
+def stake(layer: Layer) -> float:
+    """Roughly in proportion to the network's time in this layer."""
+    return layer.count * shape_work(layer.shape)
+
+
+def _notes(reasons: Mapping[Layer, str]) -> list[str]:
     notes = []
-    for reason in dict.fromkeys(left_out.values()):
-        first, *others = (layer for layer, why in left_out.items() if why == reason)
+    for reason in dict.fromkeys(reasons.values()):
+        first, *others = (layer for layer, why in reasons.items() if why == reason)
         more = f" and {len(others)} more" if others else ""
         notes.append(f"{first.shape} {first.data_type}{more}: {reason}")
-    if not kept:
-        raise InputError(
-            f"no layer can be tuned on {session.setup.device.name}. {'; '.join(notes)}"
-        )
-    for note in notes:
-        log.warning("Not tuning %s", note)
-    return space
+    return notes
 
 
 def _refusal(layer: Layer, session: Session, gpu: Gpu) -> str | None:

@@ -8,10 +8,12 @@ WILD_GUESS = 0.5  # a higher estimate tells only that the model knows next to no
 
 
 class Stop(StrEnum):
-    SETTLED = "more measuring is unlikely to gain 1%"
+    """From the best end to the worst."""
+
+    EXHAUSTED = "every candidate is measured"
+    SETTLED = "more measuring is unlikely to gain much"
     SHARE = "the budget's share of the experiments is measured"
     TIME = "the time is up"
-    EXHAUSTED = "every candidate is measured"
     INTERRUPTED = "it was interrupted"
     LOST = "the board was lost"
 
@@ -51,6 +53,6 @@ class Effort:
         )
         budget = " with a larger --budget, or none," * (self.stop in (Stop.TIME, Stop.SHARE))
         return (
-            f"{text}\nToo little was measured{left}. These configs may be slower than ACL's own.\n"
-            f"Run again into the same folder{budget} before you use the files."
+            f"{text}\nToo little was measured{left}.\n"
+            f"Layers in doubt are left to ACL. Run again into the same folder{budget} to gain more."
         )

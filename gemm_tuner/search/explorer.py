@@ -30,16 +30,14 @@ class Prices(NamedTuple):
 
 class Proposal(NamedTuple):
     candidates: Indices  # best first
-    gain_left: float  # what all further measuring is expected to gain, over the weighted layers
+    gains_left: Floats  # for each layer, what all further measuring is expected to gain
 
 
 class Explorer:
-    def __init__(
-        self, features: Features, layer_of: Indices, families: Indices, weights: Floats, seed: int
-    ) -> None:
+    def __init__(self, features: Features, layer_of: Indices, families: Indices, seed: int) -> None:
         self._layer_of, self._families = layer_of, families
-        self._weights = weights / weights.mean()
-        self._starts = np.searchsorted(layer_of, np.arange(len(weights) + 1))
+        self._weights = np.ones(len(features.log_work))
+        self._starts = np.searchsorted(layer_of, np.arange(len(self._weights) + 1))
         self._rng = np.random.default_rng(seed)
         self._model = Predictor(features, layer_of, self._rng)
         self._original = _first_equal_rows(features, layer_of)
@@ -75,15 +73,21 @@ class Explorer:
         return np.array(picks, dtype=np.intp)
 
     def propose(
-        self, log_times: Floats, best: Floats, is_open: Flags, count: int, prices: Prices | None
+        self,
+        log_times: Floats,
+        best: Floats,
+        is_open: Flags,
+        weights: Floats,
+        count: int,
+        prices: Prices | None,
     ) -> Proposal:
         """`log_times` is NaN where unknown, and `best` is infinite for a layer with no time."""
         known = np.flatnonzero(~np.isnan(log_times))
-        self._round += 1
+        self._round, self._weights = self._round + 1, weights
         is_open = is_open & np.isfinite(best)[self._layer_of]
         is_new = self._distinct(is_open)
         if not is_new.any():
-            return Proposal(np.flatnonzero(is_new), 0.0)
+            return Proposal(np.flatnonzero(is_new), np.zeros(len(best)))
         self._model.learn(known, log_times[known])
         self._gain[~is_new] = 0
         layers = np.unique(self._layer_of[is_new])
@@ -95,25 +99,12 @@ class Explorer:
         depth = -(-2 * count // len(lists))
         turns = [each.in_turn(worth[each.candidates], depth) for each in lists]
         candidates, values = map(np.concatenate, zip(*turns, strict=True))
-        gain_left = sum(
-            self._weights[self._layer_of[each.candidates[0]]] * each.total_gain(self._rng)
-            for each in lists
-        )
+        gains_left = np.zeros(len(best))
+        for each in lists:
+            gains_left[self._layer_of[each.candidates[0]]] = each.total_gain(self._rng)
         caution = max((DOUBT + DOUBT_A_LAYER * len(self._weights)) / len(known), LEAST_CAUTION)
         order = np.argsort(-values, kind="stable")
-        return Proposal(candidates[order[:count]], caution * gain_left / len(self._weights))
-
-    def forecast(self, log_times: Floats, candidates: Indices) -> Floats:
-        """The known log times of these candidates, and fresh predictions for the others."""
-        times = log_times.copy()
-        unknown = np.unique(candidates[np.isnan(times[candidates])])
-        if len(unknown):
-            known = np.flatnonzero(~np.isnan(log_times))
-            self._model.learn(known, log_times[known])
-            for group in self._model.groups(np.unique(self._layer_of[unknown])):
-                own = unknown[np.isin(self._layer_of[unknown], group)]
-                times[own], _ = self._model.around(group).predict(own)
-        return np.asarray(times[candidates])
+        return Proposal(candidates[order[:count]], caution * gains_left)
 
     def _survey(
         self, is_new: Flags, best: Floats, worth: Floats, group: Indices

@@ -7,13 +7,17 @@ from collections.abc import Iterable
 from statistics import median
 
 import numpy as np
+from msgspec.structs import replace
 
 from gemm_tuner.problem.experiment import Config, DataType, Shape
+from gemm_tuner.problem.features import Floats
 from gemm_tuner.problem.measurement import Build, Observation, Purpose, Request, Timing
 from gemm_tuner.results.evidence import config_run
 from gemm_tuner.results.noise import STANDARD_ERRORS, beyond_noise, noise_of
 from gemm_tuner.results.reducer import reduce
+from gemm_tuner.results.repeats import undisturbed
 from gemm_tuner.search.measurer import Measurer
+from gemm_tuner.search.times import pins_of
 
 log = logging.getLogger(__name__)
 
@@ -26,11 +30,36 @@ LAUNCHES = 3, 9  # the least and the most; short kernels are noisy, and cheap to
 LAUNCHES_US = 300
 
 
-def finalists(measurer: Measurer) -> list[int]:
-    """The leaders, and for layers that share a shape and thus a leaf, each other's leaders."""
+def hold_finals(
+    measurer: Measurer, weights: Floats, thorough: set[int], untried: int, deadline: float
+) -> None:
+    """`thorough` have had all their local sizes. `untried` candidates may still be added.
+
+    If the finalists all prove slower than they seemed, the next best gets its chance.
+    """
+    known, space = measurer.known, measurer.space
+    leaders = _leaders(measurer)
+    twins = _twins(measurer)
+    new = [candidate for candidate in twins if not known.tried[candidate]][:untried]
+    due = (c for c in twins if c not in known.pins and (c in new or known.tried[c]))
+    measurer.measure([measurer.full(c) for c in due if not known.failed[c]], deadline)
+    _Finals(measurer, [*leaders, *twins, *space.defaults], weights, thorough, deadline).run()
+    finals = np.full(len(space), np.nan)
+    for candidate, observations in known.finals.items():
+        if observations and not known.failed[candidate]:
+            finals[candidate] = np.log(median(undisturbed([x.time_us for x in observations])))
+    to_beat = np.nan_to_num(known.least(finals) - WITHIN, posinf=0)[space.layer_of]
+    is_late = np.isnan(finals) & (known.full < to_beat)
+    if late := known.fastest(np.where(is_late, known.full, np.nan), 2).tolist():
+        entrants = [*known.fastest(finals, 1).tolist(), *late]
+        _Finals(measurer, entrants, weights, thorough, deadline).run()
+
+
+def _leaders(measurer: Measurer) -> list[int]:
+    """Each layer's candidates that noise, or their best local size, may yet put first."""
     space, known = measurer.space, measurer.known
-    margins = np.where(measurer.is_exact, WITHIN, GENERIC_WITHIN)
-    is_close = known.full <= (known.least(known.full) + margins)[space.layer_of]
+    margins = np.where(measurer.is_exact, WITHIN, GENERIC_WITHIN) + 2 * known.disturbance.noise
+    is_close = known.hope <= (known.least(known.full) + margins)[space.layer_of]
     chosen: list[int] = []
     tiles: dict[int, list[Config]] = defaultdict(list)
     for candidate in known.fastest(np.where(is_close, known.full, np.nan), len(space)).tolist():
@@ -40,76 +69,95 @@ def finalists(measurer: Measurer) -> list[int]:
         if len(tiles[layer]) < FINALISTS and not is_repeat:
             tiles[layer].append(tile)
             chosen.append(candidate)
-    twins: dict[tuple[Shape, DataType], list[int]] = defaultdict(list)
+    return chosen
+
+
+def _twins(measurer: Measurer) -> list[int]:
+    """Layers that share a shape share a leaf, so each must be timed with the others' leaders."""
+    space, known = measurer.space, measurer.known
+    by_shape: dict[tuple[Shape, DataType], list[int]] = defaultdict(list)
     for leader in known.fastest(known.full, 1).tolist():
         experiment = space.experiment(leader)
-        twins[experiment.shape, experiment.data_type].append(leader)
-    for leaders in twins.values():
+        by_shape[experiment.shape, experiment.data_type].append(leader)
+    found: list[int | None] = []
+    for leaders in by_shape.values():
         for layer in (space.layers[space.layer_of[leader]] for leader in leaders):
             runs = (config_run(space.config(leader), layer) for leader in leaders)
-            found = (space.find(layer.run_with(config)) for config in runs if config)
-            chosen += (candidate for candidate in found if candidate is not None)
-    return list(dict.fromkeys(chosen))
+            found += (space.find(layer.run_with(config)) for config in runs if config)
+    return [candidate for candidate in dict.fromkeys(found) if candidate is not None]
 
 
-def hold_finals(measurer: Measurer, entrants: list[int], deadline: float) -> None:
-    """If the finalists all prove slower than they seemed, the next best gets its chance."""
-    known = measurer.known
-    _Finals(measurer, entrants, deadline).run()
-    finals = np.full(len(measurer.space), np.nan)
-    for candidate, observations in known.finals.items():
-        if observations and not known.failed[candidate]:
-            finals[candidate] = np.log(median(each.time_us for each in observations))
-    to_beat = np.nan_to_num(known.least(finals) - WITHIN, posinf=0)[measurer.space.layer_of]
-    is_late = np.isnan(finals) & (known.full < to_beat)
-    if late := known.fastest(np.where(is_late, known.full, np.nan), 2).tolist():
-        _Finals(measurer, [*known.fastest(finals, 1).tolist(), *late], deadline).run()
+def launches_for(time_us: float) -> int:
+    return int(min(max(LAUNCHES_US / time_us, LAUNCHES[0]), LAUNCHES[1]))
 
 
 class _Finals:
-    def __init__(self, measurer: Measurer, entrants: Iterable[int], deadline: float) -> None:
+    def __init__(
+        self,
+        measurer: Measurer,
+        entrants: Iterable[int],
+        weights: Floats,
+        thorough: set[int],
+        deadline: float,
+    ) -> None:
         """Only entrants that were measured in full take part."""
         self._measurer, self._known, self._deadline = measurer, measurer.known, deadline
+        self._thorough = thorough
         races: dict[int, list[int]] = defaultdict(list)
         timed = (c for c in dict.fromkeys(entrants) if not np.isnan(self._known.full[c]))
         # The leader goes first: in a heat that is cut short, only those that ran can win.
         for candidate in sorted(timed, key=self._known.full.__getitem__):
             races[int(measurer.space.layer_of[candidate])].append(candidate)
-        stakes = np.log(measurer.space.weights) + self._known.least(self._known.full)
-        order = sorted(races, key=lambda layer: -stakes[layer])
-        self._races = [races[layer] for layer in order if len(races[layer]) > 1]
-        self._builds = self._choose_builds((deadline - time.monotonic()) / 2)
+        self._races = [races[layer] for layer in sorted(races, key=lambda layer: -weights[layer])]
+        self._builds = self._choose_builds()
+        self._least_heats = self._known.disturbance.readings
+        self._heats = self._least_heats + HEATS - 1
 
     def run(self) -> None:
+        entrants = [candidate for race in self._races for candidate in race]
+        self._measurer.time(
+            [self._opening(c) for c in entrants if not self._known.finals[c]], self._deadline
+        )
         races = self._races
-        for _ in range(HEATS):
+        for _ in range(self._heats):
             races = self._undecided(races)
             if not races or time.monotonic() >= self._deadline:
                 return
-            exact = sum(self._builds[race[0]] is Build.EXACT for race in races)
-            log.debug("Finals of %d layers, %d with ACL's exact builds", len(races), exact)
-            heat = [candidate for race in races for candidate in (*race, *reversed(race))]
-            self._measurer.measure(
-                [self._request(c, self._builds[c]) for c in heat], self._deadline
-            )
+            log.debug("Finals of %d layers", len(races))
+            heat = [candidate for race in races for candidate in (*reversed(race), *race)]
+            self._measurer.time([*map(self._repeat, heat)], self._deadline)
 
-    def _choose_builds(self, allowance_s: float) -> dict[int, Build]:
-        """ACL's exact builds, for the layers that take the most time, as far as we can afford."""
-        entrants = [candidate for race in self._races for candidate in race]
-        new = self._measurer.new_builds([self._request(c, Build.EXACT) for c in entrants])
-        spent_s = dict(zip(entrants, new.cumsum() * self._measurer.build_s, strict=True))
+    def _choose_builds(self) -> dict[int, Build]:
+        """ACL's exact builds, for the layers that take the most time, as far as the time allows."""
+        measurer, finals = self._measurer, self._known.finals
+        exact = {
+            candidate: Request(measurer.space.experiment(candidate), build=Build.EXACT)
+            for race in self._races
+            for candidate in race
+        }
+        in_time = measurer.build(list(exact.values()), (time.monotonic() + self._deadline) / 2)
         builds: dict[int, Build] = {}
         for race in self._races:
-            earlier = {each.build for candidate in race for each in self._known.finals[candidate]}
-            is_exact = Build.EXACT in earlier or (not earlier and spent_s[race[-1]] <= allowance_s)
+            earlier = {each.build for candidate in race for each in finals[candidate]}
+            is_exact = Build.EXACT in earlier if earlier else all(exact[c] in in_time for c in race)
+            is_exact |= bool(measurer.is_exact[measurer.space.layer_of[race[0]]])
             builds |= dict.fromkeys(race, Build.EXACT if is_exact else Build.GENERIC)
         return builds
 
-    def _request(self, candidate: int, build: Build) -> Request:
-        launches = np.clip(LAUNCHES_US / np.exp(self._known.full[candidate]), *LAUNCHES)
-        timing = Timing(self._measurer.session.timing.mode, int(launches))
+    def _opening(self, candidate: int) -> Request:
+        """With all the local sizes of ACL's `normal` mode, unless this build has had them."""
+        request, build = self._measurer.thorough(candidate), self._builds[candidate]
+        if candidate in self._thorough and request.build is build:
+            return self._repeat(candidate)
+        return replace(request, purpose=Purpose.FINAL, build=build)
+
+    def _repeat(self, candidate: int) -> Request:
+        launches = launches_for(np.exp(self._known.full[candidate]))
+        timing = Timing(self._measurer.session.timing.mode, launches)
+        finals = self._known.finals[candidate]
+        pins = pins_of(finals[0]) if finals else self._known.pins[candidate]
         experiment = self._measurer.space.experiment(candidate)
-        return Request(experiment, Purpose.FINAL, timing, build, self._known.pins[candidate])
+        return Request(experiment, Purpose.FINAL, timing, self._builds[candidate], pins)
 
     def _undecided(self, races: list[list[int]]) -> list[list[int]]:
         races = [[c for c in race if not self._known.failed[c]] for race in races]
@@ -121,7 +169,7 @@ class _Finals:
                 leader = times.argmin()
                 is_behind = beyond_noise(times / times[leader], noise, noise[leader])
                 is_tied = STANDARD_ERRORS * np.hypot(noise, noise[leader]) <= TIE
-                is_spent = [len(self._known.finals[c]) >= 2 * HEATS for c in race]
+                is_spent = [len(self._known.finals[c]) >= 2 * self._heats for c in race]
                 is_out = is_behind | is_tied | is_spent
                 race = [c for place, c in enumerate(race) if place == leader or not is_out[place]]
             if len(race) > 1:
@@ -130,7 +178,11 @@ class _Finals:
 
     def _standings(self, candidates: list[int]) -> dict[int, tuple[float, float]]:
         """Times and noise, as `train` will see them, of those that have run a heat."""
-        timed = [candidate for candidate in candidates if len(self._known.finals[candidate]) > 1]
+        timed = [
+            candidate
+            for candidate in candidates
+            if len(self._known.finals[candidate]) >= 2 * self._least_heats
+        ]
         observations: list[Observation] = [x for c in timed for x in self._known.finals[c]]
         if not observations:
             return {}

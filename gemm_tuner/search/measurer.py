@@ -1,129 +1,203 @@
-"""The search's one way to the device. It keeps the known, and learns what measuring costs."""
+"""The search's one way to the device: makes requests, has them built and timed, and keeps count."""
 
 import logging
 import time
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Sequence
 from math import inf
 
 import numpy as np
+from msgspec.structs import replace
 
 from gemm_tuner.measure.coordinator import drive
 from gemm_tuner.measure.cost import request_work, shape_work
+from gemm_tuner.measure.drift import REFERENCE
 from gemm_tuner.measure.session import Session
+from gemm_tuner.problem.experiment import layer_key
 from gemm_tuner.problem.features import Flags, Floats
-from gemm_tuner.problem.measurement import Build, Purpose, Request, Timing
+from gemm_tuner.problem.geometry import Role, global_size
+from gemm_tuner.problem.measurement import Build, Purpose, Request, Status, Timing, TunerMode
+from gemm_tuner.search.palette import Palette
 from gemm_tuner.search.space import Space
-from gemm_tuner.search.times import CandidateTimes
+from gemm_tuner.search.times import CandidateTimes, pins_of
 
 log = logging.getLogger(__name__)
 
 # Below this, a full measurement costs little more than asking for a single launch does.
 CHEAP_FULL_S = 5e-4
-ASSUMED_BUILD_S = 0.3
+FULL_LAUNCHES = 11  # about
+NEAR_THE_LEAD = 0.25  # only such a candidate's local size is worth learning from
 BUILDING_SHARE = 0.7  # of the time until a deadline
+POLL_S = 0.005
 
 
 class Measurer:
-    def __init__(self, session: Session, space: Space) -> None:
+    def __init__(self, session: Session, space: Space, seed: int = 0) -> None:
         self.session, self.space, self.known = session, space, CandidateTimes(space)
-        self.capabilities = session.runner.capabilities
-        self._builds = self._answers = 0
-        self._build_s = self._overhead_s = 0.0
-        self._recorded = 0
+        self.runner, self.capabilities = session.runner, session.runner.capabilities
+        self.has_measured = False  # in this run
+        self._answers, self._overhead_s, self._recorded = 0, 0.0, 0
+        timing = session.timing
+        is_searched = timing.mode is not TunerMode.OFF and not timing.local_sizes
+        self._palette = Palette(seed) if is_searched and self.capabilities.screens else None
+        is_rapid = is_searched and timing.mode is TunerMode.RAPID
+        self.thorough_timing = Timing(TunerMode.NORMAL, timing.iterations) if is_rapid else timing
         # A compiler can schedule ACL's exact build quite differently from a generic one, so search
         # with it where layers can share it. For qasymm8 it holds M, N and K, so none can.
         self.is_exact = np.array([layer.data_type.is_float for layer in space.layers])
         self.families = space.families(self.is_exact & self.capabilities.builds)
+        self._is_built = np.zeros(self.families.max() + 1, dtype=bool)
         self.catch_up()
-
-    @property
-    def has_measured(self) -> bool:
-        """In this run."""
-        return self._answers > 0
 
     @property
     def build_s(self) -> float:
         """For one build, with as many at a time as the runner manages."""
-        assumed_s = ASSUMED_BUILD_S if self.capabilities.builds else 0.0
-        return (self._build_s + assumed_s) / (self._builds + 1)
+        building = self.runner.building()
+        return building.seconds / max(building.builders, 1)
 
     @property
     def overhead_s(self) -> float:
         """For one request, beside its builds and launches."""
         return max(self._overhead_s / max(self._answers, 1), 1e-5)
 
+    @property
     def is_built(self) -> Flags:
-        """For each family."""
-        return np.bincount(self.families, self.known.tried) > 0
+        """For each family, as far as we have seen."""
+        return np.asarray(self._is_built | (np.bincount(self.families, self.known.tried) > 0))
 
     def catch_up(self) -> None:
         past = self.session.past[self._recorded :]
         self._recorded += len(past)
         for observation in past:
             self.known.record(observation)
+        best = self.known.least(self.known.full)
+        for each in past if self._palette else ():
+            candidate = self.space.find(each.experiment)
+            if self._palette and candidate is not None and each.status is Status.OK:
+                behind = self.known.full[candidate] - best[self.space.layer_of[candidate]]
+                if behind < NEAR_THE_LEAD and self.known.readings[candidate] == 1:
+                    self._palette.note_win(dict(pins_of(each))[Role.GEMM])
+
+    def note_cached(self, candidates: Sequence[int]) -> None:
+        """Finds out which of these candidates' families are built, perhaps by an earlier run."""
+        for candidate in candidates:
+            if self.runner.build_key(self._request(candidate, self.session.timing)) is None:
+                self._is_built[self.families[candidate]] = True
+
+    def thorough(self, candidate: int) -> Request:
+        """With all the local sizes of ACL's `normal` mode."""
+        return self._request(candidate, self.thorough_timing)
 
     def full(self, candidate: int) -> Request:
-        experiment = self.space.experiment(candidate)
-        build = Build.EXACT if self.is_exact[self.space.layer_of[candidate]] else Build.GENERIC
-        return Request(experiment, Purpose.FULL, self.session.timing, build)
+        request = self._request(candidate, self.session.timing)
+        if not self._palette:
+            return request
+        guide = dict(self.known.guide(int(self.space.layer_of[candidate]))).get(Role.GEMM)
+        gws = global_size(request.experiment, Role.GEMM)
+        return self._request(candidate, self._palette.timing(request.timing, gws, guide))
 
     def first_look(self, candidate: int, log_time: float) -> Request:
-        """One launch, unless the candidate is expected to be so quick that this saves nothing."""
-        full = self.full(candidate)
-        if not self.capabilities.screens or _launch_s(full, log_time) < CHEAP_FULL_S:
-            return full
+        """One launch, unless more cost little beside asking for one, or beside the build."""
+        cheap_s = max(CHEAP_FULL_S, self.build_s / 2)
+        if not (
+            self.capabilities.screens and cheap_s < FULL_LAUNCHES * np.exp(log_time) / 1e6 < inf
+        ):
+            return self.full(candidate)
+        return self._screening(candidate)
+
+    def repeat(self, candidate: int) -> Request:
+        """As it was measured before, without the search for a local size."""
+        if candidate not in self.known.pins:
+            return self._screening(candidate)
+        request = self._request(candidate, Timing(self.session.timing.mode, iterations=3))
+        return replace(request, pinned=self.known.pins[candidate])
+
+    def _screening(self, candidate: int) -> Request:
+        request = self._request(candidate, Timing(self.session.timing.mode, iterations=1))
         pins = self.known.guide(int(self.space.layer_of[candidate]))
-        timing = Timing(self.session.timing.mode, iterations=1)
-        return Request(full.experiment, Purpose.SCREENING, timing, full.build, pins)
+        return replace(request, purpose=Purpose.SCREENING, pinned=pins)
 
-    def seconds(self, requests: Sequence[Request], log_times: Iterable[float]) -> Floats:
-        """What each is expected to take. A build is charged to the first that needs it."""
-        pairs = zip(requests, log_times, strict=True)
-        launches = np.nan_to_num([_launch_s(*pair) for pair in pairs])
-        return np.asarray(self.overhead_s + launches + self.build_s * self.new_builds(requests))
+    def _request(self, candidate: int, timing: Timing) -> Request:
+        build = Build.EXACT if self.is_exact[self.space.layer_of[candidate]] else Build.GENERIC
+        return Request(self.space.experiment(candidate), Purpose.FULL, timing, build)
 
-    def new_builds(self, requests: Sequence[Request]) -> Floats:
-        """1 for each request that needs a build which none before it needs."""
-        firsts: dict[Hashable, int] = {None: -1}
-        keys = enumerate(map(self.session.build_key, requests))
-        return np.array([firsts.setdefault(key, place) == place for place, key in keys], float)
+    def timing_seconds(self, requests: Sequence[Request], log_times: Floats) -> Floats:
+        """What each is expected to take, once it is built."""
+        launches = [request_work(each) / shape_work(each.experiment.shape) for each in requests]
+        known_us = np.nan_to_num(np.exp(log_times), posinf=0)
+        return np.asarray(self.overhead_s + np.array(launches) * known_us / 1e6)
+
+    def order(self, requests: Sequence[Request]) -> None:
+        """Has them built in the background, the first first, instead of any ordered before."""
+        self.runner.build_ahead([*requests[:1], REFERENCE, *requests[1:]] if requests else ())
+
+    def are_ready(self, requests: Sequence[Request]) -> list[bool]:
+        """Whether each can be timed now, with no wait for a build that others could do."""
+        building = self.runner.building()
+        if not building.builders:
+            return [True] * len(requests)
+        if building.pending and not self.session.setup.device.is_gpu:  # they would disturb it
+            return [False] * len(requests)
+        return [self.runner.build_key(request) is None for request in requests]
+
+    def wait_for_builds(self, deadline: float, even_stalled: bool = False) -> bool:
+        """Pauses briefly. False if there is nothing, or no time, to wait for."""
+        building = self.runner.building()
+        is_busy = building.builders and (building.pending or (even_stalled and building.stalled))
+        if is_worth_it := bool(is_busy) and time.monotonic() < deadline:
+            time.sleep(POLL_S)
+        return is_worth_it
+
+    def build(self, requests: Sequence[Request], deadline: float) -> set[Request]:
+        """Those that are built in time, or can be. Requests come most important first."""
+        self.order(requests)
+        waiting, is_patient = list(requests), deadline == inf
+        while waiting := [each for each in waiting if self.runner.build_key(each)]:
+            if not self.wait_for_builds(deadline, even_stalled=is_patient):
+                break
+        while not self.session.setup.device.is_gpu and self.wait_for_builds(deadline):
+            pass  # builders would disturb its timing
+        self.order(())
+        if self.runner.building().builders:
+            return {request for request in requests if self.runner.build_key(request) is None}
+        return set(self._buildable(requests, deadline - time.monotonic()))
 
     def measure(self, requests: Sequence[Request], deadline: float) -> None:
-        """Requests come most important first, and each layer's are measured in that order."""
+        """Builds, then times."""
+        now = time.monotonic()
+        built = self.build(requests, now + BUILDING_SHARE * (deadline - now)) if requests else ()
+        self.time([request for request in requests if request in built], deadline)
+
+    def time(self, requests: Sequence[Request], deadline: float) -> None:
+        """Each layer's requests are timed in their order."""
         started, built_s = time.monotonic(), self.session.build_seconds
         if not requests or started >= deadline:
             return
-        if (
-            deadline < inf and self.capabilities.builds
-        ):  # everything is built before anything is timed
-            requests = self._buildable(requests, BUILDING_SHARE * (deadline - started))
-        built = self.is_built().sum()
+        # What is lacking is built before anything is timed.
+        requests = self._buildable(requests, BUILDING_SHARE * (deadline - started))
         # Moving to another shape costs milliseconds.
-        requests = sorted(requests, key=lambda r: (r.experiment.shape, r.experiment.data_type))
+        places: dict[object, int] = {}
+        requests = sorted(
+            requests, key=lambda r: places.setdefault(layer_key(r.experiment), len(places))
+        )
         limit = None if deadline == inf else deadline
         drive([work := self.session.round(requests, deadline=limit)], show_progress=True)
         answers = work.observations
         self.catch_up()
         wall_s, build_s = time.monotonic() - started, self.session.build_seconds - built_s
         device_s = sum(answer.device_us for answer in answers) / 1e6
-        # Counting families, cached or not, makes builds cheap where the cache is warm.
-        if builds := int(self.is_built().sum() - built):
-            self._builds += builds
-            self._build_s += build_s
-        self._answers += len(answers)
-        self._overhead_s += max(wall_s - build_s - device_s, 0)
+        if self.has_measured:  # the first batch also readies the device
+            self._answers += len(answers)
+            self._overhead_s += max(wall_s - build_s - device_s, 0)
+        self.has_measured |= bool(answers)
         log.debug(
-            "%d requests in %.2f s: %d builds %.2f s, kernels %.2f s",
-            *(len(answers), wall_s, builds, build_s, device_s),
+            "%d requests in %.2f s: loading and building %.2f s, kernels %.2f s",
+            *(len(answers), wall_s, build_s, device_s),
         )
 
     def _buildable(self, requests: Sequence[Request], seconds: float) -> list[Request]:
-        keys = [*map(self.session.build_key, requests)]
+        if seconds == inf or not self.build_s:
+            return list(requests)
+        keys = [*map(self.runner.build_key, requests)]
         new = [key for key in dict.fromkeys(keys) if key is not None]
-        allowed = {None, *new[: 1 + int(seconds / self.build_s)]}
+        allowed = {None, *new[: 1 + int(max(seconds, 0) / self.build_s)]}
         return [request for request, key in zip(requests, keys, strict=True) if key in allowed]
-
-
-def _launch_s(request: Request, log_time: float) -> float:
-    launches = request_work(request) / shape_work(request.experiment.shape)
-    return float(launches * np.exp(log_time) / 1e6)

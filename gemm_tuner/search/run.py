@@ -1,221 +1,335 @@
-"""One device's search: spread out, follow the model, confirm the contenders, hold the finals."""
+"""One search: time ACL's choices, spread out, follow the model, and hold the finals.
+
+It is a pipeline. While the model thinks, the device times what has been built, and the builders
+work on what the model last wished for.
+"""
 
 import logging
 import time
-from math import expm1, inf
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from itertools import cycle, islice
+from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
+from gemm_tuner.problem.experiment import Layer
 from gemm_tuner.problem.features import Flags, Floats, Indices
 from gemm_tuner.problem.measurement import Request
+from gemm_tuner.results.noise import noise_of_one_experiment
 from gemm_tuner.search.budget import Budget
-from gemm_tuner.search.effort import Stop
+from gemm_tuner.search.candidates import stake
+from gemm_tuner.search.effort import MUCH_LEFT, Stop
 from gemm_tuner.search.explorer import Explorer, Prices, Proposal
-from gemm_tuner.search.finals import FINALISTS, finalists, hold_finals
+from gemm_tuner.search.finals import FINALISTS, hold_finals
 from gemm_tuner.search.measurer import Measurer
-from gemm_tuner.search.single import GUESSES, baseline_experiments, best_singles
+from gemm_tuner.search.stakes import Stakes
 
 log = logging.getLogger(__name__)
 
 FIRST_LOOKS = 16  # random candidates in all, and at least one for each layer
 OPENING_FAMILIES, OPENING_SHARE = 8, 0.2  # their least builds, and their most of a time budget
+LEAST_OPENING_S = 1.5  # even the shortest budget compares something with ACL's choice
+OPENING_TRIES = 1, 4, 4, 4  # on a layer where nothing has run
+PROBES, PROBES_A_ROUND = 16, 2  # repeats, which show how often a reading is disturbed
 GROWTH, MOST_GROWTH = 0.1, 0.6  # a round's size, as a share of what has been measured
-THINKING_TIMES = 4  # between those, a round measures so many times as long as its modelling took
-SETTLED, NEARLY_SETTLED = 0.01, 0.015  # this round's estimate and, against a fluke, the last's
+HORIZON = 3  # builders and device get so many times as much to do as the model takes to think
+SETTLED = 0.01  # of a network's time
+FLUKE = 2  # the last round's estimate must not have been so many times as high
+MUCH_LEFT_IN_A_LAYER = 0.2
 CLEAR_LEAD = 0.1  # mid-search, only such a lead earns a full measurement
-BASELINE_NEEDS = 30  # a share budget with fewer experiments a layer spends none on the baseline
-CLOSING_LAUNCHES, CLOSING_REQUESTS = 60, 12  # for each layer, roughly, after the exploring
+CLOSING_LAUNCHES, CLOSING_REQUESTS = 250, 20  # for each layer, roughly, after the exploring
 CLOSING_SHARE = 0.4  # the most of a time budget that is kept for them
 TELLING_S = 10.0
 
 
+class Wish(NamedTuple):
+    candidate: int
+    request: Request
+    seconds: float  # on the device
+
+
 class Search:
-    def __init__(self, measurer: Measurer, budget: Budget, seed: int, limit_s: float = inf) -> None:
-        """`limit_s` ends a search that the budget would let run on."""
-        self._measurer, self._known, self._space = (
-            measurer,
-            measurer.known,
-            (space := measurer.space),
-        )
-        self._explorer = Explorer(
-            space.features(), space.layer_of, measurer.families, space.weights, seed
-        )
-        self._budget, self._started = budget, time.monotonic()
-        self._told = self._started
-        self._limit_s = budget.seconds or limit_s
-        self._deadline = self._started + self._limit_s
-        allowed = len(space) if budget.share is None else int(budget.share * len(space) + 1e-9)
-        self._has_baseline = budget.share is None or allowed >= BASELINE_NEEDS * len(space.layers)
-        is_reserved = self._has_baseline and allowed < len(space)
-        self._allowed = max(allowed - is_reserved * baseline_experiments(len(space.layers)), 1)
-        self._allowed_in_all = max(allowed, 1)
-        # Where experiments are counted, or cost no time, they all cost the same.
-        self._is_time_short = measurer.capabilities.repeats and not budget.share
-        self.gain_left: float | None = None  # the latest estimate, as a share of the time
+    def __init__(
+        self, measurer: Measurer, listed: Sequence[Layer], budget: Budget, seed: int, limit_s: float
+    ) -> None:
+        """`listed` are the networks' layers. `limit_s` is the time that it may take."""
+        self._measurer, self._known = measurer, measurer.known
+        self._space = space = measurer.space
+        self._started = self._told = time.monotonic()
+        self._budget, self._limit_s, self._deadline = budget, limit_s, self._started + limit_s
+        self._explorer = Explorer(space.features(), space.layer_of, measurer.families, seed)
+        self._stakes = Stakes(space.layers, listed)
+        share = 1 if budget.share is None else budget.share
+        self._allowed = max(int(share * len(space) + 1e-9), 1)
+        # Where experiments are counted, or take no time, they all cost the same.
+        self._is_priced = measurer.capabilities.takes_time and not budget.share
+        # On a CPU, thinking would disturb the timing.
+        self._overlaps = self._is_priced and measurer.session.setup.device.is_gpu
+        self._wishes: list[Wish] = []  # not timed yet, most wanted first
+        self._thorough: set[int] = set()  # have had all of the local sizes
+        self._stalled = np.zeros(len(space), dtype=bool)  # their builds seem never to end
+        self._thinking_s = 0.1
+        self._gains_left: Floats | None = None
+
+    @property
+    def gain_left(self) -> float | None:
+        """The share of its time that the least settled network may yet save."""
+        if self._gains_left is None:
+            return None
+        return float((self._stakes.shares(self._best()) @ -np.expm1(-self._gains_left)).max())
 
     def run(self) -> Stop:
-        self._confirm(self._space.defaults(), inf)
-        self._spread()
+        self._open()
         stop = self._explore()
         self._close()
-        if stop is Stop.SHARE and self.gain_left is None and np.isfinite(self._best()).any():
-            self._propose(1)  # only for its estimate
+        if stop in (Stop.SHARE, Stop.TIME) and self._gains_left is None and self._has_a_time():
+            self._gains_left = self._think(1)().gains_left
         return stop
 
-    def _spread(self) -> None:
-        """First a time for every layer, however short the time budget, so that there is a file."""
-        known, layers = self._known, len(self._space.layers)
-        # One build for each layer is little beside the whole search, unless time is short.
-        families = len(self._space)
-        if build_s := self._measurer.build_s:
-            affordable = OPENING_SHARE * self._limit_s / build_s
-            families = int(min(max(layers, OPENING_FAMILIES), affordable + 1))
-        looks = np.full(layers, FIRST_LOOKS // layers)
-        if self._limit_s < inf:
-            begun = self._begin_as_acl_would()
-            looks[begun] = np.maximum(looks[begun], 2)  # the model still needs a random one
-        for count in (1, 4, 4, 4):  # again only where nothing has run
-            self._scatter(count * np.isinf(self._best()), families, inf)
-        self._scatter(looks - known.count(known.tried), families, self._exploring_ends())
+    def settled(self, stop: Stop) -> Flags:
+        """For each layer, whether its best is unlikely to be far from the best there is."""
+        if stop in (Stop.SETTLED, Stop.EXHAUSTED):
+            return np.isfinite(self._best())
+        if self._gains_left is None or stop not in (Stop.SHARE, Stop.TIME):
+            return np.zeros(len(self._space.layers), dtype=bool)
+        is_little_left = bool(self._gains_left.mean() < MUCH_LEFT)
+        return (
+            np.isfinite(self._best()) & is_little_left & (self._gains_left < MUCH_LEFT_IN_A_LAYER)
+        )
 
-    def _begin_as_acl_would(self) -> Indices:
-        """A budget may leave a layer with its first candidate. Returns the layers that got one."""
-        space, is_open = self._space, self._known.is_open()
-        usual = (space.usual(space.layers[x]) for x in np.flatnonzero(np.isinf(self._best())))
-        picks = np.array([c for c in usual if c is not None and is_open[c]], np.intp)
-        self._look(picks := picks[: self._left()], inf)
-        return np.asarray(space.layer_of[picks])
-
-    def _scatter(self, counts: Indices, families: int, deadline: float) -> None:
-        if counts.max() > 0:
+    def _open(self) -> None:
+        """ACL's choice and a random one for every layer. However short the time, something runs."""
+        measurer, known, layers = self._measurer, self._known, len(self._space.layers)
+        defaults = [c for c in self._heaviest_first(self._space.defaults) if not known.tried[c]]
+        thorough = defaults if self._limit_s == inf else defaults[: FINALISTS * 2]
+        self._thorough.update(thorough)
+        requests = [(measurer.thorough if c in thorough else measurer.full)(c) for c in defaults]
+        families, builders = len(self._space), measurer.runner.building().builders
+        if measurer.build_s:
+            affordable = OPENING_SHARE * self._limit_s / measurer.build_s
+            families = int(min(max(layers, OPENING_FAMILIES, 3 * builders), affordable + 1))
+        looks = max(FIRST_LOOKS // layers, min(2 * builders, families) * 2 // layers, 1)
+        is_open = self._is_open()
+        is_open[defaults] = False
+        counts = looks - known.count(known.tried)
+        picks = self._explorer.scatter(is_open, counts, families)[
+            : max(self._left() - len(defaults), 0)
+        ]
+        self._wishes = [Wish(c, request, 0) for c, request in zip(defaults, requests, strict=True)]
+        self._wishes += self._first_looks(picks)
+        measurer.order([wish.request for wish in self._wishes])
+        for count in OPENING_TRIES:
+            while not self._has_a_time() and self._grant(inf, most=FIRST_LOOKS):
+                pass
+            ends = max(self._exploring_ends(), self._started + LEAST_OPENING_S)
+            while not (self._overlaps and self._is_spread()) and self._grant(ends):
+                pass
+            if np.isfinite(self._best()).all() or (self._has_a_time() and self._is_late()):
+                break
+            counts = count * np.isinf(self._best())
             picks = self._explorer.scatter(self._is_open(), counts, families)
-            self._look(picks[: self._left()], deadline)
+            self._wish(self._first_looks(picks[: self._left()]))
+        if not self._is_late():
+            probes = self._probes(PROBES - known.disturbance.repeats)
+            measurer.time([wish.request for wish in probes], self._deadline)
 
-    def _look(self, picks: Indices, deadline: float) -> None:
-        guesses = self._best()[self._space.layer_of[picks]]
-        self._measurer.measure(self._first_looks(picks, guesses), deadline)
+    def _is_spread(self) -> bool:
+        """Whether the model has enough to start on."""
+        return bool(np.isfinite(self._best()).all() and self._known.tried.sum() > FIRST_LOOKS)
 
     def _explore(self) -> Stop:
         last_gain = inf
-        while True:
-            if not self._is_open().any():
-                return Stop.EXHAUSTED
-            if not self._left():
-                return Stop.SHARE
-            if (started := time.monotonic()) >= self._exploring_ends():
-                return Stop.TIME
-            if np.isinf(self._best()).all():
-                return Stop.EXHAUSTED
-            least, most = (self._round_size(growth) for growth in (GROWTH, MOST_GROWTH))
-            picks, gain_left = self._propose(most if self._is_time_short else least)
-            thinking_s = time.monotonic() - started
-            self._tell(thinking_s)
-            if not len(picks):
-                return Stop.EXHAUSTED
-            # If an earlier run has finished, the journal alone must be enough to say so.
-            is_steady = last_gain < NEARLY_SETTLED or not self._measurer.has_measured
-            if self._budget == Budget() and gain_left < SETTLED and is_steady:
-                return Stop.SETTLED
-            last_gain = gain_left
-            self._measure_round(picks, least, thinking_s)
+        with ThreadPoolExecutor(1) as thinker:
+            while not (stop := self._reason_to_stop()):
+                started, tried = time.monotonic(), int(self._known.readings.sum())
+                thought: Future[Proposal] = thinker.submit(self._think(self._round_size()))
+                thought.add_done_callback(lambda _, since=started: self._thought_since(since))  # type: ignore[misc]
+                while self._overlaps and not thought.done() and self._grant(self._exploring_ends()):
+                    pass
+                picks, self._gains_left = thought.result()
+                self._tell()
+                gain = self.gain_left or 0.0
+                if self._budget == Budget() and self._is_settled(gain, last_gain):
+                    return Stop.SETTLED
+                last_gain = gain
+                self._wish(self._due() + self._affordable(picks[~self._known.tried[picks]]))
+                if not self._wishes:
+                    return Stop.EXHAUSTED
+                # The model thinks again once there is news; without overlap, when all is done.
+                news = tried + max(len(self._space.layers) // 4, 4) if self._overlaps else inf
+                while self._known.readings.sum() < news and self._grant(self._exploring_ends()):
+                    pass
+                if self._known.readings.sum() == tried and self._wishes:  # only stalled builds
+                    self._abandon()
+        return stop
 
-    def _propose(self, count: int) -> Proposal:
-        proposal = self._explorer.propose(
-            self._known.lessons(), self._best(), self._is_open(), count, self._prices()
+    def _is_settled(self, gain: float, last_gain: float) -> bool:
+        """Nothing is gained by chasing differences that a repeat would not confirm."""
+        noise = noise_of_one_experiment(self._measurer.session.setup.device)
+        enough = max(SETTLED, noise / 2, self._known.disturbance.noise / 2)
+        if not self._measurer.has_measured:  # an earlier run ended here, by another random draw
+            return gain < FLUKE * enough
+        return gain < enough and last_gain < FLUKE * enough
+
+    def _thought_since(self, started: float) -> None:
+        self._thinking_s = time.monotonic() - started
+
+    def _reason_to_stop(self) -> Stop | None:
+        if not self._has_a_time() or not (self._is_open().any() or len(self._doubted())):
+            return Stop.EXHAUSTED
+        if not self._left():
+            return Stop.SHARE
+        return Stop.TIME if self._is_late() else None
+
+    def _think(self, count: int) -> Callable[[], Proposal]:
+        """Takes what is known now, for another thread to work on."""
+        measurer, best, prices = self._measurer, self._best(), None
+        if self._is_priced:
+            prices = Prices(measurer.overhead_s, np.where(measurer.is_built, 0, measurer.build_s))
+        weights = self._stakes.weights(best, self._gains_left)
+        known = self._known.lessons(), best, self._is_open(), weights
+        return partial(self._explorer.propose, *known, count, prices)
+
+    def _affordable(self, picks: Indices) -> list[Wish]:
+        """As many as keep the device and the builders busy until the model has thought again."""
+        wishes = self._first_looks(picks)
+        if not self._is_priced:
+            return wishes
+        measurer, building = self._measurer, self._measurer.runner.building()
+        horizon_s = max(HORIZON * self._thinking_s, 2 * building.seconds)
+        horizon_s = min(horizon_s, max(self._exploring_ends() - time.monotonic(), 0) / 2)
+        least = max(len(self._space.layers) // 4, 4) if not building.seconds else 1
+        measurer.note_cached(picks.tolist())
+        is_built, kept = measurer.is_built, list[Wish]()
+        device_s = builders_s = 0.0
+        for wish in wishes:
+            family = measurer.families[wish.candidate]
+            has_room = device_s < horizon_s and (is_built[family] or builders_s < horizon_s)
+            if has_room or len(kept) < least:
+                kept.append(wish)
+                device_s += wish.seconds
+                builders_s += (
+                    0 if is_built[family] else building.seconds / max(building.builders, 1)
+                )
+                is_built[family] = True
+        return kept
+
+    def _wish(self, wishes: list[Wish]) -> None:
+        """They replace the earlier ones, but for ACL's choices."""
+        defaults = set(self._space.defaults)
+        owed = [wish for wish in self._wishes if wish.candidate in defaults]
+        owed = [wish for wish in owed if not self._known.tried[wish.candidate]]
+        self._wishes = owed + [wish for wish in wishes if wish not in owed]
+        self._measurer.order([wish.request for wish in self._wishes])
+
+    def _grant(self, deadline: float, most: float = inf) -> bool:
+        """Times some wishes, or waits briefly for their builds. False if there is no more to do."""
+        if not self._wishes or time.monotonic() >= deadline:
+            return False
+        is_building = self._measurer.runner.building().pending
+        are_ready = self._measurer.are_ready([wish.request for wish in self._wishes])
+        if not any(are_ready):
+            is_first = not self._has_a_time()
+            return self._measurer.wait_for_builds(deadline, is_first) or bool(is_building)
+        batch, self._wishes, wishes = list[Request](), [], self._wishes
+        room_s = self._thinking_s if self._overlaps else inf
+        for wish, is_ready in zip(wishes, are_ready, strict=True):
+            if is_ready and room_s > 0 and len(batch) < most:
+                batch.append(wish.request)
+                room_s -= wish.seconds
+            else:
+                self._wishes.append(wish)
+        self._measurer.time(batch, deadline)
+        return True
+
+    def _abandon(self) -> None:
+        families = self._measurer.families
+        self._stalled |= np.isin(families, families[[wish.candidate for wish in self._wishes]])
+
+    def _due(self) -> list[Wish]:
+        """What is known already, but not well enough."""
+        measurer = self._measurer
+        ahead = self._known.ahead(CLEAR_LEAD).tolist()
+        due = [Wish(candidate, measurer.full(candidate), 0) for candidate in ahead]
+        due += (Wish(each, measurer.repeat(each), 0) for each in self._doubted().tolist())
+        return due + self._probes(PROBES_A_ROUND * (self._known.disturbance.readings > 1))
+
+    def _doubted(self) -> Indices:
+        doubted = self._known.doubted()
+        return doubted if self._measurer.capabilities.repeats else doubted[:0]
+
+    def _probes(self, count: int) -> list[Wish]:
+        """Repeats of two quick candidates."""
+        timed = self._known.fastest(self._known.full, 1)
+        if not self._measurer.capabilities.repeats or not len(timed):
+            return []
+        quick = timed[np.argsort(self._known.full[timed])[:2]].tolist()
+        return [Wish(c, self._measurer.repeat(c), 0) for c in islice(cycle(quick), max(count, 0))]
+
+    def _first_looks(self, picks: Indices) -> list[Wish]:
+        predicted, best = self._explorer.predicted[picks], self._best()[self._space.layer_of[picks]]
+        guesses = np.where(np.isnan(predicted), best, predicted)
+        requests = [*map(self._measurer.first_look, picks.tolist(), guesses.tolist())]
+        seconds = self._measurer.timing_seconds(requests, guesses)
+        return [*map(Wish, picks.tolist(), requests, seconds.tolist())]
+
+    def _close(self) -> None:
+        measurer, known = self._measurer, self._known
+        measurer.order(())
+        self._confirm(self._space.defaults)
+        for most in (1, 2, 4):
+            self._confirm(known.contenders(most).tolist())
+        for _ in range(known.disturbance.readings + 1):
+            measurer.measure([*map(measurer.repeat, self._doubted().tolist())], self._halfway())
+        if measurer.capabilities.repeats:
+            weights = self._stakes.shares(self._best()).max(axis=0)
+            hold_finals(measurer, weights, self._thorough, self._left(), self._deadline)
+
+    def _confirm(self, candidates: list[int]) -> None:
+        known = self._known
+        due = (
+            c for c in self._heaviest_first(candidates) if not (c in known.pins or known.failed[c])
         )
-        self.gain_left = -expm1(-proposal.gain_left)
-        return proposal
+        self._measurer.measure([*map(self._measurer.full, due)], self._halfway())
 
-    def _tell(self, thinking_s: float) -> None:
+    def _heaviest_first(self, candidates: list[int]) -> list[int]:
+        space = self._space
+        return sorted(candidates, key=lambda each: -stake(space.layers[space.layer_of[each]]))
+
+    def _tell(self) -> None:
         text = f"{self._known.tried.sum():,} measured; about {self.gain_left:.1%} is left to gain"
         if log.isEnabledFor(logging.DEBUG):
-            log.debug("%s, by %.2f s of modelling", text, thinking_s)
+            elapsed_s = time.monotonic() - self._started
+            log.debug("%.2f s: %s, by %.2f s of modelling", elapsed_s, text, self._thinking_s)
         elif time.monotonic() > self._told + TELLING_S:
             self._told = time.monotonic()
             log.info("%s", text)
 
-    def _measure_round(self, picks: Indices, least: int, thinking_s: float) -> None:
-        """Where measuring is quicker than thinking, rounds grow; near the deadline, they shrink."""
-        measurer, ends = self._measurer, self._exploring_ends()
-        guesses = self._explorer.predicted[picks]
-        requests = self._first_looks(picks, guesses)
-        if self._is_time_short:
-            spent_s = measurer.seconds(requests, guesses).cumsum()
-            size = max(least, int(spent_s.searchsorted(THINKING_TIMES * thinking_s)))
-            in_time = int(spent_s.searchsorted((ends - time.monotonic()) / 2)) + 1
-            requests = requests[: min(size, in_time)]
-        measurer.measure(
-            [*map(measurer.full, self._known.ahead(CLEAR_LEAD).tolist()), *requests], ends
-        )
-
-    def _close(self) -> None:
-        self._confirm(self._known.contenders(1).tolist(), self._halfway())
-        baseline = self._baseline()
-        self._confirm(baseline, self._halfway())
-        for most in (2, 4):
-            self._confirm(self._known.contenders(most).tolist(), self._halfway())
-        if not self._measurer.capabilities.repeats:
-            return
-        entrants = finalists(self._measurer)
-        self._confirm(self._within_budget(entrants), self._deadline)
-        hold_finals(self._measurer, [*entrants, *baseline], self._deadline)
-
-    def _baseline(self) -> list[int]:
-        """What the gain is stated against, which must be timed as well as the winners are."""
-        known, defaults = self._known, self._space.defaults()
-        if not known.failed[defaults].all() or not self._has_baseline:
-            return defaults
-
-        def forecast(candidates: Indices) -> Floats:
-            return self._explorer.forecast(known.lessons(), candidates)
-
-        def look(candidates: Indices, guesses: Floats) -> None:
-            by_candidate = dict(zip(candidates.tolist(), guesses.tolist(), strict=True))
-            new = (c for c in self._within_budget([*by_candidate]) if not known.tried[c])
-            requests = [self._measurer.first_look(each, by_candidate[each]) for each in new]
-            self._measurer.measure(requests, self._halfway())
-
-        if time.monotonic() >= self._deadline:
-            return []
-        has_news = self._measurer.has_measured
-        return self._within_budget(best_singles(self._space, known, forecast, look, has_news))
-
-    def _confirm(self, candidates: list[int], deadline: float) -> None:
-        known = self._known
-        due = (c for c in dict.fromkeys(candidates) if not (c in known.pins or known.failed[c]))
-        self._measurer.measure([*map(self._measurer.full, due)], deadline)
-
-    def _first_looks(self, picks: Indices, guesses: Floats) -> list[Request]:
-        return [*map(self._measurer.first_look, picks.tolist(), guesses.tolist())]
-
-    def _prices(self) -> Prices | None:
-        measurer = self._measurer
-        if not self._is_time_short:
-            return None
-        return Prices(measurer.overhead_s, np.where(measurer.is_built(), 0.0, measurer.build_s))
-
     def _exploring_ends(self) -> float:
+        if self._deadline == inf or not self._measurer.capabilities.repeats:
+            return self._deadline
         best = self._best()
         launches_s = CLOSING_LAUNCHES * np.exp(best[np.isfinite(best)]).sum() / 1e6
         requests_s = CLOSING_REQUESTS * len(best) * self._measurer.overhead_s
-        builds_s = (
-            np.where(self._measurer.is_exact, GUESSES, FINALISTS).sum() * self._measurer.build_s
-        )
+        builds_s = (FINALISTS + 1) * (~self._measurer.is_exact).sum() * self._measurer.build_s
         closing_s = float(launches_s + requests_s + builds_s)
         return self._deadline - min(closing_s, CLOSING_SHARE * self._limit_s)
+
+    def _is_late(self) -> bool:
+        return time.monotonic() >= self._exploring_ends()
 
     def _halfway(self) -> float:
         """To the deadline, so that later steps have time too."""
         return (time.monotonic() + self._deadline) / 2
 
-    def _round_size(self, growth: float) -> int:
-        size = max(len(self._space.layers) // 4, 4, int(growth * self._known.tried.sum()))
+    def _round_size(self) -> int:
+        growth = MOST_GROWTH if self._is_priced else GROWTH
+        least = 8 * self._measurer.runner.building().builders * self._is_priced
+        size = max(len(self._space.layers) // 4, 4, least, int(growth * self._known.tried.sum()))
         return min(size, self._left())
-
-    def _within_budget(self, candidates: list[int]) -> list[int]:
-        is_new = ~self._known.tried[candidates]
-        fits = is_new.cumsum() <= self._allowed_in_all - self._known.tried.sum()
-        return [c for c, is_kept in zip(candidates, fits | ~is_new, strict=True) if is_kept]
 
     def _left(self) -> int:
         return max(self._allowed - int(self._known.tried.sum()), 0)
@@ -223,8 +337,10 @@ class Search:
     def _best(self) -> Floats:
         return self._known.least(self._known.times())
 
+    def _has_a_time(self) -> bool:
+        return bool((self._known.tried & ~self._known.failed).any())
+
     def _is_open(self) -> Flags:
         """A copy launches the same kernel, so it is a repeat, which the finals do better."""
-        return self._known.is_open() & ~(
-            self._explorer.is_copy & self._measurer.capabilities.repeats
-        )
+        is_copy = self._explorer.is_copy & self._measurer.capabilities.repeats
+        return self._known.is_open() & ~is_copy & ~self._stalled

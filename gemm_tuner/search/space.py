@@ -1,7 +1,8 @@
 """The candidates: for each layer, the configs that ACL would obey and the device can run."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, cached_property
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -14,7 +15,6 @@ from gemm_tuner.problem.experiment import (
     Experiment,
     Layer,
     Shape,
-    Strategy,
     Variant,
     layer_key,
 )
@@ -23,7 +23,6 @@ from gemm_tuner.problem.rules import clamp, image_reason
 from gemm_tuner.runners.base import Runner
 
 LayerKey = tuple[Shape, DataType, Variant]
-Offer = dict[Config, Config]  # from a config as a file would give it, to the one that is timed
 
 
 def distinct_layers(layers: Iterable[Layer]) -> list[Layer]:
@@ -37,32 +36,25 @@ def distinct_layers(layers: Iterable[Layer]) -> list[Layer]:
     return list(merged.values())
 
 
+def _runs_as(config: Config, clamped: Config | None, shape: Shape) -> bool:
+    return clamped is not None and config[:4] == clamped[:4] and clamp(config, shape) == clamped
+
+
 class Space:
     """Candidates are numbered layer by layer. Layers without any are left out."""
 
-    def __init__(self, offers: Mapping[Layer, Offer]) -> None:
+    def __init__(self, offers: Mapping[Layer, Sequence[Config]]) -> None:
         self.layers = [layer for layer, offer in offers.items() if offer]
         self._layer_ids = {layer_key(layer): i for i, layer in enumerate(self.layers)}
         self._config_ids: dict[Config, int] = {}
-        given_ids: dict[Config, int] = {}
-        timed, given, starts = [], [], [0]
-        for layer in self.layers:
-            offer = offers[layer]
-            ids = [self._config_ids.setdefault(c, len(self._config_ids)) for c in offer.values()]
-            distinct, places = np.unique(ids, return_inverse=True)
-            timed.append(distinct)
-            columns = [given_ids.setdefault(config, len(given_ids)) for config in offer]
-            given.append((np.array(columns), starts[-1] + places))
-            starts.append(starts[-1] + len(distinct))
+        number = self._config_ids.setdefault
+        timed = [
+            np.unique([number(c, len(self._config_ids)) for c in offers[x]]) for x in self.layers
+        ]
         self._configs = list(self._config_ids)
-        self.starts = np.array(starts)
-        self.layer_of = np.repeat(np.arange(len(self.layers)), np.diff(starts))
+        self.starts = np.cumsum([0, *map(len, timed)])
+        self.layer_of = np.repeat(np.arange(len(self.layers)), np.diff(self.starts))
         self._config_of: Indices = np.concatenate(timed) if timed else self.layer_of
-        self.weights = np.array([layer.count for layer in self.layers], dtype=float)
-        # For each layer and each config as given, the candidate that it becomes, or -1.
-        self.by_given = np.full((len(self.layers), len(given_ids)), -1, dtype=np.int32)
-        for row, (given_columns, candidates) in zip(self.by_given, given, strict=True):
-            row[given_columns] = candidates
 
     @classmethod
     def of(
@@ -82,20 +74,23 @@ class Space:
         def obeyed(data_type: DataType, variant: Variant) -> dict[Config, None]:
             return {c: None for c in configs[data_type] if obeys(c, data_type, variant)}
 
-        def offer(layer: Layer) -> Offer:
-            kind = layer.data_type, layer.variant
+        def offer(layer: Layer) -> list[Config]:
+            kind, default = (layer.data_type, layer.variant), layer.default_config
             if (offered := runner.offered(layer)) is not None:
-                own = (each.config for each in offered if is_obeyed(each.config, *kind))
-                return {c: c for c in own if not are_wanted or c in obeyed(*kind)}
-            runs = {config: clamp(config, layer.shape) for config in obeyed(*kind)}
-            fitting = {
-                given: run
-                for given, run in runs.items()
-                if not (run.export_image and device.is_described)
-                or not image_reason(layer.run_with(run), device)
-            }
-            default = layer.default_config
-            return fitting | {default: default} if default and fitting else fitting
+                own = (each.config for each in offered)
+                return [
+                    config
+                    for config in own
+                    if (config in obeyed(*kind) if are_wanted else is_obeyed(config, *kind))
+                    or _runs_as(config, default, layer.shape)
+                ]
+            fitting = [
+                config
+                for config in dict.fromkeys(clamp(each, layer.shape) for each in obeyed(*kind))
+                if not (config.export_image and device.is_described)
+                or not image_reason(layer.run_with(config), device)
+            ]
+            return [*fitting, default] if default and fitting else fitting
 
         return cls({layer: offer(layer) for layer in layers})
 
@@ -117,18 +112,19 @@ class Space:
         candidate = int(start + self._config_of[start:end].searchsorted(config))
         return candidate if candidate < end and self._config_of[candidate] == config else None
 
+    @cached_property
     def defaults(self) -> list[int]:
-        """The candidates that ACL chooses with no tuning file, where we know them."""
-        found = (self.find(x.run_with(x.default_config)) for x in self.layers if x.default_config)
-        return [candidate for candidate in found if candidate is not None]
-
-    def usual(self, layer: Layer) -> int | None:
-        """The tile that ACL most often chooses for such a layer, if it is a candidate."""
-        tile = 1 if layer.shape.m == 1 else 4, 4, 4 if layer.data_type.is_float else 16
-        rhs_only = Config.from_fields(Strategy.RESHAPED_RHS_ONLY, *tile, 16, 1, 1, 0)
-        configs = rhs_only, Config(Strategy.NATIVE, *tile)
-        found = (self.find(layer.run_with(clamp(config, layer.shape))) for config in configs)
-        return next((candidate for candidate in found if candidate is not None), None)
+        """The candidates that ACL chooses with no tuning file. A table may lack them."""
+        found = []
+        for layer, (start, end) in zip(self.layers, pairwise(self.starts), strict=True):
+            exact = layer.default_config and self.find(layer.run_with(layer.default_config))
+            alike = (
+                candidate
+                for candidate in range(start, end)
+                if _runs_as(self.config(candidate), layer.default_config, layer.shape)
+            )
+            found.append(next(alike, None) if exact is None else exact)
+        return [candidate for candidate in found if isinstance(candidate, int)]
 
     def families(self, is_exact: Flags) -> Indices:
         """Numbers that are equal for candidates that share a build.

@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from math import log
+from statistics import median
 
 import numpy as np
 
 from gemm_tuner.problem.features import Flags, Floats, Indices
 from gemm_tuner.problem.geometry import Role, Size3
-from gemm_tuner.problem.measurement import Observation, Purpose, Status
-from gemm_tuner.results.repeats import has_times
+from gemm_tuner.problem.measurement import Build, Observation, Purpose, Status
+from gemm_tuner.results.repeats import has_times, undisturbed
+from gemm_tuner.search.disturbance import Disturbance
 from gemm_tuner.search.space import Space
 
 Pins = tuple[tuple[Role, Size3], ...]
@@ -18,43 +20,75 @@ Pins = tuple[tuple[Role, Size3], ...]
 ASSUMED_GAPS = 0.0, 0.0, 0.2
 LEAST_MARGIN = 0.03
 LIKELY = 0.9  # the quantile of those gains that a contender is given the benefit of
+UNSTEADY, UNSTEADY_READINGS = 0.2, 3
+DISTRUSTED = log(4)
 HOPELESS_AFTER = 12  # failures on a layer where nothing has run, such as one that is too large
 
 
+def pins_of(observation: Observation) -> Pins:
+    return tuple((launch.role, launch.lws) for launch in observation.launches)
+
+
+def _launched(observation: Observation) -> tuple[Build, Pins]:
+    return observation.build, pins_of(observation)
+
+
 class CandidateTimes:
-    """Times are logs of microseconds, and NaN where there are none."""
+    """Times are logs of microseconds, or NaN where there are none. `hope` is the least sample."""
 
     def __init__(self, space: Space) -> None:
         self._space = space
         self.tried, self.failed, self._guided = np.zeros((3, len(space)), dtype=bool)
-        self._screened, self.full = np.full((2, len(space)), np.nan)
+        self._screened, self.full, self.hope = np.full((3, len(space)), np.nan)
+        self.readings = np.zeros(len(space), dtype=np.intp)
         self.pins: dict[int, Pins] = {}  # each fully measured candidate's best local sizes
         self.finals: dict[int, list[Observation]] = defaultdict(list)
+        self.disturbance = Disturbance()
+        self._seen: dict[int, list[Observation]] = defaultdict(list)
         self._leaders: dict[int, int] = {}  # each layer's best fully measured candidate
 
     def record(self, observation: Observation) -> None:
         candidate = self._space.find(observation.experiment)
-        if candidate is None or observation.purpose is Purpose.DRIFT:
+        is_good = observation.status is Status.OK and not observation.caveat
+        if candidate is None or (observation.purpose is Purpose.PROOF and is_good):
             return
         self.tried[candidate] = True
-        if observation.status is not Status.OK or observation.caveat or not has_times(observation):
+        if not (is_good and has_times(observation)):
             self.failed[candidate] = True
-            self.full[candidate] = self._screened[candidate] = np.nan
+            self.full[candidate] = self._screened[candidate] = self.hope[candidate] = np.nan
         if self.failed[candidate]:
             return
-        layer, log_time = int(self._space.layer_of[candidate]), log(observation.time_us)
-        pins = tuple((launch.role, launch.lws) for launch in observation.launches)
+        (seen := self._seen[candidate]).append(observation)
+        self.readings[candidate] += 1
+        alike = [each.time_us for each in seen if _launched(each) == _launched(observation)]
+        self.disturbance.note(candidate, alike)
+        quickest_us = sum(min(launch.samples_us) for launch in observation.launches)
+        self.hope[candidate] = np.fmin(self.hope[candidate], log(quickest_us))
+        layer, log_time = int(self._space.layer_of[candidate]), log(median(undisturbed(alike)))
+        pins = pins_of(observation)
         if observation.purpose is Purpose.FINAL:
             self.finals[candidate].append(observation)
         elif observation.purpose is Purpose.SCREENING:
-            self._screened[candidate] = log_time
-            self._guided[candidate] = (
-                dict(self.guide(layer)).get(Role.GEMM) == dict(pins)[Role.GEMM]
-            )
-        else:
+            self._screened[candidate] = np.fmin(self._screened[candidate], log_time)
+            guide = dict(self.guide(layer))
+            self._guided[candidate] = guide.get(Role.GEMM) == dict(pins)[Role.GEMM]
+        elif self.pins.get(candidate) == pins or not log_time > self.full[candidate]:
             self.full[candidate], self.pins[candidate] = log_time, pins
             if not log_time > self.full[self._leaders.setdefault(layer, candidate)]:
                 self._leaders[layer] = candidate
+
+    def doubted(self) -> Indices:
+        """Candidates that may have lost only by bad luck, and deserve another reading."""
+        times = self.times()
+        best = self.least(times)[self._space.layer_of]
+        # Its own samples disagree, and the quickest of them would lead.
+        is_unsteady = (self.hope < best + LEAST_MARGIN) & (times > best + UNSTEADY)
+        is_unsteady &= (times > self.hope + UNSTEADY) & (self.readings < UNSTEADY_READINGS)
+        least, most = self.disturbance.disguise
+        is_disguised = (least < times - best) & (times - best < most)
+        return np.flatnonzero(
+            is_unsteady | is_disguised & (self.readings < self.disturbance.readings)
+        )
 
     def guide(self, layer: int) -> Pins:
         """The local sizes to screen at: those of the layer's leader."""
@@ -75,6 +109,9 @@ class CandidateTimes:
     def lessons(self) -> Floats:
         """`times`, with a failure as its layer's worst, so that the model avoids the like."""
         times = self.times()
+        if self.disturbance.readings > 1:  # then a long time may be any time
+            times = np.minimum(times, self.least(times)[self._space.layer_of] + DISTRUSTED)
+            times[self.doubted()] = np.nan
         worst = np.fmax.reduceat(times, self._space.starts[:-1])
         return np.where(self.failed, worst[self._space.layer_of], times)
 

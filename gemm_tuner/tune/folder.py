@@ -1,24 +1,28 @@
 """What the output folder already holds: the user's own files, and earlier runs' layers."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
-from gemm_tuner.heuristic.model import MODEL_FILE, load_model
+from gemm_tuner.acl.file_names import MLGO_FILE, TUNER_FILE
+from gemm_tuner.files.names import MODEL_FILE, REPORT_FILE
 from gemm_tuner.journal.file import JOURNAL_NAME
 from gemm_tuner.measure.session import Session
 from gemm_tuner.problem.errors import InputError
-from gemm_tuner.problem.experiment import layer_key
+from gemm_tuner.problem.experiment import Layer, layer_key
 from gemm_tuner.problem.measurement import Purpose
-from gemm_tuner.search.space import Space
 
 log = logging.getLogger(__name__)
 
-REPORT_FILE = "report.html"
 _REPORT_MARK = b"gemm-tuner</title>"
 
 
-def require_own_files(folder: Path) -> None:
-    """Ours are those that a journal beside them can make again."""
+def require_own_files(folder: Path, replace: bool) -> None:
+    """Ours are those that a journal beside them can make again. ACL's must be sound."""
+    if (folder / MLGO_FILE).exists() or (folder / TUNER_FILE).exists():
+        from gemm_tuner.export.stored import older_files  # NumPy is slow to import
+
+        older_files(folder, replace)
     has_journal = (folder / JOURNAL_NAME).exists() or any(folder.glob(f"*/{JOURNAL_NAME}"))
     for name, is_ours in (MODEL_FILE, _is_model), (REPORT_FILE, _is_report):
         if (path := folder / name).exists() and not (has_journal and is_ours(path)):
@@ -28,9 +32,9 @@ def require_own_files(folder: Path) -> None:
             )
 
 
-def tell_of_other_layers(session: Session, space: Space) -> None:
+def tell_of_other_layers(session: Session, layers: Sequence[Layer]) -> None:
     earlier = {layer_key(x.experiment) for x in session.past if x.purpose is not Purpose.DRIFT}
-    if others := earlier - {*map(layer_key, space.layers)}:
+    if others := earlier - {*map(layer_key, layers)}:
         log.info(
             "%s holds %d more from earlier runs, which are merged into the summary and, unless you "
             "gave --replace, the files",
@@ -39,6 +43,8 @@ def tell_of_other_layers(session: Session, space: Space) -> None:
 
 
 def _is_model(path: Path) -> bool:
+    from gemm_tuner.heuristic.model import load_model  # NumPy is slow to import
+
     try:
         load_model(path)
     except InputError:

@@ -1,10 +1,7 @@
 """From finished searches to the model, ACL's files and the report."""
 
 import logging
-import time
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,37 +9,28 @@ from gemm_tuner.acl.targets import GpuChoice
 from gemm_tuner.export.folder import write_files
 from gemm_tuner.export.sources import restricted
 from gemm_tuner.export.summary import ExportSummary
+from gemm_tuner.files.names import MODEL_FILE, REPORT_FILE
 from gemm_tuner.heuristic.cover import Cover
-from gemm_tuner.heuristic.model import MODEL_FILE, Model, save_model
+from gemm_tuner.heuristic.model import Model, save_model
 from gemm_tuner.heuristic.train import fit
 from gemm_tuner.measure.session import Session
 from gemm_tuner.problem.errors import TunerError
 from gemm_tuner.problem.experiment import Layer
-from gemm_tuner.problem.measurement import Status
 from gemm_tuner.report.next_steps import next_steps
 from gemm_tuner.report.page import write_page
 from gemm_tuner.report.section import section
 from gemm_tuner.report.timeline import Timeline
 from gemm_tuner.results.gains import gains_of
-from gemm_tuner.results.ranking import rank
-from gemm_tuner.results.sources import load_runs
-from gemm_tuner.search.effort import Effort
-from gemm_tuner.tune.folder import REPORT_FILE
+from gemm_tuner.tune.device import Searched
+from gemm_tuner.tune.steps import timed
 from gemm_tuner.tune.summary import TunedDevice, Tuning
 
 log = logging.getLogger(__name__)
 
 
-@contextmanager
-def timed(step: str) -> Iterator[None]:
-    started = time.monotonic()
-    yield
-    log.debug("%s took %.2f s", step, time.monotonic() - started)
-
-
-class Searched(NamedTuple):
-    session: Session
-    effort: Effort
+def has_one_file(sessions: Sequence[Session], choice: GpuChoice) -> bool:
+    """A file holds one tree for each name, so devices with one name get a file each."""
+    return len({choice.resolve(each.setup.device).target for each in sessions}) == len(sessions)
 
 
 class Output(NamedTuple):
@@ -50,25 +38,21 @@ class Output(NamedTuple):
     gpu: GpuChoice
     cover: Cover
     tuner_csvs: Sequence[Path]
-    has_one_file: bool  # a file holds one tree for each name, so devices with one name get one each
+    has_one_file: bool
     afresh: Sequence[Layer] | None  # to replace the files: the layers that the new ones hold
 
     def write(self, searches: Sequence[Searched], is_hurried: bool) -> Tuning:
         """In a hurry, the trees for unmeasured shapes are simpler, and there is no report."""
         devices, timelines, faults = [], [], []
-        for session, effort in searches:
-            if not any(each.status is Status.OK for each in session.past):
-                reasons = Counter(each.reason for each in session.past).most_common(1)
-                reason = reasons[0][0] if reasons else effort.stop
-                faults.append(f"no experiment ran on {session.setup.device.name}: {reason}")
+        for searched in searches:
+            session, effort, ranking, dated = searched
+            if ranking is None:
+                faults.append(searched.fault)
                 continue
-            with timed("Reading the journal"):
-                ((results, dated),) = load_runs(session.folder)
             with timed("Training"):
-                ranking = rank(results)
                 model = fit(ranking, quick=is_hurried).model
             save_model(model, session.folder / MODEL_FILE)
-            gains = gains_of(ranking, None, self.gpu)
+            gains = gains_of(ranking)
             devices.append(TunedDevice(session.folder, ranking, model, gains, effort))
             timelines.append(Timeline(dated))
         if not devices:

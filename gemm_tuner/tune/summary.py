@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from gemm_tuner.acl.targets import GpuChoice
+from gemm_tuner.acl.targets import GpuChoice, is_mali
 from gemm_tuner.export.summary import ExportSummary
+from gemm_tuner.files.names import MODEL_FILE
 from gemm_tuner.files.text_table import text_table
-from gemm_tuner.heuristic.model import MODEL_FILE, Model
+from gemm_tuner.heuristic.model import Model
 from gemm_tuner.problem.experiment import Shape
-from gemm_tuner.results.gains import Baseline, Gains, untimed_defaults
+from gemm_tuner.results.gains import Gain, Gains, untimed_defaults
 from gemm_tuner.results.ranking import Ranking
 from gemm_tuner.results.table import SHAPE_COLUMNS, Results
 from gemm_tuner.search.effort import Effort
@@ -47,9 +48,19 @@ class TunedDevice:
             "",
             f"{verb} {setup.device.name}{driver}",
             str(self.effort),
-            _headline(self.gains, self.effort.is_provisional),
+            *self._gain_lines(),
         ]
         return "\n".join([*lines, *(f"Note: {note}" for note in self.results.notes)])
+
+    def _gain_lines(self) -> Iterator[str]:
+        gains, gpu, is_provisional = self.gains, self.ranking.gpu, self.effort.is_provisional
+        if not is_mali(self.results.setup.device):
+            yield f"This is no Mali, so the baseline is what ACL would choose on a {gpu.target}"
+        if not gains.networks:
+            headline = _headline(gains, len(gains.layers), is_provisional)
+            yield f"Gain over {gains.baseline}: {headline}"
+        for name, gain in gains.networks.items():
+            yield f"Gain of {name} over {gains.baseline}: {_headline(gain, 0, is_provisional)}"
 
     def _footnotes(self) -> Iterator[str]:
         if self.gains.compared < len(self.gains.layers):
@@ -93,24 +104,19 @@ class Tuning:
         return "\n\n".join(map(str, (*self.devices, "\n".join(files), *self.exports)))
 
 
-def _headline(gains: Gains, is_provisional: bool) -> str:
-    # A search times only a few configs on every layer, so a better single one may exist.
-    baseline = (
-        f"{gains.baseline} found" if gains.baseline is Baseline.BEST_SINGLE else gains.baseline
-    )
-    if not gains.compared:
-        return f"Gain over {baseline}: unknown, as no layer was timed with it"
-    layers = len(gains.layers)
-    scope = f", on the {gains.compared} of {layers} layers timed with it" * (
-        gains.compared < layers
+def _headline(gain: Gain, layers: int, is_provisional: bool) -> str:
+    if not gain.compared:
+        return "unknown, as no layer was timed with ACL's choice"
+    scope = f", on the {gain.compared} of {layers} layers timed with them" * (
+        gain.compared < layers
     )
     if is_provisional:  # an interval would cover only the noise
-        figure = f"{gains.speedup:.2f}× so far" if gains.beyond_noise else "not known yet"
-        return f"Gain over {baseline}: {figure} (provisional){scope}"
-    if not gains.beyond_noise:
-        return f"Gain over {baseline}: none beyond noise{scope}"
-    interval = f"95% interval {gains.low:.2f} to {gains.high:.2f}"
-    return f"Gain over {baseline}: {gains.speedup:.2f}× ({interval}){scope}"
+        figure = f"{gain.speedup:.2f}× so far" if gain.beyond_noise else "not known yet"
+        return f"{figure} (provisional){scope}"
+    if not gain.beyond_noise:
+        return f"none beyond noise{scope}"
+    interval = f" (95% interval {gain.interval})" if gain.interval else ""
+    return f"{gain.speedup:.2f}×{interval}, estimated from the GEMMs alone{scope}"
 
 
 def _layer_table(layers: pd.DataFrame) -> str:

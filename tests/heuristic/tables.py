@@ -47,6 +47,7 @@ def row(config, time_us, shape=SHAPE, variant=PLAIN, **columns):
         "samples": 4,
         "purpose": "full",
         "checked": True,
+        "settled": True,
         "count": 1,
         **columns,
     }

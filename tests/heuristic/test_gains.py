@@ -2,6 +2,8 @@ import math
 
 import pytest
 
+from gemm_tuner.acl.defaults import default_config
+from gemm_tuner.acl.targets import Gpu
 from gemm_tuner.export.folder import export
 from gemm_tuner.heuristic.train import train
 from gemm_tuner.problem.errors import InputError
@@ -20,35 +22,53 @@ def old_file(folder, rows):
     return folder / "heuristics.mlgo"
 
 
-def test_the_best_single_config_has_the_least_total_time():
+def with_default(rows, default):
+    return table(rows, [Layer(shape, default_config=default) for shape in (SHAPE, OTHER)])
+
+
+def test_the_baseline_is_what_acl_would_choose_on_the_target():
+    choices = {x: default_config(Layer(SHAPE), Gpu(x)) for x in ("g610", "g76")}
+    rows = [row(A, 10), row(choices["g610"], 20), row(choices["g76"], 30)]
+    assert gains(table(rows)).speedup == 2
+    assert gains(table(rows), target="g76").speedup == 3
+
+
+def test_no_gain_is_claimed_where_the_table_lacks_acls_choice():
     found = gains(table(ROWS))
-    assert found.baseline is Baseline.BEST_SINGLE
-    assert found.layers["baseline_config"].tolist() == [B, B]
-    assert found.layers["speedup"].tolist() == [2, 1]
-    assert found.low < found.speedup == 1.5 < found.high
-    assert found.beyond_noise
+    assert (found.compared, found.beyond_noise) == (0, False)
+    assert math.isnan(found.speedup)
+
+
+def test_a_tables_gain_has_no_interval_since_its_times_chose_the_winners():
+    found = gains(with_default(ROWS, B))
+    assert (found.baseline, found.speedup) == (Baseline.ACL_DEFAULTS, 1.5)
+    assert found.beyond_noise and found.interval == ""
 
 
 def test_counts_weigh_the_layers():
-    found = gains(table({**each, "count": 10 if each["m"] == 64 else 1} for each in ROWS))
-    assert found.layers["baseline_config"].tolist() == [A, A]
-    assert found.speedup == pytest.approx(140 / 110)
+    found = gains(with_default(({**x, "count": 10 if x["m"] == 64 else 1} for x in ROWS), B))
+    assert found.speedup == pytest.approx(210 / 110)
 
 
-def test_a_config_timed_on_few_layers_is_not_the_best_single_one():
-    assert set(gains(table([*ROWS, row(rhs_only(8), 1)])).layers["baseline_config"]) == {B}
+def test_each_network_has_its_own_gain():
+    uses = [(SHAPE, "a", 1), (OTHER, "a", 8), (SHAPE, "b", 1)]
+    layers = [Layer(x, count=count, network=name, default_config=B) for x, name, count in uses]
+    networks = gains(table(ROWS, layers)).networks
+    assert {name: gain.speedup for name, gain in networks.items()} == {"a": 100 / 90, "b": 2}
 
 
-def test_one_config_is_recognised_in_its_clamped_forms():
-    rows = [row(rhs_only(2, h0=16), 20), row(A, 10), row(rhs_only(2, h0=2), 10, OTHER)]
-    assert gains(table(rows)).compared == 2
+def test_acls_choice_is_recognised_before_clamping():
+    rows = [row(rhs_only(2, h0=64), 20), row(A, 10)]
+    assert gains(with_default(rows, rhs_only(2, h0=16))).speedup == 2
 
 
-def test_acls_defaults_come_first_and_cover_the_layers_that_have_one(tmp_path):
-    results = table(ROWS, [Layer(SHAPE, default_config=C)])
-    found = gains(results, old_file(tmp_path, ROWS))
-    assert (found.baseline, found.compared, found.speedup) == (Baseline.ACL_DEFAULTS, 1, 5)
-    assert math.isnan(found.layers["speedup"][1])
+def test_a_gain_within_noise_is_no_gain():
+    found = gains(
+        with_default([row(A, 10), row(B, 10.1), row(A, 10.1, OTHER), row(B, 10, OTHER)], B)
+    )
+    assert found.speedup == 1
+    assert not found.beyond_noise
+    assert not found.layers["beyond_noise"].any()
 
 
 def test_an_old_file_is_scored_by_what_it_chooses(tmp_path):
@@ -59,14 +79,6 @@ def test_an_old_file_is_scored_by_what_it_chooses(tmp_path):
 def test_an_old_file_that_chooses_nothing_measured_is_an_error(tmp_path):
     with pytest.raises(InputError, match="chooses none"):
         gains(table(ROWS), old_file(tmp_path, [row(rhs_only(8), 1)]))
-
-
-def test_a_gain_within_noise_is_no_gain():
-    rows = [row(A, 10), row(B, 10.1), row(A, 10.1, OTHER), row(B, 10, OTHER)]
-    found = gains(table(rows))
-    assert found.speedup == 1
-    assert not found.beyond_noise
-    assert not found.layers["beyond_noise"].any()
 
 
 def test_a_single_launch_is_no_baseline_for_a_tuned_winner():

@@ -55,12 +55,12 @@ def test_boards_work_side_by_side_and_a_shape_stays_on_one_across_calls_and_runs
 
 class Dying(SimulatedRunner):
     def ready(self):
-        if len(self.asked) > 20:
+        if len(self.asked) > 29:
             raise RunnerLost("the worker is gone")
         return super().ready()
 
     def answer(self, request):
-        if len(self.asked) > 20:
+        if len(self.asked) > 29:
             raise RunnerLost("the connection dropped")
         return super().answer(request)
 

@@ -1,9 +1,13 @@
 """Small timing tables, written as users' CSVs."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
 from gemm_tuner.problem.experiment import Config, Strategy
+from gemm_tuner.results.sources import load_one
 
 NATIVE = Config.from_fields(Strategy.NATIVE, 4, 4, 4)
 SMALL = Config.from_fields(Strategy.RESHAPED_RHS_ONLY, 1, 4, 4, 1, 1, 1, 0)
@@ -11,7 +15,7 @@ MEDIUM = Config.from_fields(Strategy.RESHAPED_RHS_ONLY, 2, 4, 4, 1, 1, 1, 0)
 LARGE = Config.from_fields(Strategy.RESHAPED_RHS_ONLY, 4, 4, 4, 1, 1, 1, 0)
 PACKED = Config.from_fields(Strategy.RESHAPED, 4, 4, 4, 1, 1, 1, 1, 1, 0)
 
-# By M. LARGE is the best single config, with 170 µs against the winners' 150.
+# By M. LARGE takes 170 µs, against the winners' 150.
 TIMES = {
     8: {NATIVE: 5, SMALL: 10, MEDIUM: 15, LARGE: 20, PACKED: 40},
     64: {NATIVE: 90, SMALL: 80, MEDIUM: 50, LARGE: 40, PACKED: 60},
@@ -48,6 +52,13 @@ def write_table(path, times, **columns):
             rows.append({"m": m, "n": 64, "k": 32, "b": 1, **config._asdict(), **cells, **columns})
     pd.DataFrame(rows).to_csv(path, index=False)
     return path
+
+
+def with_default(table, default=LARGE):
+    """The table's results, as if a tuner CSV had named ACL's choice for each layer."""
+    results = load_one(table)
+    layers = tuple(replace(layer, default_config=default) for layer in results.layers)
+    return dataclasses.replace(results, layers=layers)
 
 
 def write_mlgo(path, below, above, target="unassigned"):

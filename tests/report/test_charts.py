@@ -16,7 +16,16 @@ from gemm_tuner.report.plots import roofline
 from gemm_tuner.report.timeline import Timeline
 from gemm_tuner.results.gains import gains
 from gemm_tuner.results.sources import DatedObservation, load_one
-from tests.report.tables import LARGE, MEDIUM, NATIVE, PACKED, SMALL, TIMES, write_table
+from tests.report.tables import (
+    LARGE,
+    MEDIUM,
+    NATIVE,
+    PACKED,
+    SMALL,
+    TIMES,
+    with_default,
+    write_table,
+)
 from tests.sweep.simulated import DEVICE
 
 
@@ -38,7 +47,7 @@ def test_the_gain_grows_to_the_headline_and_skips_pauses_and_configs_that_acl_ig
     steps = [(0, 8, NATIVE), (10, 8, MEDIUM), (20, 8, SMALL), (30, 8, LARGE)]
     resumed = [(9000, 512, SMALL), (9010, 512, PACKED)]
     timeline = Timeline([*(recorded(*x) for x in steps), *(recorded(*x, run=2) for x in resumed)])
-    gain = gains(results)
+    gain = gains(with_default(results))
     (line,) = timeline.gain(results.frame, gain).series
     assert timeline.spent_s == 40
     reached = np.interp([5, 15, 35, 40], line.x, line.y)

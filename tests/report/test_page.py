@@ -24,13 +24,17 @@ from tests.report.tables import (
     SMALL,
     TIMES,
     changed,
+    with_default,
     write_mlgo,
     write_table,
 )
 from tests.sweep.simulated import DEVICE, SimulatedRunner, some_configs, some_shapes
 
 MARKUP = "</script><img src=x onerror=alert(1)>\"'&amp;"
-LAYERS = [Layer(shape, name=f"conv{i}") for i, shape in enumerate(some_shapes(14))]
+LAYERS = [
+    Layer(shape, name=f"conv{i}", default_config=some_configs(1)[0])
+    for i, shape in enumerate(some_shapes(14))
+]
 PIXEL = """
 const [x, y] = arguments;
 return [...document.querySelector("canvas").getContext("2d").getImageData(x, y, 1, 1).data];
@@ -58,12 +62,12 @@ def test_the_first_screen_says_which_device_how_much_how_sure_and_how_to_load(op
         assert box["y"] + box["height"] < 800
 
 
-def test_the_baseline_is_the_best_single_config_unless_an_old_file_is_given(
-    open_report, table, tmp_path
-):
-    page = open_report(table)
+def test_the_baseline_is_acls_choice_unless_an_old_file_is_given(open_report, table, tmp_path):
+    assert open_report(table).text(".headline") == "No baseline"
+    page = open_report(with_default(table))
     assert page.text(".headline") == "1.13× faster"
-    assert page.text(".against") == "than the best single config"
+    assert page.text(".against") == "than ACL's defaults"
+    assert "interval" not in page.text(".verdict")
     assert "take 150 µs instead of 170 µs" in page.text(".verdict")
     page = open_report(table, baseline=write_mlgo(tmp_path / "old.mlgo", SMALL, MEDIUM))
     assert page.text(".headline") == "1.73× faster"
@@ -71,10 +75,12 @@ def test_the_baseline_is_the_best_single_config_unless_an_old_file_is_given(
 
 
 def test_an_old_file_need_fit_only_one_of_the_devices(open_report, table, tmp_path):
-    other = write_journal(tmp_path / "run", LAYERS[:1], [LARGE, PACKED])
+    runner = SimulatedRunner(device=replace(DEVICE, name="Another GPU"))
+    layer = replace(LAYERS[0], default_config=LARGE)
+    other = write_journal(tmp_path / "run", [layer], [LARGE, PACKED], runner)
     old = write_mlgo(tmp_path / "old.mlgo", SMALL, MEDIUM)
     page = open_report([table, other], baseline=old)
-    assert page.texts(".against strong") == ["the old tuning file", "the best single config"]
+    assert page.texts(".against strong") == ["the old tuning file", "ACL's defaults"]
     with pytest.raises(InputError, match="chooses none"):
         report(other, tmp_path / "other.html", baseline=old)
 
@@ -89,28 +95,16 @@ def test_acls_defaults_are_the_baseline_where_they_were_measured(open_report, tm
 
 def test_a_gain_within_noise_is_called_none_and_shown_as_a_tie(open_report, tmp_path):
     times = {8: {SMALL: 100, LARGE: 100.5}, 64: {SMALL: 100.4, LARGE: 100}}
-    page = open_report(write_table(tmp_path / "times.csv", times))
+    page = open_report(with_default(write_table(tmp_path / "times.csv", times)))
     assert page.text(".headline") == "No gain beyond noise"
-    assert page.texts(".shapes td pre") == [str(LARGE), str(SMALL)]
-
-
-def test_gains_too_small_to_move_the_total_are_not_called_none(open_report, tmp_path):
-    times = {(8, SMALL): 2, (64, SMALL): 5010, (128, SMALL): 5000}
-    times |= {(8, LARGE): 4, (64, LARGE): 5000, (128, LARGE): 5005}
-    runner = SimulatedRunner(time_us=lambda each: times.get((each.shape.m, each.config), 50))
-    layers = [Layer(Shape(m, 64, 32)) for m in (8, 64, 128)]
-    page = open_report(write_journal(tmp_path / "run", layers, [SMALL, LARGE], runner))
-    assert page.text(".headline") == "No clear gain in total"
-    assert "1 of 3" in page.text(".facts")
-    assert "geometric mean" not in page.text(".verdict")
-    assert "within noise" in page.text("[data-chart=gain] figcaption")
+    assert page.texts(".shapes td pre") == [str(SMALL), str(SMALL)]
 
 
 def test_what_a_search_left_unmeasured_is_explained(open_report, table, tmp_path):
-    assert "blank" not in open_report(table).text(".shapes")
+    assert "blank" not in open_report(with_default(table)).text(".shapes")
     times = {8: {SMALL: 10, LARGE: 20}, 64: {LARGE: 40}, 128: {LARGE: 60}, 512: {PACKED: 100}}
-    page = open_report(write_table(tmp_path / "sparse.csv", times))
-    assert page.text(".against") == "than the best single config found"
+    page = open_report(with_default(write_table(tmp_path / "sparse.csv", times)))
+    assert page.text(".against") == "than ACL's defaults"
     assert page.column("Speed-up")[0] == ""
     assert "A blank speed-up means" in page.text(".shapes")
     assert "42% of the cells" in page.text(".heat figcaption")
@@ -123,8 +117,8 @@ def test_a_winner_without_a_local_size_of_its_own_reads_untuned(open_report, tmp
 
 
 def test_shapes_sort_by_number_both_ways(open_report, table):
-    page = open_report(table)
-    assert page.column("Winner") == [str(PACKED), str(LARGE), str(SMALL)]
+    page = open_report(with_default(table))
+    assert page.column("Winner") == [str(PACKED), f"{LARGE} (ACL's default)", str(SMALL)]
     page.element(".shapes th:nth-child(1) button").click()
     assert page.column("M") == ["8", "64", "512"]
     for _ in range(2):
@@ -258,4 +252,4 @@ def test_the_report_never_replaces_a_file_of_another_kind(table):
 def test_the_command_writes_the_page(table, tmp_path, run_cli):
     done = run_cli("report", table, "-o", tmp_path / "new" / "page.html")
     assert (done.returncode, done.stdout) == (0, "")
-    assert "1.13×" in (tmp_path / "new" / "page.html").read_text()
+    assert str(PACKED) in (tmp_path / "new" / "page.html").read_text()

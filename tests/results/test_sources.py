@@ -38,11 +38,11 @@ def test_a_stored_version_1_journal_resumes(tmp_path):
     assert run_sweep(tmp_path, some_plan(2, 3), SimulatedRunner()).measured == 1
 
 
-@pytest.mark.parametrize("line", [b'{"kind":"ended","run":1,"version":2}', b'{"version":2}'])
+@pytest.mark.parametrize("line", [b'{"kind":"ended","run":1,"version":3}', b'{"version":3}'])
 def test_a_record_of_a_newer_version_is_refused_by_name(tmp_path, line):
     content = b"".join([*LINES[:3], line + b"\n", *LINES[3:]])
     (tmp_path / "journal.jsonl").write_bytes(content)
-    message = "line 4: expected journal format version 1; got version 2"
+    message = "line 4: expected journal format version 2; got version 3"
     with pytest.raises(InputError, match=message):
         load_results(tmp_path)
     with pytest.raises(InputError, match=message):

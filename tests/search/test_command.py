@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 from gemm_tuner.problem.experiment import Layer, Shape
+from gemm_tuner.results.gains import gains
 from gemm_tuner.results.sources import load_one
 from tests.search.landscape import write_table
 from tests.tuning_files import chosen_configs
@@ -24,7 +25,8 @@ def test_acls_tuner_csv_is_tuned_on_the_opencl_device(run_cli, tmp_path):
     assert "Gain over ACL's defaults" in done.stdout
     assert sorted(results.frame["m0"]) == [1, 4]
     assert set(results.frame["status"]) == {"ok"}
-    assert all(chosen_configs(tmp_path / "out/heuristics.mlgo", "g610", [(24, 32, 16)]))
+    (chosen,) = chosen_configs(tmp_path / "out/heuristics.mlgo", "g610", [(24, 32, 16)])
+    assert bool(chosen) == gains(results).layers["beyond_noise"][0]
     assert "im2col_generic_nhwc" in (tmp_path / "out/acl_tuner.csv").read_text()
 
 
@@ -45,7 +47,8 @@ def test_ctrl_c_leaves_a_valid_file_and_the_same_folder_carries_on(run_cli, tmp_
         summary, messages = process.communicate(timeout=120)
     assert process.returncode == 130, messages
     assert "interrupted" in summary and "Traceback" not in messages
-    assert all(chosen_configs(tmp_path / "out/heuristics.mlgo", "g610", layers))
+    # The table lacks ACL's choices, and no search has settled.
+    assert not any(chosen_configs(tmp_path / "out/heuristics.mlgo", "g610", layers))
 
     before = load_one(tmp_path / "out").frame
     done = run_cli(*arguments, f"{(len(before) + 10.5) / 57.6:f}%", cwd=tmp_path)

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from gemm_tuner.problem.errors import InputError
-from gemm_tuner.problem.experiment import DataType, Layer, Shape
+from gemm_tuner.problem.experiment import Config, DataType, Layer, Shape, Strategy
 from gemm_tuner.problem.measurement import Purpose
 from gemm_tuner.runners.base import RunnerLost
 from gemm_tuner.runners.binaries.runner import ProgramRunner
@@ -16,7 +16,9 @@ from tests.search.landscape import CONFIGS, LAYERS, time_us
 from tests.sweep.simulated import DEVICE, SimulatedRunner
 from tests.tuning_files import chosen_configs
 
-FEW, SOME_CONFIGS = LAYERS[:2], CONFIGS[1::16]
+SOME_CONFIGS = CONFIGS[1::16]
+POOR = Config.from_fields(Strategy.RESHAPED_RHS_ONLY, 8, 16, 2, 1, 0, 1, 0)
+FEW = [replace(layer, default_config=POOR) for layer in LAYERS[:2]]
 
 
 def named(name, **details):
@@ -100,7 +102,7 @@ def test_ctrl_c_after_the_search_still_leaves_the_files(plug_in, tmp_path, monke
     assert all(answers(tmp_path))
 
 
-def test_the_shortest_time_budget_still_times_every_layer_once(plug_in, tmp_path):
+def test_the_shortest_time_budget_still_times_acls_choices_and_writes_a_file(plug_in, tmp_path):
     plug_in()
-    assert tune(FEW, tmp_path, budget="0.000001s").devices[0].effort.measured == len(FEW)
-    assert all(answers(tmp_path))
+    assert tune(FEW, tmp_path, budget="0.000001s").devices[0].gains.compared == len(FEW)
+    assert len(answers(tmp_path)) == len(FEW)

@@ -16,7 +16,9 @@ class Trial:
     def __init__(self, layers):
         self.space = space = Space.of(layers, {DataType.F32: CONFIGS}, SimulatedRunner())
         self.families = space.families(np.zeros(len(layers), dtype=bool))
-        self.explorer = Explorer(space.features(), space.layer_of, self.families, space.weights, 0)
+        self.explorer = Explorer(space.features(), space.layer_of, self.families, 0)
+        counts = np.array([layer.count for layer in layers])
+        self.weights = counts / counts.mean()
         self.truth = np.log([time_us(space.experiment(each)) for each in range(len(space))])
         self.known = np.full(len(space), np.nan)
 
@@ -29,7 +31,8 @@ class Trial:
 
     def step(self, count, prices=None):
         best, is_open = self.least(self.known), np.isnan(self.known)
-        picks, self.gain_left = self.explorer.propose(self.known, best, is_open, count, prices)
+        picks, left = self.explorer.propose(self.known, best, is_open, self.weights, count, prices)
+        self.gain_left = left.mean()
         return self.measure(picks)
 
     def measure(self, picks):

@@ -2,23 +2,28 @@
 
 from collections import Counter
 from itertools import cycle
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
+from gemm_tuner.acl.defaults import default_config
+from gemm_tuner.acl.targets import Gpu
 from gemm_tuner.problem.errors import TunerError
 from gemm_tuner.problem.experiment import Variant
 from gemm_tuner.problem.geometry import Role
-from gemm_tuner.problem.measurement import Build, Observation, Purpose, Status
+from gemm_tuner.problem.measurement import Build, Observation, Purpose, Status, TunerMode
 from gemm_tuner.results.gains import Baseline
+from gemm_tuner.results.ranking import winners
 from gemm_tuner.search.finals import HEATS
 from gemm_tuner.tune.run import tune
 from tests.search.landscape import CONFIGS, LAYERS, lost, time_us
-from tests.sweep.simulated import SimulatedRunner
+from tests.sweep.simulated import DEVICE, SimulatedRunner
 from tests.tuning_files import chosen_configs
 
+N64 = Path(__file__).parents[1] / "acl/data/acl-tuner/n64.mlgo"
 FEW = LAYERS[3::3]
-LAYER = LAYERS[-1]
+LAYER = replace(LAYERS[-1], default_config=CONFIGS[1])
 
 
 def asked(runner, purpose):
@@ -41,13 +46,14 @@ def test_slow_candidates_get_one_launch_and_contenders_the_full_search(plug_in, 
     screened, full = asked(runner, Purpose.SCREENING), asked(runner, Purpose.FULL)
     assert {request.timing.iterations for request in screened} == {1}
     assert dict(screened[-1].pinned)[Role.GEMM] == (2, 2, 1)  # the size that has been winning
-    assert len(full) < len(screened) / 2
-    assert max(Counter(request.experiment for request in full).values()) == 1
+    searched = [request for request in full if request.pinned is None]
+    assert len(searched) < len(screened) / 2
+    assert max(Counter(request.experiment for request in searched).values()) == 1
     assert lost(tmp_path, FEW) < 0.01
-    best_single = min(sum(time_us(x.run_with(config)) for x in FEW) for config in CONFIGS)
+    acls = (x.run_with(default_config(x, Gpu("g610", device=DEVICE))) for x in FEW)
     gains = tuning.devices[0].gains
-    assert (gains.baseline, gains.compared) == (Baseline.BEST_SINGLE, len(FEW))
-    assert gains.baseline_us == pytest.approx(best_single, rel=0.03)
+    assert (gains.baseline, gains.compared) == (Baseline.ACL_DEFAULTS, len(FEW))
+    assert gains.baseline_us == pytest.approx(sum(map(time_us, acls)), rel=1e-3)
 
 
 def test_running_a_finished_search_again_times_nothing(plug_in, tmp_path):
@@ -62,7 +68,8 @@ def test_finalists_alternate_in_exact_builds_and_stop_once_separated(plug_in, tm
     runner = plug_in(with_times([1040, 1000, 2000]))
     tune(LAYER, tmp_path, configs=CONFIGS[:3])
     finals = asked(runner, Purpose.FINAL)
-    assert [CONFIGS.index(request.experiment.config) for request in finals] == [1, 0, 0, 1]
+    assert [CONFIGS.index(request.experiment.config) for request in finals] == [1, 0, 0, 1, 1, 0]
+    assert finals[1].timing.mode is TunerMode.NORMAL and finals[1].pinned is None
     assert {request.build for request in finals} == {Build.EXACT}
 
 
@@ -76,7 +83,7 @@ def test_noisy_finalists_are_timed_more_but_not_for_ever(plug_in, tmp_path):
 
     runner = plug_in(Runner(time_us=with_times([1000, 1010]).time_us))
     tuning = tune(LAYER, tmp_path, configs=CONFIGS[:2])
-    assert len(asked(runner, Purpose.FINAL)) == 2 * 2 * HEATS
+    assert len(asked(runner, Purpose.FINAL)) == 2 * (1 + 2 * HEATS)
     assert not tuning.devices[0].gains.beyond_noise
 
 
@@ -89,20 +96,23 @@ def test_the_finals_overturn_a_lead_that_acls_own_build_does_not_have(plug_in, t
 
     plug_in(Runner(time_us=with_times([1000, 1030]).time_us))
     tune(LAYER, tmp_path, configs=CONFIGS[:2])
-    assert exported(tmp_path, [LAYER]) == [CONFIGS[1]]
+    assert winners(tmp_path)["config"].tolist() == [CONFIGS[1]]
 
 
 @pytest.mark.parametrize(
-    ("default_us", "winner", "headline"),
-    [(1002, 2, "ACL's defaults: none beyond noise"), (1500, 0, "ACL's defaults: 1.50×")],
+    ("default_us", "claimed", "headline"),
+    [
+        (1002, None, "ACL's defaults: none beyond noise"),
+        (1500, CONFIGS[0], "ACL's defaults: 1.50×"),
+    ],
 )
 def test_acls_default_is_replaced_only_for_a_gain_beyond_noise(
-    plug_in, tmp_path, default_us, winner, headline
+    plug_in, tmp_path, default_us, claimed, headline
 ):
     plug_in(with_times([1000, 1200, default_us]))
     layer = replace(LAYER, default_config=CONFIGS[2])
     tuning = tune(layer, tmp_path, configs=CONFIGS[:2])
-    assert exported(tmp_path, [layer]) == [CONFIGS[winner]]
+    assert exported(tmp_path, [layer]) == [claimed]
     assert f"Gain over {headline}" in str(tuning)
 
 
@@ -110,7 +120,8 @@ def test_layers_that_share_a_leaf_are_both_timed_with_it(plug_in, tmp_path):
     layers = [LAYER, replace(LAYER, variant=Variant(bias=True))]
     plug_in(SimulatedRunner())  # whose times differ at random between the two
     tuning = tune(layers, tmp_path, configs=CONFIGS, budget="25%")
-    assert tuning.exports[0].exported[0].obeyed_layers == 2
+    assert len(set(tuning.devices[0].gains.layers["config"])) == 1
+    assert tuning.exports[0].exported[0].measured_layers == 2
 
 
 def test_wrong_results_never_win_and_a_hopeless_layer_is_soon_given_up(plug_in, tmp_path):
@@ -128,9 +139,9 @@ def test_wrong_results_never_win_and_a_hopeless_layer_is_soon_given_up(plug_in, 
     frame = tuning.devices[0].results.frame
     assert (frame["status"] == "wrong_result").any()
     assert sum(request.experiment.shape == FEW[0].shape for request in runner.asked) < 30
-    winners = tuning.devices[0].gains.layers["config"].tolist()
-    assert exported(tmp_path, [FEW[0], LAYER]) == [None, *winners]
-    assert winners[0].m0 != 8
+    configs = tuning.devices[0].gains.layers["config"].tolist()
+    assert exported(tmp_path, [FEW[0], LAYER]) == [None, *configs]
+    assert configs[0].m0 != 8
 
 
 def test_a_run_in_which_everything_fails_says_why_and_keeps_the_old_file(plug_in, tmp_path):
@@ -141,7 +152,7 @@ def test_a_run_in_which_everything_fails_says_why_and_keeps_the_old_file(plug_in
             return Observation.failed(request, Status.BUILD_FAILED, "no compiler")
 
     plug_in(Runner())
-    (tmp_path / "heuristics.mlgo").write_text("old")
+    (tmp_path / "heuristics.mlgo").write_bytes(old := N64.read_bytes())
     with pytest.raises(TunerError, match=r"no experiment ran on Mali-G610 r0p0: no compiler"):
         tune(FEW, tmp_path, configs=CONFIGS)
-    assert (tmp_path / "heuristics.mlgo").read_text() == "old"
+    assert (tmp_path / "heuristics.mlgo").read_bytes() == old

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from gemm_tuner import api
 from gemm_tuner.measure.session import open_sessions
-from gemm_tuner.problem.experiment import DataType, Layer, Shape
 from gemm_tuner.problem.measurement import Build, Observation, Purpose, Request, Status
 from gemm_tuner.runners.choice import RunnerChoice
 from gemm_tuner.tune.run import tune
@@ -17,16 +16,11 @@ from tests.sweep.simulated import SimulatedRunner
 FEW = LAYERS[3::3]
 
 
-def test_a_tiny_budget_gets_acls_usual_tiles_and_is_called_too_little(plug_in, tmp_path):
+def test_a_tiny_budget_is_called_too_little(plug_in, tmp_path):
     plug_in()
-    layers = [Layer(Shape(1, 256, 64)), Layer(Shape(49, 96, 128))]
-    layers.append(replace(layers[1], data_type=DataType.QASYMM8))
-    tuning = tune(layers, tmp_path, budget="0.000001s")
-    tiles = [(each.m0, each.n0, each.k0) for each in tuning.devices[0].gains.layers["config"]]
-    assert tiles == [(1, 4, 4), (4, 4, 4), (4, 4, 16)]
-    text = str(tuning)
-    assert "Too little was measured even to estimate" in text and "Run again" in text
-    assert "not known yet (provisional)" in text and "beyond noise" not in text
+    text = str(tune(FEW, tmp_path, budget="0.000001s"))
+    assert "Too little was measured" in text and "Run again" in text
+    assert "(provisional)" in text and "interval" not in text
 
 
 def test_a_small_share_says_how_much_is_left_until_the_search_settles(table, tmp_path):
@@ -39,7 +33,7 @@ def test_a_small_share_says_how_much_is_left_until_the_search_settles(table, tmp
     assert re.search(r"Too little was measured: an estimated \d+% of the time is left", small)
     assert "interval" not in small
     settled = summary(None)
-    assert "95% interval" in settled and "Too little" not in settled
+    assert "Too little" not in settled
     assert "Too little" not in summary("3%")  # the folder holds far more by now
 
 
@@ -82,8 +76,7 @@ def test_a_default_that_cannot_be_timed_is_named_with_its_reason(plug_in, tmp_pa
         f"{x.shape} f32: ACL's default, {x.config}, cannot be timed here: no images"
         for x in refused
     ]
-    # With no default timed at all, the best single config is the baseline for every layer.
-    assert lines[1].endswith("unknown") == lines[3].startswith("unknown: ") == (failing == 1)
+    assert sum(line.endswith("unknown") for line in lines[1:3]) == failing
 
 
 def test_winners_and_gains_take_a_folder(plug_in, tmp_path):

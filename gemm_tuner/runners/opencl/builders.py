@@ -1,32 +1,35 @@
-"""Builds kernels ahead of measuring, in as many processes as pay."""
+"""Builds kernels in the background, in as many processes as pay."""
 
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from math import ceil, prod
-from threading import Lock
+from statistics import median
+from threading import Condition, Thread
 from typing import NamedTuple
 
-import joblib
 import psutil
 
 from gemm_tuner.problem.errors import TunerError
 from gemm_tuner.problem.measurement import Status
-from gemm_tuner.runners.base import RunnerCrashed
-from gemm_tuner.runners.choice import Parallel
-from gemm_tuner.runners.opencl.cache import require_room
-from gemm_tuner.runners.opencl.child import ChildTimeout
+from gemm_tuner.runners.base import ASSUMED_BUILD_S, Building, RunnerCrashed
+from gemm_tuner.runners.choice import Parallel, RunnerChoice
+from gemm_tuner.runners.opencl.cache import BuildCache, require_room
+from gemm_tuner.runners.opencl.child import Child, ChildTimeout
 from gemm_tuner.runners.opencl.context import HOST, Context
-from gemm_tuner.runners.opencl.source import KernelSpec
+from gemm_tuner.runners.opencl.source import KernelSpec, function_name
 
 log = logging.getLogger(__name__)
 
 BUILD_LIMIT_S = 300.0  # for one program; a large tile takes a phone's compiler some seconds
 MAX_KERNELS_PER_PROGRAM = 8  # starting the compiler is then a small part of the cost
+_MOST_AHEAD = 2  # in a program that a search waits for: most of that saving, at little delay
+_STALLED, _LEAST_STALL_S = 8, 2.0  # times the usual build
 _MEMORY_SHARE = 0.25  # of what is free: builders stay, and the operands need room too
+_BUILDER_BYTES = 256 << 20
+_POLL_S = 0.05
 Failure = tuple[Status, str]
 
 
@@ -47,90 +50,166 @@ def paying_builders(queued_s: float, start_s: float, most: int) -> int:
     return max(min(ceil(queued_s / start_s), most), 1)
 
 
+def most_builders(choice: RunnerChoice) -> int:
+    """As many as the user asks for, or else as the cores and the free memory allow."""
+    if choice.parallel is Parallel.NEVER or choice.jobs:
+        return 1 if choice.parallel is Parallel.NEVER else choice.jobs or 1
+    from joblib import cpu_count  # it knows a container's limits
+
+    room = int(_MEMORY_SHARE * psutil.virtual_memory().available / _BUILDER_BYTES)
+    return int(cpu_count() if choice.parallel is Parallel.ALWAYS else min(cpu_count(), 1 + room))
+
+
 class Builders:
-    """The first builder is the context that measures. The others only fill the cache."""
+    """They fill the cache from one queue. While the measuring context waits, it builds too."""
 
-    def __init__(self, main: Context, jobs: int | None, parallel: Parallel) -> None:
+    def __init__(self, main: Context, choice: RunnerChoice) -> None:
         self.failures: dict[KernelSpec, Failure] = {}
-        self._contexts = [main]
-        self._cores = joblib.cpu_count()
-        fixed = {Parallel.NEVER: 1, Parallel.ALWAYS: jobs or self._cores, Parallel.AUTO: jobs}
-        self._fixed_count = fixed[parallel]
+        self._main, self._most = main, most_builders(choice)
+        self._is_fixed = bool(choice.jobs) or choice.parallel is not Parallel.AUTO
+        self._cache = BuildCache(main.chosen.device)
+        self._done = self._cache.kernel_names()  # built, or failed
+        self._changed = Condition()  # guards all below
+        self._contexts: list[Context] = []  # of the builders that work, or are starting
+        self._hired = 0
         self._todo: deque[KernelSpec] = deque()
-        self._at_work = 0
-        self._seconds_per_effort = 0.0  # in the first builder's latest build
-        self._lock = Lock()
+        self._most_together = MAX_KERNELS_PER_PROGRAM
+        self._under_way: dict[Context, tuple[float, list[KernelSpec]]] = {}
+        self._seconds: deque[float] = deque(maxlen=32)  # for each of the latest kernels
+        self._is_closed = False
 
-    def build(self, specs: Sequence[KernelSpec], advance: Callable[[int], None]) -> None:
-        self._todo, self._at_work = deque(sorted(specs, key=_effort, reverse=True)), 1
-        main, others = self._contexts[0], list[Future[None]]()
-        running = 1 + sum(context.is_open for context in self._contexts[1:])
-        most = self._fixed_count or min(self._cores, running + self._room_for())
+    def unbuilt(self, specs: Iterable[KernelSpec]) -> list[KernelSpec]:
+        return [spec for spec in specs if function_name(spec) not in self._done]
 
-        def staff(count: int) -> None:
-            for number in range(self._at_work, min(count, len(self._todo))):
-                if number == len(self._contexts):
-                    self._contexts.append(Context(main.chosen))
-                self._contexts[number].is_stopped = main.is_stopped
-                self._at_work += 1
-                others.append(threads.submit(self._help, self._contexts[number], advance))
+    def hire(self, children: Iterable[Child | None]) -> None:
+        """Starts a builder in each process, or in a new one."""
+        with self._changed:
+            for child in children:
+                self._hired += 1
+                self._contexts.append(context := Context(self._main.chosen, child))
+                Thread(target=self._serve, args=(context,), daemon=True).start()
 
-        with ThreadPoolExecutor(most) as threads:
-            try:
-                while True:
-                    staff(self._fixed_count or max(running, self._paying(most)))
-                    # Until the rate is known one kernel tells it, where there is a choice to make.
-                    is_sure = self._seconds_per_effort or self._at_work >= min(most, len(specs))
-                    if not (group := self._take(None if is_sure else 1)):
-                        break
-                    started = time.monotonic()
-                    self._finish(main, group, advance)
-                    seconds = time.monotonic() - started
-                    self._seconds_per_effort = seconds / sum(map(_effort, group))
-            finally:
-                with self._lock:
-                    self._todo.clear()
-        for each in others:
-            each.result()
-        log.debug("%d kernel(s) built by %d of up to %d builders", len(specs), self._at_work, most)
+    def order(self, specs: Sequence[KernelSpec]) -> None:
+        """Returns at once. With one builder allowed, that is the measuring context, later."""
+        missing = self.unbuilt(specs)
+        if self._most > 1:
+            self.hire([None] * (min(self._most, len(missing)) - self._hired))
+        self._queue(missing, _MOST_AHEAD)
 
-    def _room_for(self) -> int:
-        """How many more builders fit in memory."""
-        each_bytes = psutil.Process(self._contexts[0].open().process.pid).memory_info().rss
-        return int(_MEMORY_SHARE * psutil.virtual_memory().available / max(each_bytes, 1))
+    def state(self) -> Building:
+        with self._changed:
+            usual_s = median(self._seconds or [ASSUMED_BUILD_S])
+            now, pending, stalled = time.monotonic(), 0, 0
+            for started, group in self._under_way.values():
+                if now - started > max(_STALLED * usual_s * len(group), _LEAST_STALL_S):
+                    stalled += len(group)
+                else:
+                    pending += len(group)
+            if pending or len(self._under_way) < len(self._contexts):
+                return Building(usual_s, len(self._contexts), pending + len(self._todo), stalled)
+            return Building(usual_s, len(self._contexts), 0, stalled + len(self._todo))
 
-    def _paying(self, most: int) -> int:
-        with self._lock:
-            queued_s = self._seconds_per_effort * sum(map(_effort, self._todo))
-        return paying_builders(queued_s, self._contexts[0].start_s, most)
+    def build(self, specs: Sequence[KernelSpec], progress: Callable[[int, int], None]) -> None:
+        """Returns once the cache has them all, or they have failed."""
+        names = map(function_name, self.unbuilt(specs))
+        self._done.update(filter(self._cache.entry, names))  # another process may have built some
+        if not (missing := self.unbuilt(specs)):
+            return
+        self._queue(sorted(missing, key=_effort, reverse=True), MAX_KERNELS_PER_PROGRAM)
+        waiting = missing
+        try:
+            while waiting := self.unbuilt(waiting):
+                progress(len(missing) - len(waiting), len(missing))
+                with self._changed:
+                    if self._main.is_stopped:
+                        raise RunnerCrashed("stopped")
+                    self._hire_those_that_pay()
+                    # Until the rate is known, one kernel tells it.
+                    most = MAX_KERNELS_PER_PROGRAM if self._seconds else 1
+                    has_a_core = len(self._contexts) < self._most
+                    if not (group := has_a_core and self._take(self._main, most)):
+                        self._changed.wait(_POLL_S)
+                        continue
+                self._finish(self._main, group)
+        finally:
+            self._queue((), MAX_KERNELS_PER_PROGRAM)
+        progress(len(missing), len(missing))
+        builders = min(1 + self._hired, self._most)
+        log.debug("%d kernel(s) built by %d of %d builders", len(missing), builders, self._most)
 
-    def _help(self, context: Context, advance: Callable[[int], None]) -> None:
+    def swap_main(self) -> bool:
+        """Lets the measuring context and an idle builder change places, which takes no time."""
+        with self._changed:
+            idle = (each for each in self._contexts if each not in self._under_way)
+            other = next((each for each in idle if each.is_open), None)
+            if other and self._main.is_open:
+                self._main.child, other.child = other.child, self._main.child
+                return True
+        return False
+
+    def close(self) -> None:
+        with self._changed:
+            self._is_closed, contexts = True, [self._main, *self._contexts]
+            self._changed.notify_all()
+        for context in contexts:
+            context.kill()
+        for context in contexts:
+            context.close()
+
+    def _queue(self, specs: Iterable[KernelSpec], most_together: int) -> None:
+        with self._changed:
+            begun = {spec for _, group in self._under_way.values() for spec in group}
+            self._todo = deque(spec for spec in self.unbuilt(specs) if spec not in begun)
+            self._most_together = most_together
+            self._changed.notify_all()
+
+    def _hire_those_that_pay(self) -> None:
+        count = min(self._most, len(self._todo))
+        if not self._is_fixed:
+            queued_s = median(self._seconds or [0]) * len(self._todo)
+            count = paying_builders(queued_s, self._main.start_s or ASSUMED_BUILD_S, count)
+        self.hire([None] * (count - 1 - self._hired))
+
+    def _serve(self, context: Context) -> None:
         try:
             context.open()
-        except TunerError as error:  # some devices allow only one context
-            log.debug("a builder did not start: %s", error)
-            return
-        while group := self._take():
-            self._finish(context, group, advance)
+            while group := self._next(context):
+                self._finish(context, group)
+        except TunerError as error:  # some devices allow only one context; the main one remains
+            if not self._is_closed:
+                log.debug("a builder gave up: %s", error)
+        finally:
+            with self._changed:
+                self._contexts.remove(context)
+            context.close()
 
-    def _take(self, most: int | None = None) -> list[KernelSpec]:
-        """The hardest come first and programs shrink, so that the builders finish together."""
-        with self._lock:
-            share = sum(map(_effort, self._todo)) / (2 * self._at_work - 1)
-            group: list[KernelSpec] = []
-            while self._todo and len(group) < (most or MAX_KERNELS_PER_PROGRAM):
-                share -= _effort(self._todo[0])
-                if group and share < 0:
-                    break
-                group.append(self._todo.popleft())
-            return group
+    def _next(self, context: Context) -> list[KernelSpec]:
+        with self._changed:
+            self._changed.wait_for(lambda: self._is_closed or self._todo)
+            return [] if self._is_closed else self._take(context)
 
-    def _finish(
-        self, context: Context, group: list[KernelSpec], advance: Callable[[int], None]
-    ) -> None:
-        self._build(context, group)
-        with self._lock:
-            advance(len(group))
+    def _take(self, context: Context, most: int = MAX_KERNELS_PER_PROGRAM) -> list[KernelSpec]:
+        """Programs shrink with the queue, so that the builders finish together."""
+        share = sum(map(_effort, self._todo)) / (2 * len(self._contexts) + 1)
+        group: list[KernelSpec] = []
+        while self._todo and len(group) < min(most, self._most_together):
+            share -= _effort(self._todo[0])
+            if group and share < 0:
+                break
+            group.append(self._todo.popleft())
+        if group:
+            self._under_way[context] = time.monotonic(), group
+        return group
+
+    def _finish(self, context: Context, group: list[KernelSpec]) -> None:
+        try:
+            self._build(context, group)
+        finally:
+            with self._changed:
+                started, _ = self._under_way.pop(context)
+                self._seconds.append((time.monotonic() - started) / len(group))
+                self._todo.extendleft(self.unbuilt(group))  # left by a builder that was lost
+                self._changed.notify_all()
 
     def _build(self, context: Context, group: list[KernelSpec]) -> None:
         failure = self._attempt(context, group)
@@ -142,6 +221,7 @@ class Builders:
             failure = self._attempt(context, group)
         if failure:
             self.blame(group[0], failure.reason)
+        self._done.update(map(function_name, group))
 
     def blame(self, spec: KernelSpec, reason: str) -> None:
         require_room()
@@ -156,12 +236,3 @@ class Builders:
                 raise
             return _Complaint(f"while building, {error}", isinstance(error, ChildTimeout))
         return _Complaint(complaint) if complaint else None
-
-    def kill(self) -> None:
-        for context in list(self._contexts):
-            context.kill()
-
-    def close(self) -> None:
-        self.kill()
-        for context in self._contexts:
-            context.close()

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from multiprocessing import Pipe
+from threading import Lock
 from typing import Any
 
 from gemm_tuner.runners.base import RunnerCrashed
@@ -33,6 +34,7 @@ class Child:
     def __init__(self) -> None:
         self.started_at = time.monotonic()
         paths = {"PYTHONPATH": os.pathsep.join(sys.path), "XDG_CACHE_HOME": str(cache_home())}
+        self._closing = Lock()
         self._pipe, theirs = Pipe()
         with theirs:
             self.process = subprocess.Popen(
@@ -92,8 +94,11 @@ class Child:
     def close(self) -> None:
         self.kill()
         with suppress(subprocess.TimeoutExpired):  # a process stuck inside the kernel's driver
-            self.process.communicate(timeout=1)
-        self._pipe.close()
+            self.process.wait(timeout=1)
+        with self._closing:
+            self._pipe.close()
+            if self.process.stdin:
+                self.process.stdin.close()
 
     def _fate(self) -> str:
         code = self.process.returncode

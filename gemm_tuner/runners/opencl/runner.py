@@ -11,16 +11,15 @@ from gemm_tuner.problem.experiment import DataType, Experiment
 from gemm_tuner.problem.measurement import Condition, Observation, Request, Setup, Status
 from gemm_tuner.problem.memory import memory_reason
 from gemm_tuner.problem.rules import unsupported_reason
-from gemm_tuner.runners.base import Capabilities, Runner
+from gemm_tuner.runners.base import Building, Capabilities, Runner
 from gemm_tuner.runners.choice import RunnerChoice
 from gemm_tuner.runners.heat import Thermostat
-from gemm_tuner.runners.opencl.builders import BUILD_LIMIT_S, Builders, Failure
-from gemm_tuner.runners.opencl.cache import BuildCache
+from gemm_tuner.runners.opencl.builders import BUILD_LIMIT_S, Builders, Failure, most_builders
 from gemm_tuner.runners.opencl.child import Child
 from gemm_tuner.runners.opencl.context import HOST, ChosenDevice, Context
 from gemm_tuner.runners.opencl.inventory import list_devices, no_device_advice, select_devices
 from gemm_tuner.runners.opencl.kernels import KernelChooser, timed_source_digest, utility_spec
-from gemm_tuner.runners.opencl.source import KernelSpec, function_name
+from gemm_tuner.runners.opencl.source import KernelSpec
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +27,10 @@ log = logging.getLogger(__name__)
 class OpenClRunner(Runner):
     capabilities = Capabilities(builds=True)
 
-    def __init__(self, context: Context, choice: RunnerChoice) -> None:
+    def __init__(
+        self, context: Context, choice: RunnerChoice, spares: Iterable[Child] = ()
+    ) -> None:
+        """`spares` are processes that have been started to be builders."""
         number, device, floors_multiply = context.chosen
         source = timed_source_digest()
         if DataType.QASYMM8 in choice.data_types and not floors_multiply:
@@ -36,8 +38,8 @@ class OpenClRunner(Runner):
         self.setup = Setup("opencl", device, source, f"{socket.gethostname()}:{number}")
         self.context = context
         self.chooser = KernelChooser(device, floors_multiply)
-        self._builders = Builders(context, choice.jobs, choice.parallel)
-        self._built = BuildCache(device).kernel_names()
+        self._builders = Builders(context, choice)
+        self._builders.hire(spares)
         self._reasons: dict[Experiment, str | None] = {}
         self._stop = threading.Event()
         is_on_chip = device.is_gpu and device.shares_host_memory  # the board's sensors are its own
@@ -56,27 +58,25 @@ class OpenClRunner(Runner):
         return specs if self.unbuilt(specs) else None
 
     def unbuilt(self, specs: Iterable[KernelSpec]) -> list[KernelSpec]:
-        return [spec for spec in specs if function_name(spec) not in self._built]
+        return self._builders.unbuilt(specs)
+
+    def build_ahead(self, requests: Sequence[Request]) -> None:
+        self._builders.order(self._needed(requests))
+
+    def building(self) -> Building:
+        return self._builders.state()
 
     def prepare(self, requests: Sequence[Request], progress: Callable[[int, int], None]) -> None:
+        self.build(self._needed(requests), progress)
+
+    def _needed(self, requests: Sequence[Request]) -> list[KernelSpec]:
         supported = (request for request in requests if not self.refusal(request.experiment))
         needed = (self.chooser.needed(request.experiment, request.build) for request in supported)
-        self.build(list(dict.fromkeys(spec for specs in needed for spec in specs)), progress)
+        return list(dict.fromkeys(spec for specs in needed for spec in specs))
 
     def build(self, specs: list[KernelSpec], progress: Callable[[int, int], None]) -> None:
         """Builds what the cache lacks, then loads it all, so that measuring waits for nothing."""
-        missing = self.unbuilt(specs)
-        done = 0
-
-        def advance(count: int) -> None:
-            nonlocal done
-            done += count
-            progress(done, len(missing))
-
-        if missing:
-            progress(0, len(missing))
-            self._builders.build(missing, advance)
-            self._built.update(map(function_name, missing))
+        self._builders.build(specs, progress)
         usable = [spec for spec in specs if spec not in self._builders.failures]
         complaints = list(self.context.stream(f"{HOST}:load", usable, limit_s=BUILD_LIMIT_S))
         for spec, complaint in zip(usable, complaints, strict=True):
@@ -114,7 +114,11 @@ class OpenClRunner(Runner):
 
     def kill(self) -> None:
         self._stop.set()
-        self._builders.kill()
+        self.context.kill()
+
+    def renew(self) -> None:
+        if not self._builders.swap_main():
+            self.kill()
 
     def close(self) -> None:
         self._builders.close()
@@ -135,6 +139,9 @@ def open_devices(choice: RunnerChoice) -> list[Runner]:
     """The devices that `choice` names, or else the best one that works."""
     floors_multiply = choice.gpu.version.floors_multiply
     child: Child | None = Child()
+    # Python takes as long to start as a context to open, so the builders' processes start now.
+    early = most_builders(choice) if choice.builds_early else 0
+    spares = [Child() for _ in range(early * (early > 1))]
     runners: list[OpenClRunner] = []
     faults = []
     try:
@@ -145,7 +152,8 @@ def open_devices(choice: RunnerChoice) -> list[Runner]:
                 Context(ChosenDevice(number, devices[number], floors_multiply), child),
                 None,
             )
-            runners.append(OpenClRunner(context, choice))
+            runners.append(OpenClRunner(context, choice, spares))
+            spares = []
             if fault := runners[-1].fault():
                 runners.pop().close()
                 faults.append(f"device {number}, {devices[number].name}: {fault}")
@@ -157,7 +165,7 @@ def open_devices(choice: RunnerChoice) -> list[Runner]:
         if not runners:
             raise TunerError("\n".join(["no OpenCL device works", *faults, *no_device_advice()]))
     except BaseException:
-        for opened in filter(None, (child, *runners)):
+        for opened in filter(None, (child, *spares, *runners)):
             opened.close()
         raise
     return list(runners)
