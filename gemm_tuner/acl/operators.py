@@ -84,7 +84,7 @@ def acls_choice(layer: Layer, gpu: Gpu) -> Config | None:
 
 def recorded_choice(layer: Layer, gpu: Gpu) -> Config | None:
     """The layer's own `default_config`, unless its tuner key shows that it is another GPU's."""
-    is_ours = not layer.tuner_key or f"_{gpu.target}_MP" in layer.tuner_key
+    is_ours = not layer.tuner_key or gpu.made(layer.tuner_key)
     return layer.default_config if is_ours else None
 
 

@@ -1,9 +1,10 @@
 """The name under which each ACL release looks a GPU up."""
 
 import re
+from collections.abc import Collection
 from typing import NamedTuple, Self
 
-from gemm_tuner.acl.versions import NEWEST, AclVersion
+from gemm_tuner.acl.versions import KNOWS_G1, NEWEST, AclVersion
 from gemm_tuner.problem.device import ARM_DOT, ARM_MATRIX_MULTIPLY, UNKNOWN_GPU, Device
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import DataType
@@ -28,7 +29,8 @@ _TYPED_NAME = re.compile(
 
 
 def _g_models(version: AclVersion) -> tuple[str, ...]:
-    newest = _FIFTH_GEN_MODELS if version >= (24, 1) else ()
+    newest: tuple[str, ...] = _FIFTH_GEN_MODELS if version >= (24, 1) else ()
+    newest += ("g1",) if version >= KNOWS_G1 else ()
     return (*newest, *_VALHALL_MODELS, *_BIFROST_MODELS)
 
 
@@ -47,7 +49,8 @@ def acl_target(device_name: str, version: AclVersion) -> str:
 
 
 def _by_exact_name(device_name: str, version: AclVersion) -> str:
-    match = re.search(r"Mali-(([A-Za-z]+\d*)\w*)", device_name, re.ASCII)
+    brand = "Immortalis" if version >= KNOWS_G1 and "Mali-" not in device_name else "Mali"
+    match = re.search(rf"{brand}-(([A-Za-z]+\d*)\w*)", device_name, re.ASCII)
     if not match:
         return FIFTH_GEN
     models = {name.upper(): name for name in (*_g_models(version), *_MIDGARD_MODELS)}
@@ -60,18 +63,25 @@ def known_targets(version: AclVersion) -> tuple[str, ...]:
     return *sorted(_g_models(version)), *_MIDGARD_MODELS, *_FAMILIES
 
 
-def parse_target(target: str, version: AclVersion) -> str:
-    """ACL's name for a GPU, or a device's. ACL would silently never use a misspelt one."""
+def parse_target(target: str, version: AclVersion) -> tuple[str, bool]:
+    """The name to file trees under, and whether ACL may call that GPU `5th Gen` instead.
+
+    It takes ACL's name for a GPU, or a device's. ACL would silently never use a misspelt one.
+    """
     known = (*known_targets(version), UNASSIGNED)
     if (name := target.strip().lower()) in known:
-        return name
+        return name, False
+    if name == FIFTH_GEN.lower() and version >= (25, 1):
+        return stand_in(FIFTH_GEN, version), True
     if not (match := _TYPED_NAME.fullmatch(name.upper())):
         allowed = f"one of {', '.join(known)}, or a device's name such as Mali-G610"
         raise InputError(expected(f"--target for ACL {version}", allowed, repr(target)))
     device_name = f"Mali-{match['model']}"
-    name = _writable_target(device_name, version)
+    if (name := acl_target(device_name, version)) == FIFTH_GEN:
+        return stand_in(device_name, version), True
     if match["brand"]:
-        return name
+        is_bare = "IMMORTALIS" in match["brand"]  # as some drivers do report it
+        return name, is_bare and acl_target(f"Immortalis-{match['model']}", version) == FIFTH_GEN
     raise InputError(
         f"--target {target}: ACL {version} calls a {device_name} '{name}'. "
         f"Give --target {name}, or your release with --acl-version"
@@ -84,22 +94,21 @@ def device_target(text: str, version: AclVersion) -> str | None:
     return acl_target(f"Mali-{match['model']}", version) if match and match["brand"] else None
 
 
+def stand_in(device_name: str, version: AclVersion) -> str:
+    """For a GPU that ACL calls `5th Gen`, the name that leaves its choices as they should be."""
+    if "LODX" in device_name:
+        return "g610"  # which it is
+    follows_g1 = version >= KNOWS_G1 and re.search(r"-G\d\b", device_name)
+    return "g1" if follows_g1 else "g720"  # g720 would turn their f16 MMUL off
+
+
+def stand_in_among(targets: Collection[str]) -> str | None:
+    """The likeliest of a file's names for a `5th Gen` GPU whose model we do not know."""
+    return next((name for name in ("g720", "g1", "g610") if name in targets), None)
+
+
 def is_mali(device: Device) -> bool:
     return "Mali" in device.name or "Immortalis" in device.name
-
-
-def _writable_target(device_name: str, version: AclVersion) -> str:
-    if (name := acl_target(device_name, version)) != FIFTH_GEN:
-        return name
-    older = acl_target(device_name, AclVersion(24, 12))
-    raise InputError(
-        f"ACL {version} calls {device_name!r} '{FIFTH_GEN}', a name that no .mlgo file can hold. "
-        "The ways out:\n"
-        f"  - if your ACL is v24.12 or older, where it is '{older}', say so with --acl-version\n"
-        "  - install a driver that reports the GPU's real model, if this one does not\n"
-        "  - call CLScheduler::get().set_target(GPUTarget::G610) after ACL's initialisation, with "
-        "the model nearest to yours, and pass the same name here: --target g610"
-    )
 
 
 class Gpu(NamedTuple):
@@ -108,6 +117,7 @@ class Gpu(NamedTuple):
     target: str
     version: AclVersion = NEWEST
     device: Device | None = None  # what was measured, for its limits
+    is_renamed: bool = False  # ACL calls it `5th Gen` until the program gives it this name
 
     @property
     def family(self) -> str:
@@ -117,18 +127,31 @@ class Gpu(NamedTuple):
         return "bifrost" if self.target in (*_BIFROST_MODELS, "bifrost") else "valhall"
 
     def has_mmul(self, data_type: DataType) -> bool:
-        """Whether ACL prefers the matrix unit for some shapes of this type."""
-        if not data_type.is_float or (data_type is DataType.F16 and self.version >= (24, 12)):
+        """Whether ACL prefers the matrix unit for some shapes of this type.
+
+        After v52.3.0 it does so for f16 again on G1 and `5th Gen`. We assume that of the others.
+        """
+        lost_f16 = self.version >= (24, 12) and not self.version.is_unread
+        if not data_type.is_float or (data_type is DataType.F16 and lost_f16):
             return False
         if self.version < (25, 1):
             return self.target in ("g715", "g615")
-        if self.target not in ("g715", "g615", *_FIFTH_GEN_MODELS, FIFTH_GEN):
+        if self.target not in ("g715", "g615", *_FIFTH_GEN_MODELS, "g1", FIFTH_GEN):
             return False
         device = self.device
         if not (device and is_mali(device) and _lists_extensions(device)):
             return True
-        is_stand_in = acl_target(device.name, self.version) not in (self.target, FIFTH_GEN)
-        return is_stand_in or ARM_MATRIX_MULTIPLY in device.extensions
+        is_another = acl_target(device.name, self.version) not in (self.target, FIFTH_GEN)
+        return is_another or ARM_MATRIX_MULTIPLY in device.extensions
+
+    def mmul_above_m(self, data_type: DataType) -> int:
+        """The most rows that the matrix unit does not take."""
+        return 48 if data_type is DataType.F16 and self.version.is_unread else 64
+
+    def made(self, tuner_key: str) -> bool:
+        """Whether ACL chooses here as it did where it wrote this key."""
+        names = (self.target, FIFTH_GEN) if self.target in ("g720", "g1") else (self.target,)
+        return any(f"_{name}_MP" in tuner_key for name in names)
 
 
 class GpuChoice(NamedTuple):
@@ -136,22 +159,28 @@ class GpuChoice(NamedTuple):
 
     target: str | None = None
     version: AclVersion = NEWEST
+    renamed: str | None = None  # what they typed, if ACL may call that `5th Gen`
 
     @classmethod
     def parse(cls, target: str | None, acl_version: str | None) -> Self:
         version = AclVersion.parse(acl_version)
-        return cls(parse_target(target, version) if target else None, version)
+        name, is_renamed = parse_target(target, version) if target else (None, False)
+        return cls(name, version, target if is_renamed else None)
+
+    @property
+    def option(self) -> str | None:
+        """The --target that gives this choice again."""
+        return self.renamed or self.target
 
     def resolve(self, device: Device) -> Gpu:
         """Under the user's name, else the measured Mali's, else one that does nothing."""
-        if self.target:
-            return Gpu(self.target, self.version, device)
-        if device.name.startswith(UNKNOWN_GPU):
+        if not self.target and device.name.startswith(UNKNOWN_GPU):
             raise InputError(
                 "these results do not name their GPU: give --target, such as --target g610"
             )
-        name = _writable_target(device.name, self.version) if is_mali(device) else UNASSIGNED
-        return Gpu(name, self.version, device)
+        own = acl_target(device.name, self.version) if is_mali(device) else UNASSIGNED
+        name = self.target or (stand_in(device.name, self.version) if own == FIFTH_GEN else own)
+        return Gpu(name, self.version, device, bool(self.renamed) or own == FIFTH_GEN)
 
 
 def has_dot8(target: str, device: Device) -> bool:
@@ -162,5 +191,5 @@ def has_dot8(target: str, device: Device) -> bool:
 
 
 def _lists_extensions(device: Device) -> bool:
-    """A board that could not be asked through OpenCL has no driver, and only probed extensions."""
-    return bool(device.driver)
+    """A table lists none. A board that OpenCL could not ask has no driver, and only probed ones."""
+    return bool(device.driver and (device.extensions or device.is_described))

@@ -7,7 +7,16 @@ from pathlib import Path
 from gemm_tuner.acl.mlgo.ask import ask
 from gemm_tuner.acl.mlgo.parse import read_mlgo
 from gemm_tuner.acl.operators import NATIVE, Decision, decision
-from gemm_tuner.acl.targets import FIFTH_GEN, UNASSIGNED, Gpu, GpuChoice, device_target, is_mali
+from gemm_tuner.acl.targets import (
+    FIFTH_GEN,
+    UNASSIGNED,
+    Gpu,
+    GpuChoice,
+    device_target,
+    is_mali,
+    stand_in,
+    stand_in_among,
+)
 from gemm_tuner.acl.versions import AclVersion
 from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.errors import InputError, expected
@@ -32,10 +41,21 @@ class TuningFile:
             return self.sole_target
         spelt = device_target(given, version) or given.strip().lower()
         name = given if given in (*self.targets, FIFTH_GEN) else spelt
+        if name == FIFTH_GEN:
+            name = self._stand_in(given, version) or name
         if name not in self.targets:
             held = ", ".join(self.targets) or "none"
             log.warning("%s has no tree for %r; it has %s", self.path, name, held)
         return name
+
+    def _stand_in(self, given: str, version: AclVersion) -> str | None:
+        own = (
+            stand_in_among(self.targets) if given == FIFTH_GEN else stand_in(given.upper(), version)
+        )
+        if own not in self.targets:
+            return None
+        log.warning("ACL calls this GPU %r: assuming that set_target renames it %r", FIFTH_GEN, own)
+        return own
 
     def gpu_for(self, device: Device, choice: GpuChoice) -> Gpu:
         """For a device that is no Mali, the file's one GPU stands in."""

@@ -29,6 +29,20 @@ class AclVersion(NamedTuple):
         """Whether qasymm8's output stage floors its multiply, instead of rounding it."""
         return self >= (24, 11, 1)
 
+    @property
+    def is_unread(self) -> bool:
+        """Whether it is newer than any whose source we have read in full."""
+        return self > NEWEST
+
+    @property
+    def caveat(self) -> str:
+        """What users must be told of an unread release."""
+        return self.is_unread * (
+            f"ACL {self} is newer than {NEWEST}, the last release that we know in full. Its own "
+            "choices may differ from those that we assume, and f16 shapes that its MMUL kernel "
+            "may take are left to it."
+        )
+
     def __str__(self) -> str:
         if self.major >= 52:
             return f"v{self.major}.{self.minor}.{self.patch}"
@@ -37,3 +51,5 @@ class AclVersion(NamedTuple):
 
 OLDEST = AclVersion(23, 2)
 NEWEST = AclVersion(52, 3)
+# G1 and bare Immortalis names were merged in September 2025. The release follows from that date.
+KNOWS_G1 = AclVersion(52, 5)

@@ -42,12 +42,12 @@ def command(
     fast_math: FastMathOption = False,
     acl_version: AclVersionOption = None,
 ) -> None:
-    """Print as CSV what ACL would run for each shape.
+    """Print as CSV what ACL would run for each shape, and exit with 1 if the file makes it fail.
 
     Without --target, the GPU is the one that the shapes name, or else the file's only one.
     """
     dims = parse_dims(dim)
-    from gemm_tuner.export.query import query
+    from gemm_tuner.export.query import query, require_no_failure
     from gemm_tuner.files.csv_output import write_csv
 
     frame = query(
@@ -64,3 +64,4 @@ def command(
         acl_version=acl_version,
     )
     write_csv(frame, sys.stdout)
+    require_no_failure(frame, file)

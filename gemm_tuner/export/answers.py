@@ -78,7 +78,8 @@ def settle(older: Answers, wishes: Sequence[Wish]) -> Answers:
 
     # Older answers stay in the trees that no decided layer reads: other layers may need them.
     # So does one that gives "ACL's choice", since the tuner CSV may have had it from that file.
-    outdated = [x for x in wishes if x.is_decided and config_under(older, x) != x.acls]
+    decided = (wish for wish in wishes if wish.is_decided)
+    outdated = [x for x in decided if x.is_claimed or config_under(older, x) != x.acls]
     read = {tree for x in outdated for tree in deciding_trees(older, x.layer, x.gpu)}
     rows = zip(KINDS.values(), blank, older, strict=True)
     start = Answers._make(declined if tree in read else kept for tree, declined, kept in rows)

@@ -15,6 +15,7 @@ from gemm_tuner.acl.operators import Decision, decision
 from gemm_tuner.acl.targets import Gpu
 from gemm_tuner.acl.tuner_csv.layers import Reading, read_readings
 from gemm_tuner.acl.versions import AclVersion
+from gemm_tuner.export.diagnosis import name_problem
 from gemm_tuner.inputs.models.dims import BATCH, Dims, combinations, refuse_unknown
 from gemm_tuner.problem.experiment import DataType, Shape, Variant
 
@@ -56,6 +57,8 @@ def confirm(
     `dims` may give the `batch` of NHWC convolutions, which most of their keys leave out.
     """
     version, mlgo = AclVersion.parse(acl_version), read_mlgo(mlgo_path)
+    if version.is_unread:
+        log.warning("%s", version.caveat)
     refuse_unknown(dims or {}, [BATCH])
     batches = combinations(Path(tuner_path), dims or {}, known=[BATCH], needed=[])
     readings = [x for each in batches for x in read_readings(tuner_path, each.get(BATCH))]
@@ -74,8 +77,8 @@ def confirm(
     taken = {_identity(pair[0]) for pair in judged.values() if _is_taken(*pair)}
     rows = [_row(*pair, _identity(pair[0]) in taken) for pair in judged.values()]
     frame = pd.DataFrame(rows, columns=_COLUMNS)
-    asked, known = {each.target for each in readings}, {key.target for key in mlgo}
-    return Confirmation(frame, _problem(frame["verdict"].tolist(), asked, known))
+    problem = name_problem(mlgo, judged) or _problem(frame["verdict"].tolist())
+    return Confirmation(frame, problem)
 
 
 def _is_taken(reading: Reading, result: Decision) -> bool:
@@ -103,12 +106,7 @@ def _row(reading: Reading, result: Decision, taken_in_some_run: bool) -> list[ob
     return [*layer.shape, *map(str, texts), "; ".join(notes), layer.tuner_key]
 
 
-def _problem(verdicts: list[str], asked: set[str], known: set[str]) -> str:
-    if not asked & known:
-        return (
-            f"ACL calls this GPU {_listed(asked)}, but the file has trees only for {_listed(known)}"
-            ". Export again with the right --target or --acl-version"
-        )
+def _problem(verdicts: list[str]) -> str:
     if ignored := verdicts.count(Verdict.IGNORED):
         return (
             f"ACL ignored the file for {ignored} of {len(verdicts)} layers. "
@@ -119,7 +117,3 @@ def _problem(verdicts: list[str], asked: set[str], known: set[str]) -> str:
     if Verdict.TAKEN not in verdicts:
         return "the file gives none of these layers a config, so nothing shows that ACL loaded it"
     return ""
-
-
-def _listed(targets: set[str]) -> str:
-    return ", ".join(map(ascii, sorted(targets))) or "no GPU"

@@ -1,6 +1,6 @@
 """The answers for shapes that were not measured."""
 
-from gemm_tuner.acl.defaults import MMUL_ABOVE_M, sole_strategy
+from gemm_tuner.acl.defaults import sole_strategy
 from gemm_tuner.acl.mlgo.write import Fork, Node
 from gemm_tuner.acl.operators import RHS_ONLY, declining
 from gemm_tuner.acl.targets import Gpu
@@ -44,7 +44,7 @@ def _leaves(config: Config | None, data_type: DataType, gpu: Gpu) -> tuple[Node,
         return leaves_of(answers)
     # A type leaf would turn MMUL off, and no branch can test K % 4.
     sides = zip(leaves_of(answers), leaves_of(blank), strict=True)
-    return tuple(_fork("m", cut_above(MMUL_ABOVE_M), *pair) for pair in sides)
+    return tuple(_fork("m", cut_above(gpu.mmul_above_m(data_type)), *pair) for pair in sides)
 
 
 def _fork(feature: str, threshold: float, below: Node, above: Node) -> Node:

@@ -17,7 +17,7 @@ from gemm_tuner.export.sources import Source, Tuned, choice_for, listed, load
 from gemm_tuner.export.stored import Stored, older_files
 from gemm_tuner.export.summary import Exported, ExportedLayer, ExportSummary, Reason
 from gemm_tuner.export.trees import Merged, merge
-from gemm_tuner.export.tuner_rows import add_rows, stale_rows
+from gemm_tuner.export.tuner_rows import add_rows, copy_renamed_rows, stale_rows
 from gemm_tuner.export.wishes import WishList
 from gemm_tuner.files.writing import replace_file, require_writable
 from gemm_tuner.heuristic.cover import Cover
@@ -74,10 +74,14 @@ def write_files(
     text = format_mlgo(trees, _cores([older, *parts]))
     mlgo = parse_mlgo(text, f"the new {MLGO_FILE}")
 
+    wish_lists = [part for part in parts if isinstance(part, WishList)]
+    renamed = sorted({each.gpu.target for each in wish_lists if each.gpu.is_renamed})
     rows, tables = older.rows, defaultdict(dict, older.tables)
     for path in tuner_csvs:
         rows.include(read_tuner_table(Path(path)))
     exported, layers, stale = _add_parts(parts, mlgo, merged, rows, tables)
+    for target in renamed:
+        copy_renamed_rows(rows, target)
     files = {
         folder / MLGO_FILE: text.encode("latin-1"),  # as it was read
         folder / TUNER_FILE: str(rows).encode(),
@@ -96,10 +100,11 @@ def write_files(
         acl_version=choice.version,
         cover=cover,
         was_merged=bool(older.trees),
+        renamed=tuple(renamed),
         exported=tuple(exported),
         layers=tuple(layers),
         stale_rows=tuple(stale),
-        notes=export_notes([x for x in parts if isinstance(x, WishList)], mlgo, lost_cover),
+        notes=export_notes(wish_lists, mlgo, lost_cover),
     )
 
 

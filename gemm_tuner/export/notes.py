@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from gemm_tuner.acl.file_names import TUNER_FILE
 from gemm_tuner.acl.mlgo.trees import Mlgo
 from gemm_tuner.acl.operators import RHS_ONLY
-from gemm_tuner.acl.targets import UNASSIGNED, acl_target, is_mali
+from gemm_tuner.acl.targets import FIFTH_GEN, UNASSIGNED, acl_target, is_mali
 from gemm_tuner.acl.tuner_csv.keys import parse_gemm_key
 from gemm_tuner.acl.versions import NEWEST, OLDEST, AclVersion
 from gemm_tuner.export.wishes import WishList, by_shape
@@ -17,7 +17,8 @@ _RENAMINGS = (OLDEST, AclVersion(24, 1), NEWEST)  # one release for each way of 
 def export_notes(
     wish_lists: Sequence[WishList], mlgo: Mlgo, lost_cover: Sequence[tuple[str, DataType]]
 ) -> tuple[str, ...]:
-    notes = [note for wish_list in wish_lists for note in _device_notes(wish_list)]
+    notes = [each.gpu.version.caveat for each in wish_lists if each.gpu.version.is_unread]
+    notes += (note for wish_list in wish_lists for note in _device_notes(wish_list))
     notes += (note for wish_list in wish_lists for note in _shared_leaf_notes(wish_list))
     notes += _image_notes(mlgo)
     notes += (
@@ -35,15 +36,20 @@ def _device_notes(wish_list: WishList) -> Iterator[str]:
             f"'{UNASSIGNED}', which ACL never asks for. --target names a GPU."
         )
         return
-    if is_mali(device):
+    if is_renamed := wish_list.gpu.is_renamed:
+        yield (
+            f"ACL {wish_list.gpu.version} calls this GPU '{FIFTH_GEN}', which no file can hold. It "
+            f"uses the files only once set_target has renamed it '{target}', as the lines below do."
+        )
+    if not is_mali(device):
+        yield from _foreign_device_notes(wish_list)
+    elif not is_renamed:
         names = {version: acl_target(device.name, version) for version in _RENAMINGS}
         if set(names.values()) != {target}:
             listed = ", ".join(f"'{name}' in {version}" for version, name in names.items())
             yield f"the trees need an ACL that calls the GPU '{target}'. {device.name} is {listed}."
-    else:
-        yield from _foreign_device_notes(wish_list)
     keys = [key for layer in wish_list.model.layers if (key := parse_gemm_key(layer.tuner_key))]
-    for seen in sorted({key.target for key in keys} - {target}):
+    for seen in sorted({key.target for key in keys} - {target, FIFTH_GEN}):
         yield (
             f"your tuner CSV calls the GPU '{seen}', and that ACL will not use trees for "
             f"'{target}'. Check --target and --acl-version."

@@ -17,14 +17,7 @@ from gemm_tuner.acl.operators import (
     deciding_trees,
     decision,
 )
-from gemm_tuner.acl.targets import (
-    FIFTH_GEN,
-    UNASSIGNED,
-    Gpu,
-    device_target,
-    known_targets,
-    parse_target,
-)
+from gemm_tuner.acl.targets import FIFTH_GEN, UNASSIGNED, Gpu, known_targets, parse_target
 from gemm_tuner.acl.tuner_csv import is_tuner_csv
 from gemm_tuner.acl.tuner_csv.keys import parse_gemm_key
 from gemm_tuner.acl.tuning_file import TuningFile
@@ -35,7 +28,7 @@ from gemm_tuner.files.sheet import Sheet
 from gemm_tuner.inputs.layers import Inputs, LayerSource
 from gemm_tuner.inputs.models.dims import Dims
 from gemm_tuner.inputs.models.options import ModelOptions, Samples
-from gemm_tuner.problem.errors import InputError, expected
+from gemm_tuner.problem.errors import InputError, TunerError, expected
 from gemm_tuner.problem.experiment import Config, DataType, Layer, Shape
 
 log = logging.getLogger(__name__)
@@ -66,15 +59,14 @@ def query(
     if path is None and (raw or explain):
         raise InputError(expected("--raw and --explain", "a .mlgo file to show", "none"))
     version, file = AclVersion.parse(acl_version), None if path is None else TuningFile(path)
+    if version.is_unread:
+        log.warning("%s", version.caveat)
     mlgo, name_of = (file.trees, file.target_named) if file else ({}, _own_target)
-    given, name_of = (
-        Inputs(layers, ModelOptions.of(data_type, dims, matmul, fast_math, inputs)),
-        cache(name_of),
-    )
-    has_one_gpu = target or (file and len(file.targets) == 1)
-    found = list(
-        given.on(Gpu(name_of(target, version) if has_one_gpu else UNASSIGNED, version)).layers
-    )
+    name_of = cache(name_of)
+    given = Inputs(layers, ModelOptions.of(data_type, dims, matmul, fast_math, inputs))
+    has_one_gpu = target or (file and file.sole_target)
+    reader = Gpu(name_of(target, version) if has_one_gpu else UNASSIGNED, version)
+    found = list(given.on(reader).layers)
     named = [target] * len(found) if target else _named_targets(layers, found)
     resolved = {name: name_of(name, version) for name in dict.fromkeys(named)}
     targets = [resolved[name] for name in named]
@@ -91,8 +83,6 @@ def query(
         frame = frame.join(_outcome_columns(outcomes))
         if file:
             _warn_of_unused_trees(file, gpus, found)
-        if failing := sum(each.decided_by is Decider.ERROR for each in outcomes):
-            log.warning("%s makes ACL fail on %d of these layers: see `note`", path, failing)
     if explain:
         every_tree = [set(KINDS.values())] * len(found)
         shown = every_tree if raw else list(map(deciding_trees, answers, found, gpus))
@@ -100,12 +90,17 @@ def query(
     return frame
 
 
+def require_no_failure(frame: pd.DataFrame, path: str | Path | None) -> None:
+    """Of what `query` returns."""
+    if "decided_by" in frame and (failing := (frame["decided_by"] == Decider.ERROR).sum()):
+        raise TunerError(f"{path} makes ACL fail on {failing} of these layers: see `note`")
+
+
 def _own_target(given: str | None, version: AclVersion) -> str:
     if not given:
         raise InputError(expected("--target", "a GPU's name, such as g610, or a file", "neither"))
-    if given == FIFTH_GEN:
-        return given
-    return device_target(given, version) or parse_target(given, version)
+    name, is_renamed = parse_target(given, version)
+    return FIFTH_GEN if is_renamed else name
 
 
 def _warn_of_unused_trees(file: TuningFile, gpus: list[Gpu], layers: list[Layer]) -> None:

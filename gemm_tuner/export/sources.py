@@ -49,7 +49,7 @@ def choice_for(sources: list[Source], target: str | None, acl_version: str | Non
     """What is not given is what the runs of `tune` among the sources were given."""
     runs = [each.gpu for each in sources if isinstance(each, Tuned)]
     return GpuChoice.parse(
-        target or _agreed("target", {each.target for each in runs}),
+        target or _agreed("target", {each.option for each in runs}),
         acl_version or _agreed("acl_version", {str(each.version) for each in runs}),
     )
 

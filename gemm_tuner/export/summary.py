@@ -59,6 +59,7 @@ class ExportSummary:
     acl_version: AclVersion
     cover: Cover
     was_merged: bool  # into an older file
+    renamed: tuple[str, ...]  # the targets that ACL calls `5th Gen` until it is told otherwise
     exported: tuple[Exported, ...]
     layers: tuple[ExportedLayer, ...]
     stale_rows: tuple[str, ...]
@@ -109,4 +110,4 @@ class ExportSummary:
             lines += (f"  {key}" for key in self.stale_rows)
         lines += (f"Note: {note}" for note in self.notes)
         lines += ("Wrote:", *(f"  {path}" for path in self.files))
-        return "\n".join([*lines, "", *load_lines(self.folder)])
+        return "\n".join([*lines, "", *load_lines(self.folder, self.renamed)])

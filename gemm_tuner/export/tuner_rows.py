@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from gemm_tuner.acl.mlgo.ask import ask
 from gemm_tuner.acl.mlgo.trees import Mlgo
 from gemm_tuner.acl.operators import decision
+from gemm_tuner.acl.targets import FIFTH_GEN
 from gemm_tuner.acl.tuner_csv.keys import parse_gemm_key, tuner_keys
 from gemm_tuner.acl.tuner_csv.layers import interpret_keys
 from gemm_tuner.acl.tuner_csv.table import TunerTable
@@ -40,6 +41,12 @@ def add_rows(table: TunerTable, wish_list: WishList, met: Sequence[Wish]) -> lis
             if (searched and wish.is_decided) or key not in table.rows:
                 table.set(key, size)
     return covered
+
+
+def copy_renamed_rows(table: TunerTable, target: str) -> None:
+    """After `set_target`, every key that said `5th Gen` carries the new name."""
+    for key, values in list(table.rows.items()):
+        table.rows.setdefault(key.replace(f"_{FIFTH_GEN}_MP", f"_{target}_MP"), values)
 
 
 def stale_rows(mlgo: Mlgo, wish_list: WishList, older_keys: Collection[str]) -> list[str]:

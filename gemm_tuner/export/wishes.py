@@ -8,6 +8,7 @@ from typing import Self
 
 from gemm_tuner.acl.operators import acls_choice
 from gemm_tuner.acl.targets import Gpu
+from gemm_tuner.export.load_lines import needs_renaming
 from gemm_tuner.export.plan import as_acl_sees
 from gemm_tuner.heuristic.model import Heuristic, Model, Winner
 from gemm_tuner.problem.device import Device
@@ -59,6 +60,7 @@ class WishList:
 
     @classmethod
     def of(cls, model: Model, gpu: Gpu, data_type: DataType) -> Self:
+        gpu = gpu._replace(is_renamed=needs_renaming(gpu, model.layers))
         own = (x for x in reversed(model.layers) if x.data_type is data_type)
         layers = {(x.shape, x.variant): x for x in own}
         wishes = []

@@ -11,7 +11,7 @@ from gemm_tuner.acl.file_names import MLGO_FILE
 from gemm_tuner.acl.targets import UNASSIGNED, Gpu, GpuChoice, is_mali
 from gemm_tuner.acl.tuning_file import TuningFile
 from gemm_tuner.acl.versions import NEWEST
-from gemm_tuner.export.load_lines import load_lines
+from gemm_tuner.export.load_lines import load_lines, needs_renaming
 from gemm_tuner.heuristic.model import Model
 from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.experiment import Layer
@@ -36,14 +36,17 @@ def next_steps(
         exported = TuningFile(folder / MLGO_FILE).sole_target if folder else None
         named = choice._replace(target=exported) if exported else choice
         gpu = named.resolve(model.setup.device)
-        name, warning = gpu.target, _warning(gpu, model)
+        name, warning = gpu.target, f"{_warning(gpu, model)} {gpu.version.caveat}".strip()
+        renamed = [name] * needs_renaming(gpu, model.layers)
     except InputError as error:  # the times are worth showing all the same
-        name, warning = UNASSIGNED, str(error)
-    given = f" --target {choice.target}" if choice.target else ""
+        name, warning, renamed = UNASSIGNED, str(error), []
+    given = f" --target {shlex.quote(choice.option)}" if choice.option else ""
     given += f" --acl-version {choice.version}" if choice.version != NEWEST else ""
     trained = shlex.join(map(str, sources)) or "SOURCE"
     commands = f"gemm-tuner train {trained} -o model.json\ngemm-tuner export model.json{given} -o ."
-    return NextSteps(folder, commands, _snippets(), "" if name == UNASSIGNED else name, warning)
+    return NextSteps(
+        folder, commands, _snippets(renamed), "" if name == UNASSIGNED else name, warning
+    )
 
 
 def _warning(gpu: Gpu, model: Model) -> str:
@@ -67,9 +70,9 @@ def _warning(gpu: Gpu, model: Model) -> str:
     )
 
 
-def _snippets() -> list[tuple[str, str]]:
+def _snippets(renamed: Sequence[str]) -> list[tuple[str, str]]:
     code: dict[str, list[str]] = {}
-    for line in load_lines():
+    for line in load_lines(renamed=renamed):
         if line.startswith(" "):
             code[next(reversed(code))].append(line)
         else:

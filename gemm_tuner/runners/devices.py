@@ -4,7 +4,7 @@ from contextlib import closing
 from typing import NamedTuple
 
 from gemm_tuner.acl.targets import acl_target, is_mali
-from gemm_tuner.acl.versions import AclVersion
+from gemm_tuner.acl.versions import KNOWS_G1, AclVersion
 from gemm_tuner.files.text_table import text_table
 from gemm_tuner.problem.device import DOT_PRODUCTS, FP16, IMAGE_FROM_BUFFER, Device
 from gemm_tuner.problem.memory import budget_bytes
@@ -17,7 +17,8 @@ from gemm_tuner.runners.opencl.runner import OpenClRunner
 _NAMINGS = {
     "v23.02 to v23.11": AclVersion(23, 2),
     "v24.01 to v24.12": AclVersion(24, 1),
-    "v25.01 and later": AclVersion(25, 1),
+    "v25.01 to v52.4": AclVersion(25, 1),
+    "later": KNOWS_G1,
 }
 
 

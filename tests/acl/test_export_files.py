@@ -75,7 +75,6 @@ def test_arms_tables_have_arms_form(tmp_path):
     ("model", "target", "message"),
     [
         (model_of([]), None, "a measured config that ACL obeys"),
-        (model_of([(LAYER, R)], Device("Mali-LODX")), None, "5th Gen"),
         (MODEL, "g6l0", "--target"),
     ],
 )

@@ -153,9 +153,8 @@ def test_acls_own_cases_keep_their_answers(tmp_path, path):
     cases = pd.read_csv(path.with_suffix(".csv"))
     for (target, data_type), rows in cases.groupby(["target", "data_type"]):
         new, *others = dict.fromkeys(Layer(x, data_type) for x in rows[[*"mnkb"]].to_numpy())
-        if target in ("g610", "g76", "g52", "g77", "g710", "valhall"):
-            export(model_of([(new, R)]), tmp_path, target=target)
-            assert runs(tmp_path, new, target=target) == [R]
+        export(model_of([(new, R)]), tmp_path, target=target)
+        assert runs(tmp_path, new, target=target) == [R]
         assert raw_answers(tmp_path, target, others) == raw_answers(path, target, others)
 
 
@@ -196,6 +195,8 @@ def test_any_file_keeps_its_answers_and_stops_growing(tmp_path, seed):
     export(model := model_of([*winners.items()], general=R), tmp_path)
     assert runs(path, *winners) == [*winners.values()]
     assert kept() == [own for x, own in zip(layers, older, strict=True) if x not in winners]
+    once = path.read_text()
+    assert export(model, tmp_path).mlgo_path.read_text() == once
     export([other, model], tmp_path)
     rows = zip(layers, older, later, strict=True)
     assert kept() == [a if b == declining(F32) else b for x, a, b in rows if x not in winners]

@@ -33,12 +33,25 @@ def test_name_depends_on_the_release(name, targets):
         assert {acl_target(name, AclVersion.parse(each)) for each in releases} == {target}
 
 
-def test_mali_whose_name_cannot_be_written_is_refused_with_the_ways_out():
-    device = Device("Mali-LODX r0p0")
-    with pytest.raises(InputError, match=r"(?s)5th Gen.*--acl-version.*driver.*set_target"):
-        resolve_target(device, None, None)
-    assert resolve_target(device, None, "v24.08") == "valhall"
-    assert resolve_target(device, "G610", None) == "g610"
+@pytest.mark.parametrize(
+    ("name", "release", "target", "is_renamed"),
+    [
+        ("Mali-LODX r0p0", None, "g610", True),
+        ("Mali-LODX r0p0", "v24.08", "valhall", False),
+        ("Mali-G725", None, "g720", True),
+        ("Mali-G925-Immortalis MC12", "v53.1.0", "g720", True),
+        ("Immortalis-G720 MC12", None, "g720", True),
+        ("Immortalis-G720 MC12", "v52.6.0", "g720", False),
+        ("Mali-G720-Immortalis MC12", None, "g720", False),
+        ("Mali-G1-Ultra", None, "g720", True),
+        ("Mali-G1-Ultra", "v52.6.0", "g1", False),
+        ("Mali-G2-Pro", "v53.1.0", "g1", True),
+    ],
+)
+def test_fifth_gen_gets_a_stand_in_whether_measured_or_typed(name, release, target, is_renamed):
+    measured = GpuChoice.parse(None, release).resolve(Device(name))
+    typed = GpuChoice.parse(name, release).resolve(Device("cpu"))
+    assert {(x.target, x.is_renamed) for x in (measured, typed)} == {(target, is_renamed)}
 
 
 def test_other_device_gets_an_inert_name_and_an_unknown_one_must_be_named():
@@ -52,11 +65,9 @@ def test_other_device_gets_an_inert_name_and_an_unknown_one_must_be_named():
     [
         ("g6l0", None, "expected one of g31"),
         ("Mali-G6l0", "23.11", "expected one of g31"),
-        ("5th Gen", None, "expected one of g31"),
+        ("5th Gen", "24.08", "expected one of g31"),
         ("g720", "23.11", "v23.11 calls a Mali-G720 'g72'"),
         ("g925", "24.08", "v24.08 calls a Mali-G925 'valhall'"),
-        ("g925", None, "(?s)5th Gen.*ways out.*set_target"),
-        ("Mali-G925-Immortalis", None, "(?s)5th Gen.*ways out.*set_target"),
     ],
 )
 def test_target_that_acl_would_never_ask_for_is_refused(name, release, message):
@@ -87,6 +98,8 @@ def test_device_name_serves_as_the_target(name, release, target):
         ("g720", "v24.12", (ARM_MATRIX_MULTIPLY,), []),
         ("g720", "v25.01", (ARM_MATRIX_MULTIPLY,), ["f32"]),
         ("g715", "v25.01", (FP16,), []),
+        ("g720", "v25.01", (), ["f32"]),
+        ("g1", "v52.6.0", (ARM_MATRIX_MULTIPLY,), ["f32", "f16"]),
     ],
 )
 def test_mmul_depends_on_release_type_and_extension(target, release, extensions, types):

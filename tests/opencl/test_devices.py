@@ -104,7 +104,7 @@ def test_a_mali_that_is_present_but_unusable_gets_advice(tmp_path, monkeypatch):
 
 def test_each_acl_version_names_the_device():
     text = str(ListedDevice(0, Device("Mali-G720-Immortalis"), None))
-    assert "g72 (v23.02 to v23.11); g720 (v24.01 to v24.12); g720 (v25.01 and later)" in text
+    assert "g72 (v23.02 to v23.11); g720 (v24.01 to v24.12); g720 (v25.01 to v52.4)" in text
 
 
 @pytest.mark.parametrize("data_type", [DataType.F32, DataType.QASYMM8])

@@ -29,13 +29,11 @@ def answers(folder, target="g610", layers=FEW):
     return chosen_configs(folder / "heuristics.mlgo", target, layers)
 
 
-def test_a_mali_whose_name_cannot_be_written_stops_before_measuring(plug_in, tmp_path):
-    runner = plug_in(named("Mali-LODX r0p0"))
-    with pytest.raises(InputError, match=r"(?s)5th Gen.*--acl-version"):
-        tune(FEW, tmp_path, configs=SOME_CONFIGS)
-    assert not runner.asked
-    tune(FEW, tmp_path, configs=SOME_CONFIGS, choice=RunnerChoice(acl_version="v23.11"))
-    assert all(answers(tmp_path, "valhall"))
+def test_a_mali_whose_name_cannot_be_written_is_tuned_under_a_stand_in(plug_in, tmp_path):
+    plug_in(named("Mali-LODX r0p0"))
+    tuning = tune(FEW, tmp_path, configs=SOME_CONFIGS)
+    assert all(answers(tmp_path, "g610"))
+    assert all("GPUTarget::G610" in x for x in (str(tuning), tuning.report_path.read_text()))
 
 
 def test_several_gpus_and_data_types_go_into_one_file(plug_in, tmp_path):

@@ -1,7 +1,6 @@
 """What ACL runs for a layer where no .mlgo file tells it otherwise."""
 
 from gemm_tuner.acl.defaults.choice import (
-    MMUL_ABOVE_M,
     default_config,
     default_config_of,
     default_strategy,
@@ -10,7 +9,6 @@ from gemm_tuner.acl.defaults.choice import (
 )
 
 __all__ = [
-    "MMUL_ABOVE_M",
     "default_config",
     "default_config_of",
     "default_strategy",

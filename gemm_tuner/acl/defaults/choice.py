@@ -8,7 +8,6 @@ from gemm_tuner.problem.device import IMAGE_FROM_BUFFER, Device
 from gemm_tuner.problem.experiment import Config, DataType, Experiment, Layer, Strategy
 from gemm_tuner.problem.rules import clamp, image_reason
 
-MMUL_ABOVE_M = 64
 # Stands in for a device of which we know no more than a name.
 _ANY_MALI = Device(
     "Mali",
@@ -21,7 +20,7 @@ _ANY_MALI = Device(
 
 def runs_mmul(layer: Layer, gpu: Gpu) -> bool:
     """Whether ACL by default runs its matrix-unit kernel, which no file can configure."""
-    fits = layer.shape.m > MMUL_ABOVE_M and layer.shape.k % 4 == 0
+    fits = layer.shape.m > gpu.mmul_above_m(layer.data_type) and layer.shape.k % 4 == 0
     return fits and layer.variant.constant_rhs and gpu.has_mmul(layer.data_type)
 
 

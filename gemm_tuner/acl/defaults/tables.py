@@ -70,7 +70,7 @@ def tables_for(file: str, data_type: DataType, target: str, version: AclVersion)
 
 def _model(target: str, version: AclVersion) -> str:
     """The GPU under whose name this one's tables are listed."""
-    if target == "g615" or (target in ("g720", "g620", FIFTH_GEN) and version >= (25, 1)):
+    if target == "g615" or (target in ("g720", "g620", "g1", FIFTH_GEN) and version >= (25, 1)):
         return "g715"
     return "g610" if target == UNASSIGNED else target
 
