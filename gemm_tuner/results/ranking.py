@@ -26,7 +26,7 @@ def rank(sources: Ranking | Sources, choice: GpuChoice | None = None) -> Ranking
     if isinstance(sources, Ranking):
         return sources
     results = load_one(sources)
-    target, version = choice or results.gpu
+    target, version, _ = choice or results.gpu
     told = results.gpu
     choice = GpuChoice(target or told.target, told.version if version == NEWEST else version)
     gpu = baseline_gpu(choice, results.setup.device)
