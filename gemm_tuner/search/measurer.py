@@ -97,10 +97,9 @@ class Measurer:
 
     def first_look(self, candidate: int, log_time: float) -> Request:
         """One launch, unless more cost little beside asking for one, or beside the build."""
-        cheap_s = max(CHEAP_FULL_S, self.build_s / 2)
-        if not (
-            self.capabilities.screens and cheap_s < FULL_LAUNCHES * np.exp(log_time) / 1e6 < inf
-        ):
+        full_s = FULL_LAUNCHES * np.exp(log_time) / 1e6
+        is_cheap = full_s < max(CHEAP_FULL_S, self.build_s / 2) if full_s < inf else self.build_s
+        if is_cheap or not self.capabilities.screens:
             return self.full(candidate)
         return self._screening(candidate)
 

@@ -178,7 +178,7 @@ class Search:
         self._thinking_s = time.monotonic() - started
 
     def _reason_to_stop(self) -> Stop | None:
-        if not self._has_a_time() or not (self._is_open().any() or len(self._doubted())):
+        if not self._has_a_time() or not self._is_open().any():
             return Stop.EXHAUSTED
         if not self._left():
             return Stop.SHARE
@@ -281,12 +281,17 @@ class Search:
         measurer.order(())
         self._confirm(self._space.defaults)
         for most in (1, 2, 4):
+            self._clear_doubts()
             self._confirm(known.contenders(most).tolist())
-        for _ in range(known.disturbance.readings + 1):
-            measurer.measure([*map(measurer.repeat, self._doubted().tolist())], self._halfway())
+        self._clear_doubts()
         if measurer.capabilities.repeats:
             weights = self._stakes.shares(self._best()).max(axis=0)
             hold_finals(measurer, weights, self._thorough, self._left(), self._deadline)
+
+    def _clear_doubts(self) -> None:
+        for _ in range(self._known.disturbance.readings + 1):
+            repeats = [*map(self._measurer.repeat, self._doubted().tolist())]
+            self._measurer.measure(repeats, self._halfway())
 
     def _confirm(self, candidates: list[int]) -> None:
         known = self._known
