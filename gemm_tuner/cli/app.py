@@ -59,7 +59,8 @@ def build_app(arguments: list[str]) -> typer.Typer:
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # CSV must not depend on the locale
+        # CSV must not depend on the locale, and a path keeps its bytes, so that it can be pasted.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     log = logging.getLogger("gemm_tuner")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)

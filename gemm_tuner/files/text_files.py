@@ -37,5 +37,5 @@ def decode(content: bytes) -> str:
 
 
 def readable(name: str | Path) -> str:
-    """A file's name as text that can be stored and shown, whatever its bytes and the locale."""
+    """Text that can be stored and shown, whatever the bytes of the paths in it and the locale."""
     return str(name).encode(errors="surrogateescape").decode(errors="backslashreplace")

@@ -6,6 +6,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from gemm_tuner.files.text_files import readable
 from gemm_tuner.problem.errors import InputError
 
 
@@ -25,7 +26,7 @@ def replace_file(path: Path, content: str | bytes) -> None:
 
     A link stays a link, and the file keeps its permissions.
     """
-    data = content.encode() if isinstance(content, str) else content
+    data = readable(content).encode() if isinstance(content, str) else content
     if path.exists() and not path.is_file():  # renaming over /dev/stdout would remove it
         path.write_bytes(data)
         return

@@ -121,6 +121,19 @@ def load_model(path: str | Path) -> Model:
     return model
 
 
+def is_foreign(path: Path) -> bool:
+    """Whether the file is whole JSON from another program or from a newer release."""
+    try:
+        header = msgspec.json.decode(read_limited(path, MAX_FILE_BYTES))
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return False
+    if not isinstance(header, dict) or not (
+        header.get("format") == FORMAT or "heuristics" in header
+    ):
+        return True
+    return isinstance(version := header.get("version"), int) and version > VERSION
+
+
 def _check_heuristic(heuristic: Heuristic, data_type: DataType) -> None:
     configs = {config for _, config in heuristic.leaves if config}
     for tree in filter(None, (heuristic.tree, heuristic.image_tree)):

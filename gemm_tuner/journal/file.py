@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -77,6 +78,11 @@ class JournalWriter:
             self.sync()
 
 
+class DamagedLine(NamedTuple):
+    number: int
+    start: bytes  # as much as a `run` line holds
+
+
 class _Versioned(msgspec.Struct):
     version: int
 
@@ -95,8 +101,8 @@ def _decode_line(line: bytes, place: str) -> Record | None:
     return None
 
 
-def read_records(path: Path) -> Iterator[list[Record] | int]:
-    """Yields records a block at a time, and the number of each line that is torn or damaged."""
+def read_records(path: Path) -> Iterator[list[Record] | DamagedLine]:
+    """Yields records a block at a time, and each line that is torn or damaged."""
     lines_read = 0
     with path.open("rb") as file:
         while block := file.read(_BLOCK_BYTES) + file.readline(MAX_LINE_BYTES):
@@ -108,5 +114,5 @@ def read_records(path: Path) -> Iterator[list[Record] | int]:
                 for number, line in enumerate(block.split(b"\n"), lines_read + 1):
                     if line.strip():
                         record = _decode_line(line, f"{path}, line {number}")
-                        yield number if record is None else [record]
+                        yield DamagedLine(number, line[:2048]) if record is None else [record]
             lines_read += block.count(b"\n")

@@ -1,7 +1,8 @@
 """What a journal says, once void observations are taken out."""
 
 import gc
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,8 +12,10 @@ import msgspec
 from msgspec.structs import force_setattr
 
 from gemm_tuner.inputs.networks import Networks
-from gemm_tuner.journal.file import read_records
+from gemm_tuner.journal.file import DamagedLine, read_records
+from gemm_tuner.journal.lost_runs import LostRun, recover_run
 from gemm_tuner.journal.records import (
+    Disowned,
     Drifted,
     Ended,
     Layers,
@@ -50,6 +53,12 @@ class Journal:
     profiled: list[Profiled] = field(default_factory=list)
     unfinished: list[Unfinished] = field(default_factory=list)
     damaged_lines: list[int] = field(default_factory=list)
+    lost_runs: list[LostRun] = field(default_factory=list)  # stand-ins, which `runs` has too
+
+    def leave_out(self, runs: Collection[int]) -> None:
+        if runs:
+            self.observed = [line for line in self.observed if line.run not in runs]
+            self.runs = {number: run for number, run in self.runs.items() if number not in runs}
 
 
 @contextmanager
@@ -75,6 +84,9 @@ class _Reader:
         self._never_ended: list[tuple[int, Started]] = []
         self._void: set[int] = set()
         self._retries: list[int] = []
+        self._disowned: set[int] = set()
+        self.damaged: list[DamagedLine] = []
+        self.lost: dict[int, int] = {}  # for each run with no line, the damaged lines before it
 
     def take(self, record: Record) -> None:
         journal = self.journal
@@ -95,6 +107,9 @@ class _Reader:
                 journal.conditions.append(record)
             case Retry():
                 self._retries.append(len(journal.observed))
+            case Disowned():
+                self._disowned.add(record.run)
+                journal.searches.clear()  # what they settled may rest on that run
             case Layers():
                 journal.layer_notes.append(Networks(record.layers, record.origins))
             case Planned():
@@ -136,7 +151,30 @@ class _Reader:
         if self._void:
             lines = enumerate(journal.observed)
             journal.observed = [line for position, line in lines if position not in self._void]
+        journal.damaged_lines = [line.number for line in self.damaged]
+        if self.lost:
+            self._recover_runs()
         return journal
+
+    def _recover_runs(self) -> None:
+        journal = self.journal
+        journal.leave_out(self._disowned)
+        observed = defaultdict(list)
+        for line in journal.observed:
+            observed[line.run].append(line)
+        runs = list(journal.runs.values())
+        measuring = [
+            run
+            for run in runs
+            if any(x.observation.purpose is not Purpose.DRIFT for x in observed[run.run])
+        ]
+        journal.lost_runs = [
+            recover_run(observed[number], self.damaged[:before], measuring or runs)
+            for number, before in self.lost.items()
+            if observed[number] and number not in journal.runs
+        ]
+        runs += (each.run for each in journal.lost_runs)
+        journal.runs = {run.run: run for run in sorted(runs, key=lambda run: run.at)}
 
 
 def _share_parts(observation: Observation, one_of: Callable[[Any, Any], Any]) -> None:
@@ -158,13 +196,15 @@ def read_journal(path: Path) -> Journal:
     parts: dict[object, object] = {}
     with gc_paused():
         for block in read_records(path):
-            if isinstance(block, int):
-                reader.journal.damaged_lines.append(block)
+            if isinstance(block, DamagedLine):
+                reader.damaged.append(block)
                 continue
             for record in block:
                 if type(record) is not ObservationLine:
                     reader.take(record)
-                elif record.run in runs:  # else nobody knows what measured it
-                    _share_parts(record.observation, parts.setdefault)
-                    keep(record)
+                    continue
+                if record.run not in runs:
+                    reader.lost.setdefault(record.run, len(reader.damaged))
+                _share_parts(record.observation, parts.setdefault)
+                keep(record)
         return reader.finish()

@@ -73,6 +73,12 @@ class Retry(Line, frozen=True, tag="retry"):
     """An earlier failure is void once its experiment has been measured after this line."""
 
 
+class Disowned(Line, frozen=True, tag="disowned"):
+    """This run's own line was lost, and later runs may be of another kind. It is void."""
+
+    run: int
+
+
 class Layers(Line, frozen=True, tag="layers"):
     layers: tuple[Layer, ...]
     origins: dict[str, Origin] = {}  # by network
@@ -113,6 +119,7 @@ Record = (
     | Drifted
     | Sensed
     | Retry
+    | Disowned
     | Layers
     | Planned
     | Searched

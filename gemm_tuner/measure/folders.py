@@ -54,6 +54,9 @@ def own_journal(folder: Path, setup: Setup, timing: Timing) -> Journal:
     """Refuses a folder with measurements that cannot be compared with ours."""
     path = folder / JOURNAL_NAME
     history = read_journal(path) if path.exists() else Journal()
+    if unplaced := {each.run.run for each in history.lost_runs if not each.is_placed}:
+        history.leave_out(unplaced)
+        history.searches.clear()
     foreign = history.runs.keys() - own_runs(history, setup, timing)
     for line in history.observed if foreign else ():
         if line.run in foreign and line.observation.purpose is not Purpose.DRIFT:

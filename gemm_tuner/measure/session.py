@@ -11,7 +11,7 @@ from gemm_tuner.files.writing import require_writable
 from gemm_tuner.inputs.networks import Networks, Origin
 from gemm_tuner.journal.file import JOURNAL_NAME, JournalWriter
 from gemm_tuner.journal.reading import gc_paused, read_journal
-from gemm_tuner.journal.records import Layers, Planned, Retry, Searched
+from gemm_tuner.journal.records import Disowned, Layers, Planned, Retry, Searched
 from gemm_tuner.measure.coordinator import Round, drive
 from gemm_tuner.measure.cost import Patience
 from gemm_tuner.measure.engine import Engine, first_runner
@@ -55,6 +55,12 @@ class Session(Engine):
         self._last_layers, self._plans = history.layer_notes[-1:], history.plans
         self.searches = history.searches
         self._journal = JournalWriter(self._path)
+        for lost in history.lost_runs:
+            if lost.is_placed:
+                log.warning("%s: %s", self._path, lost)
+            else:
+                log.warning("%s: %s, so its measurements are made again", self._path, lost.cause)
+                self._journal.append(Disowned(lost.run.run))
         runs = (history.runs[run] for run in own_runs(history, setup, timing))
         levels_us = {run.setup.board: run.reference_us for run in runs}
         earlier = (line.observation for line in history.observed)

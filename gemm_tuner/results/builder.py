@@ -28,6 +28,7 @@ def _journal_notes(path: Path, journal: Journal, runs: set[int]) -> Iterable[str
             f" and {len(lines) - 5:,} more" * (len(lines) > 5)
         )
         yield f"{path}: left out torn or damaged lines: {named}."
+    yield from (f"{path}: {each}." for each in journal.lost_runs if each.run.run in runs)
     drifts = [each for each in journal.drifts if each.run in runs]
     if dropped := sum(each.count for each in drifts if each.dropped):
         yield f"{path}: measurements dropped because the device changed speed: {dropped:,}."

@@ -112,7 +112,10 @@ def _tables(contents: dict[Path, _Content]) -> list[Results]:
         if least < 1:
             raise InputError(expected(named, "positive sizes", least))
     if not tables:
-        raise NoMeasurements(expected(named, "measurements", "none"))
+        journals = (each for each in contents.values() if isinstance(each, Journal))
+        damaged = [line for journal in journals for line in journal.damaged_lines]
+        given = f"none, and damaged lines from line {damaged[0]} on" if damaged else "none"
+        raise NoMeasurements(expected(named, "measurements", given))
     return tables
 
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from itertools import count
 from pathlib import Path
 
 from gemm_tuner.acl.file_names import MLGO_FILE, TUNER_FILE
@@ -25,11 +26,16 @@ def require_own_files(folder: Path, replace: bool) -> None:
         older_files(folder, replace)
     has_journal = (folder / JOURNAL_NAME).exists() or any(folder.glob(f"*/{JOURNAL_NAME}"))
     for name, is_ours in (MODEL_FILE, _is_model), (REPORT_FILE, _is_report):
-        if (path := folder / name).exists() and not (has_journal and is_ours(path)):
+        if not (path := folder / name).exists() or (has_journal and is_ours(path)):
+            continue
+        if not (has_journal and _is_damaged(path)):
             raise InputError(
                 f"{path} does not come from a run in that folder, and would be replaced. "
                 "Move it, or choose another folder"
             )
+        aside = next(x for n in count(1) if not (x := folder / f"{name}.damaged{n}").exists())
+        path.rename(aside)
+        log.warning("%s is damaged, and will be made again. It is now %s", path, aside.name)
 
 
 def tell_of_other_layers(session: Session, layers: Sequence[Layer]) -> None:
@@ -50,6 +56,17 @@ def _is_model(path: Path) -> bool:
     except InputError:
         return False
     return True
+
+
+def _is_damaged(path: Path) -> bool:
+    """Unlike a file of the user's own, or of a newer release."""
+    if not path.is_file():
+        return False
+    if path.name == MODEL_FILE:
+        from gemm_tuner.heuristic.model import is_foreign
+
+        return not is_foreign(path)
+    return not path.read_bytes().strip(b"\0")  # as a power cut leaves a file
 
 
 def _is_report(path: Path) -> bool:

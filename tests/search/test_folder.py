@@ -4,6 +4,7 @@ import logging
 
 import pytest
 
+from gemm_tuner.heuristic.model import load_model
 from gemm_tuner.problem.errors import InputError
 from gemm_tuner.tune.run import tune
 from tests.search.landscape import CONFIGS, LAYERS
@@ -25,11 +26,37 @@ def test_the_users_own_file_is_not_replaced(plug_in, tmp_path, name, has_journal
     if has_journal:
         plug_in()
         tune(LAYER, tmp_path, configs=TWO_CONFIGS)
-    (tmp_path / name).write_text("mine")
+    (tmp_path / name).write_text('{"mine": 1}')
     runner = plug_in()
     with pytest.raises(InputError, match=f"{name} does not come from a run in that folder"):
         tune(LAYERS[1], tmp_path, configs=TWO_CONFIGS)
-    assert (tmp_path / name).read_text() == "mine"
+    assert (tmp_path / name).read_text() == '{"mine": 1}'
+    assert not runner.asked
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("model.json", lambda whole: whole[:100]),
+        ("model.json", lambda whole: whole.replace(b'"shape"', b'"sh\xffpe"')),
+        ("model.json", lambda whole: whole.replace(b'"config"', b'"confih"')),
+        ("report.html", lambda whole: bytes(len(whole))),
+    ],
+)
+def test_a_damaged_file_is_made_again_from_the_journal(plug_in, tmp_path, name, damage):
+    plug_in()
+    tune(LAYER, tmp_path, configs=TWO_CONFIGS)
+    (tmp_path / name).write_bytes(damaged := damage((tmp_path / name).read_bytes()))
+    tune(LAYER, tmp_path, configs=TWO_CONFIGS)
+    assert load_model(tmp_path / "model.json").layers and (tmp_path / name).read_bytes() != damaged
+    assert (tmp_path / f"{name}.damaged1").read_bytes() == damaged
+
+
+def test_a_truncated_tuner_csv_is_noticed_before_measuring(plug_in, tmp_path):
+    (tmp_path / "acl_tuner.csv").write_text("lws\nim2col_f32_g610_MP4;8;1;1\ngemm_mm_resh")
+    runner = plug_in()
+    with pytest.raises(InputError, match=r"acl_tuner.csv, line 3"):
+        tune(LAYER, tmp_path, configs=TWO_CONFIGS)
     assert not runner.asked
 
 
