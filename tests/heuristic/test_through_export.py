@@ -46,8 +46,13 @@ def test_acl_runs_each_winner_and_no_failure(tmp_path_factory, measured, data_ty
         layer = Layer(shape, data_type, variant)
         return chosen_configs(folder / "heuristics.mlgo", "g610", [layer])[0]
 
-    for winner in training.model.heuristics[data_type].winners:
-        assert runs(winner.shape, winner.variant) == clamp(winner.config, winner.shape)
+    # A type leaf for reshaped would also make a layer whose RHS changes reshape it.
+    own = training.model.heuristics[data_type].winners
+    barred = {x.shape for x in own if x.config.strategy == "reshaped"}
+    barred &= {x.shape for x in own if not x.variant.constant_rhs}
+    for winner in own:
+        expected = None if winner.shape in barred else clamp(winner.config, winner.shape)
+        assert runs(winner.shape, winner.variant) == expected
     for (shape, variant, config), (time, _) in measured.items():
         if isinstance(time, str):
             assert runs(shape, variant) != clamp(config, shape)
