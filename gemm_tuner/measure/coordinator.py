@@ -7,8 +7,6 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from joblib import Parallel, delayed
-
 from gemm_tuner.journal.records import Run
 from gemm_tuner.measure.backlog import Backlog
 from gemm_tuner.measure.engine import Engine
@@ -118,9 +116,8 @@ class Round:
         for feeder in idle:
             feeder.is_working = True
         self._started.update(idle)
-        calls = [delayed(self._work)(feeder, ahead, wake) for feeder in idle]
-        parallel = Parallel(len(idle), backend="threading", batch_size=1)
-        threading.Thread(target=parallel, args=(calls,), daemon=True).start()
+        for feeder in idle:
+            threading.Thread(target=self._work, args=(feeder, ahead, wake), daemon=True).start()
 
     def _work(self, feeder: Feeder, ahead: Sequence[Request], wake: threading.Event) -> None:
         try:

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 MAX_CANDIDATES = 20_000_000  # over 30,000 layers with the shipped configs
 LAYERS_A_PART = 300  # more would make a round of the search, and so Ctrl-C, slow
+FEW_LAYERS, LAYERS_A_SECOND = 40, 6
 _NO_CONFIG = "no config that can be timed here is one that ACL would obey for them"
 
 
@@ -29,9 +30,17 @@ class Candidates:
     """A job's layers on one device, in parts that are searched in turn, the costliest first."""
 
     def __init__(
-        self, session: Session, gpu: Gpu, layers: Sequence[Layer], wanted: Configs | None
+        self,
+        session: Session,
+        gpu: Gpu,
+        layers: Sequence[Layer],
+        wanted: Configs | None,
+        seconds: float | None,
     ) -> None:
-        """Raises if no layer can be tuned, and warns of each kind of layer that cannot."""
+        """Raises if no layer can be tuned, and warns of each kind of layer that cannot.
+
+        A budget of few `seconds` makes small parts, so that it finishes some layers.
+        """
         self._runner, self._are_wanted = session.runner, bool(wanted)
         reasons = {layer: _refusal(layer, session, gpu) for layer in distinct_layers(layers)}
         types = {layer.data_type for layer, reason in reasons.items() if not reason}
@@ -43,7 +52,8 @@ class Candidates:
             replace(layer, default_config=layer.default_config or default_config(layer, gpu))
             for layer in usable
         ]
-        count = cdiv(len(usable), LAYERS_A_PART)
+        affordable = max(int(LAYERS_A_SECOND * seconds), FEW_LAYERS) if seconds else LAYERS_A_PART
+        count = cdiv(len(usable), min(affordable, LAYERS_A_PART))
         ranked = sorted(self.layers, key=stake, reverse=True) if count > 1 else self.layers
         ends = [len(ranked) * number // max(count, 1) for number in range(count + 1)]
         self.parts = [ranked[start:end] for start, end in pairwise(ends)]

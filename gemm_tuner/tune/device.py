@@ -54,13 +54,20 @@ class Searched(NamedTuple):
 
 class DeviceSearch:
     def __init__(
-        self, session: Session, gpu: GpuChoice, given: Inputs, wanted: Configs | None
+        self,
+        session: Session,
+        gpu: GpuChoice,
+        given: Inputs,
+        wanted: Configs | None,
+        budget: Budget,
     ) -> None:
         """Raises if no layer can be tuned."""
         self._session, self._gpu = session, gpu
         baseline = baseline_gpu(gpu, session.setup.device)
         self.networks = given.on(baseline, tells_reach=True)
-        self._candidates = Candidates(session, baseline, self.networks.layers, wanted)
+        self._candidates = Candidates(
+            session, baseline, self.networks.layers, wanted, budget.seconds
+        )
         self._readings = 1
 
     def run(self, budget: Budget, seed: int) -> Searched:
@@ -115,10 +122,12 @@ class DeviceSearch:
                     continue
                 share = max(stakes[number] / sum(stakes[number:]), 1 / (len(parts) - number))
                 limit_s = min(max(left_s * share, LEAST_PART_S), left_s)
+                # A part that has settled leaves its time to the later ones.
+                own = Budget() if budget.seconds and number + 1 < len(parts) else budget
                 measurers.append(measurer := Measurer(self._session, space, seed))
                 # The matrices are small, so the search's own threads do better than BLAS's.
                 with threadpool_limits(1):
-                    search = Search(measurer, self.networks.layers, budget, seed, limit_s)
+                    search = Search(measurer, self.networks.layers, own, seed, limit_s)
                     stops.append(stop := search.run())
                 gains_left.append(search.gain_left)
                 self._readings = max(self._readings, measurer.known.disturbance.readings)

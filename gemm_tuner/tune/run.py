@@ -88,7 +88,7 @@ def tune(
             from gemm_tuner.tune.output import Output, has_one_file
 
         is_one = has_one_file(sessions, choice.gpu)
-        searches = [DeviceSearch(session, choice.gpu, given, wanted) for session in sessions]
+        searches = [DeviceSearch(session, choice.gpu, given, wanted, limit) for session in sessions]
         afresh = [x for search in searches for x in search.networks.layers] if replace else None
         output = Output(folder, choice.gpu, cover, tuner_csvs, is_one, afresh)
         searched = []
