@@ -3,14 +3,15 @@
 from collections.abc import Mapping
 from os import PathLike
 from types import MappingProxyType
-from typing import Any, NamedTuple, Self
-
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from gemm_tuner.inputs.models.dims import Dims
 from gemm_tuner.problem.experiment import DataType
 
-Samples = Mapping[str, str | PathLike[str] | NDArray[Any]]  # a .npy file or an array, by input
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+Samples = Mapping[str, "str | PathLike[str] | NDArray[Any]"]  # a .npy file or an array, by input
 
 
 class ModelOptions(NamedTuple):
