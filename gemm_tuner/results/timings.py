@@ -16,7 +16,15 @@ from gemm_tuner.files.text_files import NamedText
 from gemm_tuner.inputs.configs import FIELD_PARSERS
 from gemm_tuner.inputs.shapes_file import check_out_width
 from gemm_tuner.problem.device import Device
-from gemm_tuner.problem.experiment import CONFIG_FIELDS, DataType, Layer, Shape, Strategy, Variant
+from gemm_tuner.problem.experiment import (
+    CONFIG_FIELDS,
+    FAMILIES,
+    DataType,
+    Layer,
+    Shape,
+    Strategy,
+    Variant,
+)
 from gemm_tuner.problem.geometry import Role
 from gemm_tuner.problem.measurement import Build, Purpose, Setup, Status, Timing
 from gemm_tuner.results.table import (
@@ -114,7 +122,8 @@ def _settle_times(frame: pd.DataFrame, times_lhs_reshape: bool) -> None:
     frame["gemm_us"] = frame["gemm_us"].fillna(
         frame["time_us"] - frame[_KERNEL_TIMES].sum(axis="columns")
     )
-    lacks_reshape = (frame["strategy"] == Strategy.RESHAPED.value) & times_lhs_reshape
+    lacks_reshape = frame["strategy"].isin([x for x in Strategy if FAMILIES[x].reshapes_lhs])
+    lacks_reshape &= times_lhs_reshape
     lacks_reshape &= frame["reshape_lhs_us"].isna() & frame["time_us"].isna()
     kernels = frame[_KERNEL_TIMES].fillna(0.0)
     frame[_KERNEL_TIMES] = kernels
