@@ -172,6 +172,11 @@ class GpuChoice(NamedTuple):
         """The --target that gives this choice again."""
         return self.renamed or self.target
 
+    def or_else(self, earlier: Self) -> Self:
+        """With what this leaves open taken from an earlier choice."""
+        named = self if self.target else earlier
+        return named._replace(version=earlier.version if self.version == NEWEST else self.version)
+
     def resolve(self, device: Device) -> Gpu:
         """Under the user's name, else the measured Mali's, else one that does nothing."""
         if not self.target and device.name.startswith(UNKNOWN_GPU):

@@ -87,7 +87,7 @@ class Session(Engine):
 
     def note_search(self, gpu: GpuChoice, settled: Mapping[Layer, bool]) -> None:
         bare = tuple(Layer(each.shape, each.data_type, each.variant) for each in settled)
-        line = Searched(gpu.target, str(gpu.version), bare, tuple(settled.values()))
+        line = Searched(gpu.option, str(gpu.version), bare, tuple(settled.values()))
         if [line] != self.searches[-1:]:
             self.searches.append(line)
             self._journal.append(line)

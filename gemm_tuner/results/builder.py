@@ -9,7 +9,6 @@ import pandas as pd
 from gemm_tuner.acl.programs import plain_gemm_notes
 from gemm_tuner.acl.result_files import ResultGroup
 from gemm_tuner.acl.targets import GpuChoice
-from gemm_tuner.acl.versions import AclVersion
 from gemm_tuner.inputs.networks import Networks, latest
 from gemm_tuner.journal.reading import Journal
 from gemm_tuner.journal.records import Planned, Searched
@@ -90,7 +89,7 @@ class ResultsBuilder:
         for table in self.tables:
             proofs, gpu = table.proofs | proofs, table.gpu
         for line in self.searches[-1:]:
-            gpu = GpuChoice(line.target, AclVersion.parse(line.acl_version))
+            gpu = GpuChoice.parse(line.target, line.acl_version)
         notes_and_paths = tuple(notes), tuple(self.paths)
         return Results(frame, self.setup, self.timing, layers, *notes_and_paths, proofs, gpu)
 

@@ -1,6 +1,7 @@
 """How much faster the tuning file makes the GEMMs than ACL's own choices do."""
 
 from collections import Counter, defaultdict
+from collections.abc import Container
 from dataclasses import dataclass
 from enum import StrEnum
 from math import ceil, floor, isnan
@@ -80,16 +81,22 @@ def gains(
     return gains_of(rank(sources, GpuChoice.parse(target, acl_version)), baseline)
 
 
-def gains_of(ranking: Ranking, old_file: str | Path | None = None) -> Gains:
+def gains_of(
+    ranking: Ranking, old_file: str | Path | None = None, withheld: Container[object] = ()
+) -> Gains:
+    """`withheld` has the keys of layers whose winner the exported file could not give them."""
     if not ranking.by_type:
         raise TunerError("nothing was measured, so there is no gain to work out")
     file = TuningFile(old_file) if old_file else None
     rivals = [_baseline_rows(ranking, winners, file) for winners in ranking.by_type]
     frames, keys, every = [], list[object](), []
     for winners, rows in zip(ranking.by_type, rivals, strict=True):
-        every += (own := list(duels(winners, rows, ranking.results.proofs)))
+        own = []
+        for duel in duels(winners, rows, ranking.results.proofs):
+            keys.append(key := layer_key(winners.evidence.layers[duel.layer]))
+            own.append(duel._replace(standing=Standing.WITHHELD) if key in withheld else duel)
+        every += own
         frames.append(_layer_rows(winners, own))
-        keys += (layer_key(winners.evidence.layers[duel.layer]) for duel in own)
     layers = pd.concat(frames, ignore_index=True)
     if file and layers["baseline_us"].isna().all():
         raise InputError(

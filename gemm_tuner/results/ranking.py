@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import pandas as pd
 
 from gemm_tuner.acl.targets import Gpu, GpuChoice
-from gemm_tuner.acl.versions import NEWEST
 from gemm_tuner.results.evidence import baseline_gpu, evidence_of
 from gemm_tuner.results.sources import Sources, load_one
 from gemm_tuner.results.table import Results
@@ -26,10 +25,7 @@ def rank(sources: Ranking | Sources, choice: GpuChoice | None = None) -> Ranking
     if isinstance(sources, Ranking):
         return sources
     results = load_one(sources)
-    target, version, _ = choice or results.gpu
-    told = results.gpu
-    choice = GpuChoice(target or told.target, told.version if version == NEWEST else version)
-    gpu = baseline_gpu(choice, results.setup.device)
+    gpu = baseline_gpu((choice or results.gpu).or_else(results.gpu), results.setup.device)
     return Ranking(results, gpu, list(map(decide, evidence_of(results, gpu))))
 
 

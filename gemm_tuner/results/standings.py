@@ -19,6 +19,7 @@ class Standing(StrEnum):
     FASTER = "faster than the baseline"
     NO_FASTER = "no faster than the baseline"
     SETTLED = "the best of a finished search, with no baseline"
+    WITHHELD = "no tuning file can give it its winner"
     UNSETTLED = "its search did not finish, and there is no baseline"
 
     @property

@@ -66,6 +66,8 @@ def _favourite(evidence: Evidence, layer: int, best: int) -> int:
     shape, limit_us = evidence.layers[layer].shape, AS_FAST * evidence.time_us[best]
     ties = [row for row in ties_of(evidence, layer, best) if evidence.time_us[row] <= limit_us]
     ties = [row for row in ties if not is_rival or evidence.beats(row, default)]
+    # An image leaf would fail a layer of this shape whose RHS changes.
+    ties = [row for row in ties if not evidence.config_at(row).export_image] or ties
     configs = map(evidence.config_at, ties)
     ties = [row for row, x in zip(ties, configs, strict=True) if clamp(x, shape) == x] or [best]
     untuned_us = np.nan_to_num(evidence.untuned_us[ties], nan=np.inf)
@@ -99,7 +101,9 @@ def _choose_leaves(evidence: Evidence, layers: list[int]) -> dict[int, Config]:
     bound = {layer: _bound_tree(evidence.layers[layer]) for layer in layers}
     free = [layer for layer in layers if not bound[layer]]
     plans = []
-    for strategy in Strategy:
+    # A `reshaped` type leaf would also reach a float layer whose RHS changes.
+    can_reshape = not (evidence.data_type.is_float and any(bound.values()))
+    for strategy in (x for x in Strategy if can_reshape or x is not Strategy.RESHAPED):
         reads = dict.fromkeys(free, strategy) | {x: tree for x, tree in bound.items() if tree}
         total_us = 0.0
         leaves: dict[int, Config] = {}

@@ -2,20 +2,21 @@
 
 import logging
 from collections.abc import Sequence
+from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
 
 from gemm_tuner.acl.targets import GpuChoice
 from gemm_tuner.export.folder import write_files
 from gemm_tuner.export.sources import restricted
-from gemm_tuner.export.summary import ExportSummary
+from gemm_tuner.export.summary import ExportSummary, Reason
 from gemm_tuner.files.names import MODEL_FILE, REPORT_FILE
 from gemm_tuner.heuristic.cover import Cover
 from gemm_tuner.heuristic.model import Model, save_model
 from gemm_tuner.heuristic.train import fit
 from gemm_tuner.measure.session import Session
 from gemm_tuner.problem.errors import TunerError
-from gemm_tuner.problem.experiment import Layer
+from gemm_tuner.problem.experiment import Layer, layer_key
 from gemm_tuner.report.next_steps import next_steps
 from gemm_tuner.report.page import write_page
 from gemm_tuner.report.section import section
@@ -33,6 +34,12 @@ def has_one_file(sessions: Sequence[Session], choice: GpuChoice) -> bool:
     return len({choice.resolve(each.setup.device).target for each in sessions}) == len(sessions)
 
 
+def _withheld(export: ExportSummary, choice: GpuChoice, session: Session) -> set[object]:
+    target = choice.resolve(session.setup.device).target
+    reasons = Reason.UNREACHABLE, Reason.SHARED_SHAPE, Reason.NO_ROOM
+    return {layer_key(x.layer) for x in export.layers if x.target == target and x.reason in reasons}
+
+
 class Output(NamedTuple):
     folder: Path
     gpu: GpuChoice
@@ -43,27 +50,26 @@ class Output(NamedTuple):
 
     def write(self, searches: Sequence[Searched], is_hurried: bool) -> Tuning:
         """In a hurry, the trees for unmeasured shapes are simpler, and there is no report."""
-        devices, timelines, faults = [], [], []
-        for searched in searches:
-            session, effort, ranking, dated = searched
-            if ranking is None:
-                faults.append(searched.fault)
-                continue
-            with timed("Training"):
-                model = fit(ranking, quick=is_hurried).model
-            save_model(model, session.folder / MODEL_FILE)
-            gains = gains_of(ranking)
-            devices.append(TunedDevice(session.folder, ranking, model, gains, effort))
-            timelines.append(Timeline(dated))
-        if not devices:
+        ran = [(each, each.ranking) for each in searches if each.ranking]
+        faults = [each.fault for each in searches if not each.ranking]
+        if not ran:
             raise KeyboardInterrupt if is_hurried else TunerError("; ".join(faults))
         for fault in faults:
             log.warning("Left out, as %s", fault)
-
+        with timed("Training"):
+            models = {x.session.folder: fit(ranking, quick=is_hurried).model for x, ranking in ran}
+        for folder, model in models.items():
+            save_model(model, folder / MODEL_FILE)
         if self.has_one_file:
-            exports = [self._export([each.model for each in devices], self.folder)]
+            exports = [self._export(list(models.values()), self.folder)]
         else:
-            exports = [self._export([each.model], each.folder) for each in devices]
+            exports = [self._export([model], folder) for folder, model in models.items()]
+        devices = []
+        for (each, ranking), export in zip(ran, cycle(exports)):
+            folder, withheld = each.session.folder, _withheld(export, self.gpu, each.session)
+            gains = gains_of(ranking, withheld=withheld)
+            devices.append(TunedDevice(folder, ranking, models[folder], gains, each.effort))
+        timelines = [Timeline(each.dated) for each, _ in ran]
         page = None if is_hurried else self._report(devices, timelines)
         return Tuning(self.folder, tuple(devices), tuple(exports), page, self.gpu)
 

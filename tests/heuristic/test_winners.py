@@ -86,10 +86,10 @@ def test_a_changing_rhs_takes_the_block_sizes_of_the_rhs_only_leaf_which_has_no_
     assert chosen(*rows) == {"": C, str(CHANGING): native(4)}
 
 
-def test_a_reshaped_winner_leaves_the_changing_twin_its_own_block_sizes():
+def test_reshaped_cannot_win_beside_a_changing_twin_which_its_type_leaf_would_reach():
     rows = [row(reshaped(8), 5), row(B, 10)]
     rows += [row(native(2), 30, variant=CHANGING), row(native(4), 10, variant=CHANGING)]
-    assert chosen(*rows) == {"": reshaped(8), str(CHANGING): native(4)}
+    assert chosen(*rows) == {"": rhs_only(2), str(CHANGING): native(2)}
 
 
 def test_signed_layers_get_rhs_only_beside_a_native_twin():

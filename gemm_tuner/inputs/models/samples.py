@@ -1,18 +1,21 @@
 """Sample values of a model's inputs, which give the sizes that depend on data."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from shlex import quote
-from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gemm_tuner.inputs.models.dims import Dims
 from gemm_tuner.inputs.models.options import Samples
 from gemm_tuner.problem.errors import InputError, expected
 
-Arrays = Mapping[str, NDArray[Any]]
+if TYPE_CHECKING:  # NumPy is slow to import, and most jobs have no model
+    import numpy as np
+    from numpy.typing import NDArray
+
+Arrays = Mapping[str, "NDArray[Any]"]
 
 
 class ModelInput(NamedTuple):
@@ -52,6 +55,8 @@ def require_all(path: Path, arrays: Arrays, inputs: Collection[str]) -> None:
 
 
 def _load(name: str, sample: Any) -> NDArray[Any]:
+    import numpy as np
+
     if isinstance(sample, np.ndarray):
         return sample
     try:
@@ -63,6 +68,8 @@ def _load(name: str, sample: Any) -> NDArray[Any]:
 
 
 def _fitted(name: str, array: NDArray[Any], wanted: ModelInput) -> NDArray[Any]:
+    import numpy as np
+
     axes = list(array.shape) if wanted.axes is None else wanted.axes
     pairs = zip(axes, array.shape, strict=False)
     if len(axes) != array.ndim or any(isinstance(x, int) and x != size for x, size in pairs):
