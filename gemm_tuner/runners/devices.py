@@ -48,7 +48,8 @@ class ListedDevice(NamedTuple):
             "memory": f"{device.memory_bytes >> 20} MiB{sharing}; "
             f"we use at most {budget_bytes(device) >> 20} MiB; "
             f"largest buffer {device.max_allocation_bytes >> 20} MiB",
-            "timer tick": f"{device.timer_tick_ns} ns",
+            "timer": f"ticks in {device.timer_tick_ns} ns"
+            + ("" if self.fault else "; agrees with the host's clock"),
             "f16": "yes" if FP16 in device.extensions else "no",
             "cl_image export": images,
             "dot product": ", ".join(x for x in DOT_PRODUCTS if x in device.extensions) or "no",
@@ -68,7 +69,7 @@ class Inventory(NamedTuple):
 
 
 def devices() -> Inventory:
-    """Tries to build a kernel on each device."""
+    """Tries to build and time a kernel on each device."""
     listed = []
     for number, device in enumerate(list_devices()):
         context = Context(ChosenDevice(number, device, floors_multiply=True))

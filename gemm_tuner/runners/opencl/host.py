@@ -19,6 +19,7 @@ from gemm_tuner.runners.opencl.description import describe
 from gemm_tuner.runners.opencl.driver import BuildFailed, DriverError
 from gemm_tuner.runners.opencl.local_driver import LocalDriver, all_devices, device_info
 from gemm_tuner.runners.opencl.source import KernelSpec
+from gemm_tuner.runners.opencl.timer_check import timer_fault
 
 T = TypeVar("T")
 
@@ -56,6 +57,15 @@ def build(host: Host, specs: Sequence[KernelSpec]) -> Iterator[str | None]:
 def load(host: Host, specs: Sequence[KernelSpec]) -> Iterator[str | None]:
     """Like `build`, but for each kernel in turn, and from the cache where it can."""
     return (_complaint(host.bench.programs.kernel, spec) for spec in specs)
+
+
+def try_out(host: Host, fill: KernelSpec) -> Iterator[str | None]:
+    """Answers with what makes the device useless, if anything does."""
+    programs = host.bench.programs
+    if complaint := _complaint(programs.kernel, fill):
+        yield f"it cannot build a kernel: {complaint}"
+    else:
+        yield timer_fault(host.bench.driver, programs.kernel(fill).handle)
 
 
 def measure(host: Host, requests: Sequence[Request]) -> Iterator[Observation]:

@@ -124,15 +124,17 @@ class OpenClRunner(Runner):
         self._builders.close()
 
     def fault(self) -> str | None:
-        """Why the device is of no use. A driver can list one and yet build nothing."""
+        """Why the device is of no use. A driver can list one, and yet build or time nothing."""
         probe = utility_spec("fill.cl", 4)
         try:
             self.ready()
-            self.build([probe], lambda *_: None)
+            self._builders.build([probe], lambda *_: None)
+            if failure := self.build_failure(probe):
+                return f"it cannot build a kernel: {failure[1]}"
+            (fault,) = self.context.stream(f"{HOST}:try_out", probe, limit_s=BUILD_LIMIT_S)
         except TunerError as error:
             return str(error)
-        failure = self.build_failure(probe)
-        return failure and f"it cannot build a kernel: {failure[1]}"
+        return fault and str(fault)
 
 
 def open_devices(choice: RunnerChoice) -> list[Runner]:
