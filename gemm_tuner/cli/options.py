@@ -66,7 +66,9 @@ DataTypeOption = Annotated[
 DimOption = Annotated[
     list[str] | None,
     typer.Option(
-        "--dim", metavar="NAME=SIZES", help="A model's dynamic dimension, such as batch=1,8,128."
+        "--dim",
+        metavar="NAME=SIZES",
+        help="A model's dynamic dimension, such as batch=1,8 or seq=1..512.",
     ),
 ]
 MatmulOption = Annotated[
@@ -222,15 +224,24 @@ def require_one_mode(list_only: bool, dry: bool, trace: Path | None) -> None:
         raise InputError("--list, --dry-run and --trace exclude each other")
 
 
-def parse_dims(texts: list[str] | None) -> dict[str, list[int]]:
-    dims: dict[str, list[int]] = {}
+def parse_dims(texts: list[str] | None) -> dict[str, list[int | range]]:
+    dims: dict[str, list[int | range]] = {}
     for text in texts or ():
-        match = re.fullmatch(r"(.+)=([0-9]{1,10}(?:,[0-9]{1,10})*)", text)
-        if not match:
-            allowed = "a name and sizes, such as batch=1,8,128"
+        name, _, words = text.rpartition("=")
+        sizes = list(map(_dim_sizes, words.split(",")))
+        if not name or not all(sizes):
+            allowed = "a name and sizes, such as batch=1,8,128, seq=1..512 or height=32..640:32"
             raise InputError(expected("--dim", allowed, repr(text)))
-        dims.setdefault(match[1], []).extend(map(int, match[2].split(",")))
+        dims.setdefault(name, []).extend(x[0] if len(x) == 1 else x for x in sizes)
     return dims
+
+
+def _dim_sizes(word: str) -> range:
+    """Empty if the word is neither a size nor FIRST..LAST[:STEP]."""
+    match = re.fullmatch(r"([0-9]{1,10})(?:\.\.([0-9]{1,10})(?::([1-9][0-9]{0,9}))?)?", word)
+    if not match:
+        return range(0)
+    return range(int(match[1]), int(match[2] or match[1]) + 1, int(match[3] or 1))
 
 
 def parse_inputs(texts: list[str] | None) -> dict[str, str]:

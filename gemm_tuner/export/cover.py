@@ -23,7 +23,7 @@ def cover_plan(wish_list: WishList, cover: Cover) -> Plan:
         return Plan.empty(data_type)
     if not (tree := general if cover is Cover.ALL else near_tree(general, claimed)):
         raise TooLarge
-    leaves = {x: _leaves(x, data_type, wish_list.gpu) for x in (None, *tree.configs)}
+    leaves = {x: unmeasured_leaves(x, data_type, wish_list.gpu) for x in (None, *tree.configs)}
     built: dict[int, tuple[Node, ...]] = {}
     for at, node in reversed(list(enumerate(tree.nodes))):
         if isinstance(node, Branch):
@@ -34,7 +34,7 @@ def cover_plan(wish_list: WishList, cover: Cover) -> Plan:
     return Plan(data_type, built[0], {})
 
 
-def _leaves(config: Config | None, data_type: DataType, gpu: Gpu) -> tuple[Node, ...]:
+def unmeasured_leaves(config: Config | None, data_type: DataType, gpu: Gpu) -> tuple[Node, ...]:
     answers, blank = answers_to_run(config, data_type), declining(data_type)
     # Every 8-bit layer obeys a type leaf, even one that must then reshape its RHS on each run.
     would_reshape = answers.strategy is RHS_ONLY and not data_type.is_float

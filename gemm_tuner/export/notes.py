@@ -20,6 +20,13 @@ def export_notes(
     notes = [each.gpu.version.caveat for each in wish_lists if each.gpu.version.is_unread]
     notes += (note for wish_list in wish_lists for note in _device_notes(wish_list))
     notes += (note for wish_list in wish_lists for note in _shared_leaf_notes(wish_list))
+    notes += (
+        f"{each.gpu.target} {each.data_type}: {count} claimed layers also answer for the sizes "
+        "around them, within the ranges that were tuned."
+        for each in wish_lists
+        if (each.gpu.target, each.data_type) not in lost_cover
+        and (count := sum(wish.is_claimed and bool(wish.spans) for wish in each.wishes))
+    )
     notes += _image_notes(mlgo)
     notes += (
         f"to fit ACL's limit on nodes, the {' '.join(group)} trees answer for no further shapes."

@@ -12,6 +12,7 @@ from gemm_tuner.export.answers import harms, settle
 from gemm_tuner.export.cover import cover_plan
 from gemm_tuner.export.plan import Plan, as_acl_sees
 from gemm_tuner.export.regions import TooLarge
+from gemm_tuner.export.spans import with_spans
 from gemm_tuner.export.wishes import Wish, WishList, by_shape
 from gemm_tuner.heuristic.cover import Cover
 from gemm_tuner.problem.experiment import DataType, Shape
@@ -29,12 +30,22 @@ def merge(
     target: str, data_type: DataType, sources: Sequence[Mlgo | WishList], cover: Cover
 ) -> Merged:
     """Later sources win. The cover fills only what all of them leave open."""
-    return _Merger(target, data_type, sources).merge(cover)
+    if not any(x.spans for each in sources if isinstance(each, WishList) for x in each.wishes):
+        return _Merger(target, data_type, sources).merge(cover)
+    with suppress(TooLarge):
+        merged = _Merger(target, data_type, sources, takes_spans=True).merge(cover)
+        if not merged.dropped:
+            return merged
+    return _Merger(target, data_type, sources).merge(Cover.MEASURED)._replace(lost_cover=True)
 
 
 class _Merger:
     def __init__(
-        self, target: str, data_type: DataType, sources: Sequence[Mlgo | WishList]
+        self,
+        target: str,
+        data_type: DataType,
+        sources: Sequence[Mlgo | WishList],
+        takes_spans: bool = False,
     ) -> None:
         self._keys = [TreeKey(target, data_type, kind) for kind in KINDS]
         self._files = [each for each in sources if not isinstance(each, WishList)]
@@ -43,6 +54,8 @@ class _Merger:
         for source in sources:
             if isinstance(source, WishList):
                 self._asked[source] = self._settled(source)
+                if takes_spans:
+                    self._plan = with_spans(self._plan, source, self._asked[source])
                 self._plan = self._plan.pinning(self._asked[source])
             else:
                 plan = Plan.of(source, target, data_type)

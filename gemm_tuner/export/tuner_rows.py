@@ -1,6 +1,8 @@
 """What an export adds to ACL's tuner CSV, and which older rows it leaves without a kernel."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import product
+from math import prod
 
 from msgspec.structs import replace
 
@@ -12,9 +14,14 @@ from gemm_tuner.acl.tuner_csv.keys import parse_gemm_key, tuner_keys
 from gemm_tuner.acl.tuner_csv.layers import interpret_keys
 from gemm_tuner.acl.tuner_csv.table import TunerTable
 from gemm_tuner.export.wishes import Wish, WishList
-from gemm_tuner.problem.geometry import Role
+from gemm_tuner.problem.device import Device
+from gemm_tuner.problem.experiment import Shape
+from gemm_tuner.problem.geometry import Role, Size3
 from gemm_tuner.problem.local_sizes import untuned_lws
 from gemm_tuner.problem.measurement import DRIVER_LWS, TunerMode
+from gemm_tuner.problem.rules import clamp
+
+MOST_ROWS_A_SPAN = 512  # beyond that, ACL's own tuner does better than a long file
 
 
 def add_rows(table: TunerTable, wish_list: WishList, met: Sequence[Wish]) -> list[str]:
@@ -40,7 +47,26 @@ def add_rows(table: TunerTable, wish_list: WishList, met: Sequence[Wish]) -> lis
                     continue
             if (searched and wish.is_decided) or key not in table.rows:
                 table.set(key, size)
+    for wish in met if searched else ():
+        for key, size in _span_rows(wish, device) if wish.is_claimed else ():
+            if key not in table.rows:
+                table.set(key, size)
     return covered
+
+
+def _span_rows(wish: Wish, device: Device) -> Iterator[tuple[str, Size3]]:
+    """The GEMM's row for each shape of a span in which one size varies, and the key with it."""
+    layer, winner = wish.layer, wish.winner
+    if layer.variant.out_width or not (winner and wish.config):
+        return
+    if (size := winner.local_sizes.get(Role.GEMM, DRIVER_LWS)) == DRIVER_LWS:
+        return
+    for span in wish.spans:
+        axes = [range(low, high + 1) for low, high in zip(*span, strict=True)]
+        if prod(map(len, axes)) == max(map(len, axes)) <= MOST_ROWS_A_SPAN:
+            for shape in map(Shape._make, product(*axes)):
+                experiment = replace(layer, shape=shape).run_with(clamp(winner.config, shape))
+                yield tuner_keys(experiment, wish.gpu.target, device)[Role.GEMM], size
 
 
 def copy_renamed_rows(table: TunerTable, target: str) -> None:

@@ -12,7 +12,7 @@ from gemm_tuner.export.load_lines import needs_renaming
 from gemm_tuner.export.plan import as_acl_sees
 from gemm_tuner.heuristic.model import Heuristic, Model, Winner
 from gemm_tuner.problem.device import Device
-from gemm_tuner.problem.experiment import Config, DataType, Layer, Shape
+from gemm_tuner.problem.experiment import Config, DataType, Layer, Shape, Span
 from gemm_tuner.problem.rules import clamp
 
 
@@ -22,6 +22,7 @@ class Wish:
     gpu: Gpu
     acls: Config | None  # ACL's own choice. None is MMUL, which we never time
     winner: Winner | None = None  # None for a layer with no result, which must merely still run
+    spans: tuple[Span, ...] = ()  # the shapes that it was measured for
 
     @cached_property
     def config(self) -> Config | None:
@@ -61,13 +62,25 @@ class WishList:
     @classmethod
     def of(cls, model: Model, gpu: Gpu, data_type: DataType) -> Self:
         gpu = gpu._replace(is_renamed=needs_renaming(gpu, model.layers))
-        own = (x for x in reversed(model.layers) if x.data_type is data_type)
+        own = [x for x in reversed(model.layers) if x.data_type is data_type]
+        spans: dict[object, dict[Span, None]] = defaultdict(dict)
+        for layer in own:
+            if layer.span:
+                spans[layer.shape, layer.variant][layer.span] = None
         layers = {(x.shape, x.variant): x for x in own}
         wishes = []
         for winner in model.heuristics[data_type].winners:
             plain = Layer(winner.shape, data_type, winner.variant)
             layer = layers.pop((winner.shape, winner.variant), plain)
-            wishes.append(Wish(layer, gpu, acls_choice(layer, gpu), winner))
+            wishes.append(
+                Wish(
+                    layer,
+                    gpu,
+                    acls_choice(layer, gpu),
+                    winner,
+                    (*spans[winner.shape, winner.variant],),
+                )
+            )
         wishes += (Wish(layer, gpu, acls_choice(layer, gpu)) for layer in layers.values())
         return cls(model, gpu, data_type, wishes)
 

@@ -113,6 +113,10 @@ def load_model(path: str | Path) -> Model:
             _check_heuristic(heuristic, data_type)
         for layer in model.layers:
             _check_layer(layer.shape, layer.variant)
+            if layer.span and not (
+                layer.span.holds(layer.shape) and max(layer.span.high) <= MAX_SIZE
+            ):
+                raise InputError(expected("span", f"one that holds {layer.shape}", layer.span))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (ValueError, RecursionError) as error:

@@ -1,7 +1,8 @@
 """Which network each layer belongs to, among several inputs and over several runs."""
 
 import os
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import zip_longest
 from pathlib import Path, PurePath
@@ -13,6 +14,8 @@ from msgspec.structs import replace
 from gemm_tuner.files.text_files import readable
 from gemm_tuner.inputs.tuner_twins import merge_twins
 from gemm_tuner.problem.experiment import Layer, layer_key
+
+_SCENARIO = re.compile(r" \S+=\d.*")
 
 
 class Origin(Struct, frozen=True, omit_defaults=True):
@@ -68,6 +71,21 @@ def latest(runs: Sequence[Networks]) -> Networks:
         uses |= noted
         origins.update(run.origins)
     return _without_doubles(Networks([x for group in uses.values() for x in group], origins))
+
+
+def total_counts(layers: Iterable[Layer]) -> Counter[object]:
+    """By `layer_key`. Networks add up, but a model's scenarios are alternatives."""
+    counts: Counter[tuple[object, str]] = Counter()
+    for layer in layers:
+        counts[layer_key(layer), layer.network] += layer.count
+    most: Counter[tuple[object, str]] = Counter()
+    for (key, network), count in counts.items():
+        use = key, _SCENARIO.sub("", network)
+        most[use] = max(most[use], count)
+    totals: Counter[object] = Counter()
+    for (key, _), count in most.items():
+        totals[key] += count
+    return totals
 
 
 def _name(label: str, scenario: str) -> str:

@@ -18,10 +18,19 @@ from gemm_tuner.inputs.foreign_columns import (
     type_columns,
     warn_if_column_major,
 )
-from gemm_tuner.problem.experiment import PLAIN, DataType, Layer, Shape, Variant
+from gemm_tuner.problem.experiment import PLAIN, DataType, Layer, Shape, Span, Variant
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+def _span(cell: str) -> Span:
+    try:
+        ends = [[SIZE(end) for end in size.split("..", 1)] for size in cells.bare(cell).split(",")]
+        return Span(*(Shape(*(size[place] for size in ends)) for place in (0, -1)))
+    except (TypeError, ValueError):
+        raise ValueError("sizes or ranges of M, N, K and B, such as 65..80,768,768,1") from None
+
 
 _VARIANT_COLUMNS = Variant.__struct_fields__
 _PARSERS: dict[str, cells.Parser] = {
@@ -32,6 +41,7 @@ _PARSERS: dict[str, cells.Parser] = {
     "name": cells.text,
     "default_config": cells.optional(parse_config),
     "tuner_key": cells.text,
+    "span": cells.optional(_span),
 }
 
 
@@ -57,6 +67,8 @@ def read_shapes_file(path: Path | NamedText, wanted: DataType | None = None) -> 
         if "total" in (layer.name.lower(), layer.network.lower()):
             raise sheet.error(line, "", "a layer", "a spreadsheet's row of totals")
         check_out_width(sheet, line, layer.shape.m, layer.variant)
+        if layer.span and not layer.span.holds(layer.shape):
+            raise sheet.error(line, "span", f"one that holds {layer.shape}", layer.span)
     warn_if_column_major(sheet, lines, [layer.shape for layer in layers], foreign)
     return layers
 
@@ -79,6 +91,8 @@ def layers_frame(layers: Sequence[Layer]) -> "pd.DataFrame":
     if any(layer.default_config or layer.tuner_key for layer in layers):
         frame["default_config"] = [str(layer.default_config or "") for layer in layers]
         frame["tuner_key"] = [layer.tuner_key for layer in layers]
+    if any(layer.span for layer in layers):
+        frame["span"] = [str(layer.span or "") for layer in layers]
     if any(layer.share for layer in layers):
         frame.insert(names.index("count") + 1, "share", [layer.share for layer in layers])
     return frame

@@ -146,6 +146,22 @@ class Experiment(Struct, frozen=True, order=True, omit_defaults=True, gc=False):
         return f"{self.shape} {self.config} {self.data_type} {self.variant}".rstrip()
 
 
+class Span(NamedTuple):
+    """The shapes whose sizes all lie between those of these two."""
+
+    low: Shape
+    high: Shape
+
+    def __str__(self) -> str:
+        return ",".join(f"{a}..{b}" if a != b else str(a) for a, b in zip(*self, strict=True))
+
+    def holds(self, shape: Shape) -> bool:
+        return all(
+            0 < low <= size <= high
+            for low, size, high in zip(self.low, shape, self.high, strict=True)
+        )
+
+
 class Layer(Struct, frozen=True, omit_defaults=True):
     """A GEMM that the user's network runs."""
 
@@ -158,6 +174,7 @@ class Layer(Struct, frozen=True, omit_defaults=True):
     default_config: Config | None = None  # what ACL chose, where its tuner CSV tells us
     tuner_key: str = ""  # the row of that CSV
     share: float = 0.0  # of its program's kernel time, where that was measured
+    span: Span | None = None  # the shapes that it is measured for, where a size has a range
 
     def __post_init__(self) -> None:
         """Takes a plain tuple, and a type's name."""

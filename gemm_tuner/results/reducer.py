@@ -1,7 +1,7 @@
 """From observations to the table, a column at a time."""
 
 import itertools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from operator import attrgetter
 from typing import Any, TypeVar
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gemm_tuner.inputs.networks import total_counts
 from gemm_tuner.problem.experiment import Layer, Shape, layer_key
 from gemm_tuner.problem.geometry import Role, size_text
 from gemm_tuner.problem.measurement import Launch, Observation
@@ -100,9 +101,7 @@ def _experiment_columns(
     unsettled: Container[object],
 ) -> dict[str, Any]:
     experiments = [each.experiment for each in chosen]
-    counts: Counter[Any] = Counter()
-    for layer in layers:
-        counts[layer_key(layer)] += layer.count
+    counts = total_counts(layers)
     networks = {layer_key(layer): layer.network for layer in reversed(layers)}
     layer_codes, keys = _coded(map(layer_key, experiments))
     config_codes, configs = _coded(map(attrgetter("config"), experiments))

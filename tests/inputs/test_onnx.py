@@ -104,7 +104,7 @@ def test_matmul_adds_attention_as_gemms_whose_rhs_changes(save):
         ({"batch": 1}, "none for sequence; add --dim sequence=SIZE"),
         ({"batch": 1, "sequence": 1, "seq": 2}, r"\(batch, sequence\); got seq"),
         ({"batch": 1, "sequence": -1}, "--dim sequence: expected whole numbers"),
-        ({"batch": range(1, 99), "sequence": range(1, 99)}, "at most 1000 combinations"),
+        ({"batch": [*range(1, 99)], "sequence": range(1, 99)}, "at most 1000 combinations"),
         ({"batch": 10**5, "sequence": 10**5}, "layer 'product': expected sizes from 1"),
     ],
 )

@@ -232,3 +232,14 @@ def test_rows_that_the_data_selects_are_counted_on_a_sample(tmp_path):
     path = net.save(tmp_path)
     assert [x.reason for x in left_out(path)] == [f"{operations.UNKNOWN_SIZES} WHERE 'found'"]
     assert [x.shape for x in read_layers(path, inputs={"x": np.eye(3, 5)})] == [(3, 4, 2, 1)]
+
+
+def test_range_of_heights_follows_the_convolutions_rows(tmp_path):
+    net = Builder()
+    strided = schema.Conv2DOptionsT(strideW=2, strideH=2)
+    inputs = [net.input([1, -8, 6, 4]), net.weights(16, 1, 1, 4), net.weights(16)]
+    net.add("CONV_2D", inputs, [1, -4, 3, 16], strided)
+    layers = read_layers(net.save(tmp_path), dims={"x:1": range(40, 101)})
+    rows = [(x.span.low.m, x.span.high.m) if x.span else (x.shape.m,) * 2 for x in layers]
+    assert all(any(low <= 3 * height <= high for low, high in rows) for height in range(20, 51))
+    assert len(rows) < 8 and all(high < 1.3 * low for low, high in rows)

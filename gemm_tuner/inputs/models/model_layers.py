@@ -2,20 +2,21 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain
 
 from msgspec.structs import replace
 
 from gemm_tuner.acl.targets import Gpu
 from gemm_tuner.files.limits import MAX_SIZE
+from gemm_tuner.inputs.models.dims import input_options
 from gemm_tuner.inputs.models.lowering import lower
-from gemm_tuner.inputs.models.operations import UNKNOWN_SIZES, LeftOut, Operation
+from gemm_tuner.inputs.models.operations import UNKNOWN_SIZES, LeftOut, numbered
 from gemm_tuner.inputs.models.options import ModelOptions
 from gemm_tuner.inputs.models.reader import ModelOperations
-from gemm_tuner.inputs.models.samples import input_options
 from gemm_tuner.problem.errors import InputError, expected
-from gemm_tuner.problem.experiment import Layer
+from gemm_tuner.problem.experiment import Layer, Shape, Span
 
 log = logging.getLogger(__name__)
 
@@ -25,16 +26,19 @@ _EXAMPLES = 3  # of each reason to leave an operation out; -v names them all
 class ModelLayers:
     def __init__(self, model: ModelOperations, options: ModelOptions, gpu: Gpu) -> None:
         self._model = model
-
-        def outcome(operation: Operation) -> Layer | LeftOut:
-            found = lower(operation, options, gpu)
-            is_layer = isinstance(found, Layer)
-            return found if is_layer else replace(found, multiply_adds=operation.multiply_adds)
-
-        self.outcomes = {name: list(map(outcome, each)) for name, each in model.scenarios.items()}
+        self._lower = partial(lower, options=options, gpu=gpu)
+        self.outcomes = {name: list(self._outcomes(name)) for name in model.scenarios}
         self.scenarios = {name: self._merged(each) for name, each in self.outcomes.items()}
         every = chain.from_iterable(self.outcomes.values())
         self.left_out = list(dict.fromkeys(x for x in every if isinstance(x, LeftOut)))
+
+    def _outcomes(self, scenario: str) -> Iterator[Layer | LeftOut]:
+        ends = list(map(numbered, self._model.ends.get(scenario, ())))
+        for key, operation in numbered(self._model.scenarios[scenario]).items():
+            if isinstance(found := self._lower(operation), LeftOut):
+                yield replace(found, multiply_adds=operation.multiply_adds)
+            else:
+                yield _spanning(found, [self._lower(end[key]) for end in ends if key in end])
 
     def _merged(self, outcomes: Iterable[Layer | LeftOut]) -> list[Layer]:
         """Equal layers are one, under the first one's name."""
@@ -68,3 +72,14 @@ class ModelLayers:
                 "%s: the list may lack most of its work. To take those sizes from a run, add %s",
                 *(model, input_options(self._model.inputs)),
             )
+
+
+def _spanning(layer: Layer, ends: list[Layer | LeftOut]) -> Layer:
+    """`ends` are its forms at the least and greatest sizes. Another method of ACL's is no guide."""
+    kind = layer.variant.shared_rhs, bool(layer.variant.out_width)
+    alike = (x for x in ends if isinstance(x, Layer) and all(x.shape))
+    shapes = {x.shape for x in alike if (x.variant.shared_rhs, bool(x.variant.out_width)) == kind}
+    if shapes <= {layer.shape}:
+        return layer
+    low, high = (Shape(*map(bound, layer.shape, *shapes)) for bound in (min, max))
+    return replace(layer, span=Span(low, Shape(*(min(size, MAX_SIZE) for size in high))))

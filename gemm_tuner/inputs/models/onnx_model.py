@@ -82,7 +82,12 @@ class OnnxModel:
         self.dims = self.needed_dims = list(dict.fromkeys(x for x in axes if isinstance(x, str)))
         self._path, self._inference = path, Inference(model)
 
-    def operations(self, sizes: Mapping[str, int], samples: Arrays) -> list[Operation]:
+    def operations(
+        self, sizes: Sequence[Mapping[str, int]], samples: Arrays
+    ) -> list[list[Operation]]:
+        return [self._operations(each, samples) for each in sizes]
+
+    def _operations(self, sizes: Mapping[str, int], samples: Arrays) -> list[Operation]:
         given = Seen({name: sample.shape for name, sample in samples.items()})
         graphs = [_Graph(*each) for each in self._inference.graphs(sizes, given)]
         found = [operation for graph in graphs for operation in graph.operations()]

@@ -20,7 +20,8 @@ def run_on(path: Path, samples: Arrays, tensors: Sequence[str], conditions: Sequ
     """The shapes of these tensors of the main graph, and the values of these conditions."""
     request = str(path.absolute()), list(samples), tensors, conditions
     allowed = "samples that ONNX Runtime can run the model on"
-    return Seen(*ask_runtime(__name__, request, [*samples.values()], f"{path}, --input", allowed))
+    (answer,) = ask_runtime(__name__, [request], [*samples.values()], f"{path}, --input", allowed)
+    return Seen(*answer)
 
 
 def _run(

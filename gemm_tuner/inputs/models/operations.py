@@ -1,6 +1,8 @@
 """A model's operations, in terms that do not depend on its file format."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
 from math import prod
 from operator import add
 from typing import NamedTuple, Self
@@ -125,6 +127,12 @@ PER_CHANNEL = (
 )
 UNKNOWN_SIZES = "its sizes cannot be worked out past"  # the operator that hides them
 OTHER_TYPE = "ACL's GEMM lacks its data type; -d reads it as another"
+
+
+def numbered(operations: Iterable[Operation]) -> dict[tuple[str, int], Operation]:
+    """By keys that hold for other sizes too, although other branches may run there."""
+    counters: dict[str, Iterator[int]] = defaultdict(count)
+    return {(each.name, next(counters[each.name])): each for each in operations}
 
 
 def unknown_operator(kind: str) -> str:

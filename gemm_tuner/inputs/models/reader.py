@@ -2,16 +2,20 @@
 
 import logging
 import struct
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from gemm_tuner.inputs.models.dims import combinations, scenario_name
+from gemm_tuner.inputs.models.dims import given_sizes, scenario_name
 from gemm_tuner.inputs.models.operations import Operation
 from gemm_tuner.inputs.models.options import ModelOptions
-from gemm_tuner.inputs.models.samples import Arrays, ModelInput, load_samples, with_sample_sizes
+from gemm_tuner.inputs.models.ranges import scenarios
 from gemm_tuner.problem.errors import InputError, TunerError, expected
+
+if TYPE_CHECKING:  # NumPy is slow to import
+    from gemm_tuner.inputs.models.samples import Arrays, ModelInput
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +32,7 @@ _DAMAGE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, 
 
 class NetworkFile(Protocol):
     @property
-    def inputs(self) -> Mapping[str, ModelInput]: ...
+    def inputs(self) -> Mapping[str, "ModelInput"]: ...
 
     @property
     def dims(self) -> Collection[str]:
@@ -38,7 +42,10 @@ class NetworkFile(Protocol):
     def needed_dims(self) -> Collection[str]:
         """Those that must be."""
 
-    def operations(self, sizes: Mapping[str, int], samples: Arrays) -> Iterable[Operation]: ...
+    def operations(
+        self, sizes: Sequence[Mapping[str, int]], samples: "Arrays"
+    ) -> list[list[Operation]]:
+        """For each set of sizes."""
 
 
 class ModelOperations(NamedTuple):
@@ -46,6 +53,7 @@ class ModelOperations(NamedTuple):
 
     path: Path
     scenarios: dict[str, list[Operation]]
+    ends: Mapping[str, Sequence[list[Operation]]] = {}  # of the scenarios that stand for a range
     dims: Collection[str] = ()
     inputs: Collection[str] = ()
     is_sampled: bool = False
@@ -76,10 +84,20 @@ def read_model(path: Path, options: ModelOptions) -> ModelOperations:
 
 
 def _read(model: NetworkFile, path: Path, options: ModelOptions) -> ModelOperations:
+    from gemm_tuner.inputs.models.samples import load_samples, with_sample_sizes
+
     samples = load_samples(options.samples, model.inputs)
     dims = with_sample_sizes(options.dims, samples, model.inputs)
-    scenarios = {
-        scenario_name(sizes): list(model.operations(sizes, samples))
-        for sizes in combinations(path, dims, model.dims, model.needed_dims)
-    }
-    return ModelOperations(path, scenarios, model.dims, model.inputs, bool(samples))
+    evaluate = partial(model.operations, samples=samples)
+    sizes = given_sizes(path, dims, model.dims, model.needed_dims)
+    named = {scenario_name(each): each for each in scenarios(sizes, evaluate, options.matmul)}
+    ranged = [name for name, each in named.items() if any(x.low < x.high for x in each.values())]
+
+    def at(place: str, names: Collection[str]) -> list[list[Operation]]:
+        return evaluate(
+            [{dim: getattr(x, place) for dim, x in named[name].items()} for name in names]
+        )
+
+    measured = dict(zip(named, at("sample", named), strict=True))
+    ends = dict(zip(ranged, zip(at("low", ranged), at("high", ranged), strict=True), strict=True))
+    return ModelOperations(path, measured, ends, model.dims, model.inputs, bool(samples))

@@ -20,21 +20,26 @@ TIME_LIMIT_S = 120  # a loop in the model may never end on some inputs
 
 
 def ask_runtime(
-    module: str, request: Sequence[object], arrays: Sequence[NDArray[Any]], place: str, allowed: str
+    module: str,
+    requests: Sequence[Sequence[object]],
+    arrays: Sequence[NDArray[Any]],
+    place: str,
+    allowed: str,
 ) -> Any:
-    """What the function that `module` hands to `serve` returns for the arrays and the request."""
+    """What the function that `module` hands to `serve` returns for the arrays and each request."""
+    limit_s = TIME_LIMIT_S * len(requests)
     with tempfile.TemporaryDirectory() as folder:
         np.savez(samples := Path(folder) / "samples.npz", *arrays)
         try:
             child = subprocess.run(
                 [sys.executable, "-P", "-m", module, samples],
-                input=json.dumps(request),
+                input=json.dumps(requests),
                 capture_output=True,
                 errors="replace",
-                timeout=TIME_LIMIT_S,
+                timeout=limit_s,
             )
         except subprocess.TimeoutExpired:
-            cause = f"it did not end within {TIME_LIMIT_S} s"
+            cause = f"it did not end within {limit_s} s"
         else:
             if not child.returncode:
                 return json.loads(child.stdout.splitlines()[-1])
@@ -46,6 +51,7 @@ def ask_runtime(
 
 def serve(answer: Callable[..., object]) -> None:
     try:
-        print(json.dumps(answer(list(np.load(sys.argv[1]).values()), *json.load(sys.stdin))))
+        arrays = list(np.load(sys.argv[1]).values())
+        print(json.dumps([answer(arrays, *request) for request in json.load(sys.stdin)]))
     except Exception as error:  # runtimes raise many kinds, and the message is all that counts
         sys.exit(" ".join(str(error).split())[:400])

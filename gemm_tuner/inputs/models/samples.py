@@ -1,21 +1,17 @@
 """Sample values of a model's inputs, which give the sizes that depend on data."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from shlex import quote
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from gemm_tuner.inputs.models.dims import Dims
+import numpy as np
+from numpy.typing import NDArray
+
+from gemm_tuner.inputs.models.dims import Dims, input_options, listed_sizes
 from gemm_tuner.inputs.models.options import Samples
 from gemm_tuner.problem.errors import InputError, expected
 
-if TYPE_CHECKING:  # NumPy is slow to import, and most jobs have no model
-    import numpy as np
-    from numpy.typing import NDArray
-
-Arrays = Mapping[str, "NDArray[Any]"]
+Arrays = Mapping[str, NDArray[Any]]
 
 
 class ModelInput(NamedTuple):
@@ -37,14 +33,12 @@ def with_sample_sizes(dims: Dims, arrays: Arrays, inputs: Mapping[str, ModelInpu
     sizes = dict(dims)
     for name, array in arrays.items():
         for axis, size in zip(inputs[name].axes or (), array.shape, strict=False):
-            if isinstance(axis, str) and set(np.ravel(sizes.setdefault(axis, size))) != {size}:
+            if isinstance(axis, str) and listed_sizes(axis, sizes.setdefault(axis, size)) != [
+                range(size, size + 1)
+            ]:
                 allowed = f"{axis} = {sizes[axis]}, as --dim or another sample gives it"
                 raise InputError(expected(f"--input {name}", allowed, f"the shape {array.shape}"))
     return sizes
-
-
-def input_options(names: Collection[str]) -> str:
-    return " ".join(f"--input {quote(name + '=FILE.npy')}" for name in names)
 
 
 def require_all(path: Path, arrays: Arrays, inputs: Collection[str]) -> None:
@@ -55,8 +49,6 @@ def require_all(path: Path, arrays: Arrays, inputs: Collection[str]) -> None:
 
 
 def _load(name: str, sample: Any) -> NDArray[Any]:
-    import numpy as np
-
     if isinstance(sample, np.ndarray):
         return sample
     try:
@@ -68,8 +60,6 @@ def _load(name: str, sample: Any) -> NDArray[Any]:
 
 
 def _fitted(name: str, array: NDArray[Any], wanted: ModelInput) -> NDArray[Any]:
-    import numpy as np
-
     axes = list(array.shape) if wanted.axes is None else wanted.axes
     pairs = zip(axes, array.shape, strict=False)
     if len(axes) != array.ndim or any(isinstance(x, int) and x != size for x, size in pairs):

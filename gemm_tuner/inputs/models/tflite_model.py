@@ -2,7 +2,7 @@
 
 import logging
 import mmap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -60,7 +60,7 @@ _PRODUCTS = ("CONV", "DOT_GENERAL", "MATMUL", "EINSUM", "FULLY_CONNECTED", *_REC
 
 class TfliteModel:
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._path, self._has_told_of_batch = path, False
         with path.open("rb") as file:
             if file.read(8)[4:] != b"TFL3":
                 raise InputError(expected(str(path), "a TFLite model", "another kind of file"))
@@ -78,26 +78,32 @@ class TfliteModel:
         # Converters mark the batch of nearly every model as dynamic, and store a size for it.
         self.needed_dims = [name for name in self.dims if name != BATCH]
 
-    def operations(self, sizes: Mapping[str, int], samples: Arrays) -> Iterator[Operation]:
+    def operations(
+        self, sizes: Sequence[Mapping[str, int]], samples: Arrays
+    ) -> list[list[Operation]]:
+        if not sizes:
+            return []
         main = self._graphs[0]
-        inputs = {
-            index: [
-                sizes.get(str(x), stored) for x, stored in zip(axes, main.shape(index), strict=True)
-            ]
-            for index, axes in self._axes.items()
-        }
-        if BATCH in self.dims and BATCH not in sizes:
+        if BATCH in self.dims and BATCH not in sizes[0] and not self._has_told_of_batch:
             log.info("%s: using its stored batch size; --dim batch=SIZE sets one", self._path.name)
-        shapes: list[dict[int, Sizes]] = [{} for _ in self._graphs]
-        is_sampled = bool(samples) and any(graph.blockers for graph in self._graphs)
-        is_resized = any(tuple(shape) != main.shape(index) for index, shape in inputs.items())
-        if is_sampled:
+            self._has_told_of_batch = True
+        inputs = [[self._input_shape(index, each) for index in main.inputs] for each in sizes]
+        stored = [list(main.shape(index)) for index in main.inputs]
+        shapes: list[list[dict[int, Sizes]]] = [[{} for _ in self._graphs]] * len(sizes)
+        if is_sampled := bool(samples) and any(graph.blockers for graph in self._graphs):
             require_all(self._path, samples, self.inputs)
-            values = [samples[main.name(index)] for index in inputs]
+            values = [samples[main.name(index)] for index in main.inputs]
             shapes = interpreted_shapes(self._path, inputs, True, values)
-        elif is_resized or _stores_placeholders(main):
+        elif any(each != stored for each in inputs) or _stores_placeholders(main):
             computes_shapes = any(n.kind == "SHAPE" for graph in self._graphs for n in graph.nodes)
             shapes = interpreted_shapes(self._path, inputs, computes_shapes, [])
+        return [list(self._operations(each, is_sampled)) for each in shapes]
+
+    def _input_shape(self, index: int, sizes: Mapping[str, int]) -> list[int]:
+        pairs = zip(self._axes[index], self._graphs[0].shape(index), strict=True)
+        return [sizes.get(str(axis), stored) for axis, stored in pairs]
+
+    def _operations(self, shapes: list[dict[int, Sizes]], is_sampled: bool) -> Iterator[Operation]:
         for graph, known in zip(self._graphs, shapes, strict=True):
             blockers = {} if is_sampled else graph.blockers
             for node in graph.nodes:

@@ -11,35 +11,35 @@ from gemm_tuner.inputs.models.runtime_process import ask_runtime, serve
 
 
 def interpreted_shapes(
-    path: Path, inputs: dict[int, list[int]], run: bool, samples: Sequence[NDArray[Any]]
-) -> list[dict[int, Sizes]]:
-    """Each subgraph's shapes, by tensor. Those that a graph computes are known only with `run`.
+    path: Path, inputs: list[list[list[int]]], run: bool, samples: Sequence[NDArray[Any]]
+) -> list[list[dict[int, Sizes]]]:
+    """For each list of the inputs' shapes, each subgraph's shapes by tensor.
 
-    It runs on the samples, of which there is one for each input, or else on zeros.
+    Those that a graph computes are known only with `run`: on the samples, or else on zeros.
     """
     option, what = ("--input", "samples") if samples else ("--dim", "sizes")
-    place = f"{path}, {option} {list(inputs.values())}"
-    request = str(path), list(inputs.items()), run
-    graphs = ask_runtime(
-        __name__, request, samples, place, f"{what} that TFLite can run the model with"
-    )
-    return [{index: tuple(shape) for index, shape in graph} for graph in graphs]
+    allowed = f"{what} that TFLite can run the model with"
+    requests = [(str(path), each, run) for each in inputs]
+    answers = ask_runtime(__name__, requests, samples, f"{path}, {option}", allowed)
+    return [[{index: tuple(shape) for index, shape in graph} for graph in x] for x in answers]
 
 
-def _shapes(
-    samples: list[NDArray[Any]], path: str, inputs: list[tuple[int, list[int]]], run: bool
-) -> object:
+def _shapes(samples: list[NDArray[Any]], path: str, inputs: list[list[int]], run: bool) -> object:
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     resolver = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES  # a delegate repacks the weights
     interpreter = Interpreter(path, experimental_op_resolver_type=resolver)
-    for index, shape in inputs:
-        interpreter.resize_tensor_input(index, shape)
-    interpreter.allocate_tensors()
-    if run:
-        for place, (index, _) in enumerate(inputs):
-            interpreter.tensor(index)()[...] = samples[place] if samples else 0
-        interpreter.invoke()
+    indices = [each["index"] for each in interpreter.get_input_details()]
+    try:
+        for index, shape in zip(indices, inputs, strict=True):
+            interpreter.resize_tensor_input(index, shape)
+        interpreter.allocate_tensors()
+        if run:
+            for place, index in enumerate(indices):
+                interpreter.tensor(index)()[...] = samples[place] if samples else 0
+            interpreter.invoke()
+    except (RuntimeError, ValueError) as error:
+        raise ValueError(f"for the input shapes {inputs}: {error}") from None
     graphs = map(interpreter.get_tensor_details, range(interpreter.num_subgraphs()))
     return [[(t["index"], t["shape"].tolist()) for t in graph] for graph in graphs]
 
