@@ -49,7 +49,7 @@ class Trial:
 
     def _record(self, job: Job, observation: Observation) -> None:
         self._writer.observed(observation)
-        self._suspects.clear(job.request.experiment)
+        self._suspects.settle(observation)
         self._on_answer(job, observation)
 
     def _together(self, jobs: Sequence[Job]) -> list[Job]:
@@ -82,8 +82,8 @@ class Trial:
 
     def _alone(self, job: Job) -> None:
         request, runner, suspects = job.request, self._runner, self._suspects
-        if reason := suspects.reason_to_give_up(request.experiment):
-            self._record(job, Observation.failed(request, Status.CRASHED, reason))
+        if verdict := suspects.verdict(request):
+            self._record(job, verdict)
             return
         if suspects.strikes[request.experiment] and not runner.is_fresh:
             runner.drop()
@@ -94,7 +94,7 @@ class Trial:
         except RunnerCrashed as error:
             self._writer.abandon()
             suspects.add([request.experiment], strike=True)
-            if suspects.reason_to_give_up(request.experiment):
+            if suspects.verdict(request):
                 self._record(job, Observation.failed(request, Status.CRASHED, str(error)))
         else:
             self._record(job, observation)

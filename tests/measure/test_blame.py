@@ -141,3 +141,24 @@ def test_one_bad_sample_among_good_ones_is_dropped(tmp_path):
     run_sweep(tmp_path, PLAN, Stuttering())
     assert failures(tmp_path, PLAN) == {}
     assert {len(each.launches[0].samples_us) for each in recorded(tmp_path)} == {3}
+
+
+@pytest.mark.parametrize("counts", [[None], [12, None], [24, None]], ids=str)
+def test_a_config_that_hangs_on_two_shapes_is_set_aside_also_across_resumes(tmp_path, counts):
+    hung = set()
+
+    class Hanging(SimulatedRunner):
+        def answer(self, request):
+            if request.experiment.config == CULPRIT.config:
+                hung.add(request.experiment.shape)
+                self.pause(None)
+            return super().answer(request)
+
+    for count in counts:
+        run_sweep(tmp_path, plan := some_plan(6, 12, count=count), Hanging(), answer_s=0.2)
+    culprits = [each for each in plan.experiments() if each.config == CULPRIT.config]
+    assert failures(tmp_path, plan) == dict.fromkeys(culprits, Status.TIMEOUT)
+    assert len(hung) == 2
+    assert sum("set aside" in each.reason for each in recorded(tmp_path)) == 4
+    run_sweep(tmp_path, plan, SimulatedRunner(), retry_failed=True)
+    assert failures(tmp_path, plan) == {}
