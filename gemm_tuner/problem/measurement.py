@@ -15,6 +15,8 @@ from gemm_tuner.problem.experiment import Choice, Experiment
 from gemm_tuner.problem.geometry import Role, Size3
 
 DRIVER_LWS: Size3 = (0, 0, 0)  # the driver chooses; ACL's tuner CSV spells it the same way
+# The reason of a screening that answers a full request.
+HOPELESS = "hopeless: hundreds of times slower than the best, so not searched or repeated"
 
 
 class Status(StrEnum):

@@ -15,6 +15,7 @@ from gemm_tuner.measure.session import DEFAULT_CHOICE, DEFAULT_TIMING, Session, 
 from gemm_tuner.measure.trace import tracing
 from gemm_tuner.problem.experiment import Experiment
 from gemm_tuner.problem.measurement import (
+    HOPELESS,
     Build,
     Observation,
     Purpose,
@@ -40,7 +41,7 @@ class SweepSummary:
     folder: Path  # a SOURCE
     setup: Setup
     statuses: dict[str, int]
-    reasons: dict[str, int]  # of the failures, the commonest first
+    reasons: dict[str, int]  # of the failures and the hopeless, the commonest first
     measured: int  # in this run
     seconds: float
     speed_changes: int
@@ -67,12 +68,14 @@ class SweepSummary:
 
 
 def finished(observations: Iterable[Observation], build: Build) -> dict[Experiment, Observation]:
-    """What a sweep need not run again: failures, and full measurements that are exact enough."""
+    """What a sweep need not run again: failures, and full answers that are exact enough."""
     good, failed = {}, {}
     for each in observations:
         if each.status is not Status.OK:
             failed[each.experiment] = each
-        elif each.purpose is Purpose.FULL and each.build in (build, Build.EXACT):
+        elif each.build in (build, Build.EXACT) and (
+            each.purpose is Purpose.FULL or each.reason == HOPELESS
+        ):
             good[each.experiment] = each
     return good | failed
 
@@ -113,7 +116,7 @@ class _Share:
         reasons = Counter(
             f"{each.status}: {each.reason.strip().partition(chr(10))[0][:200]}"
             for each in everything
-            if each.status is not Status.OK
+            if each.status is not Status.OK or each.reason == HOPELESS
         )
         return SweepSummary(
             self._session.folder,

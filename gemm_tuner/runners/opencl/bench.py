@@ -9,9 +9,11 @@ from itertools import groupby
 import psutil
 
 from gemm_tuner.problem.experiment import Experiment, layer_key
+from gemm_tuner.problem.geometry import Role
 from gemm_tuner.problem.measurement import Launch, Observation, Request, Status
 from gemm_tuner.problem.memory import buffer_sizes, size_reason
 from gemm_tuner.runners.opencl.driver import BuildFailed, Driver, DriverError, Handle
+from gemm_tuner.runners.opencl.hopeless import Leaders
 from gemm_tuner.runners.opencl.kernels import KernelChooser
 from gemm_tuner.runners.opencl.patterns import PatternStore
 from gemm_tuner.runners.opencl.programs import Programs
@@ -35,6 +37,7 @@ class Bench:
         self.workspace = Workspace(driver, self.programs)
         self.sampler = Sampler(driver)
         self.patterns = PatternStore(driver, floors_multiply)
+        self._leaders = Leaders()
         self._last_busy = -IDLE_SECONDS
         # Configs of one shape often share a kernel beside the GEMM, which is then timed once.
         self._helpers: dict[object, Launch] = {}
@@ -119,4 +122,9 @@ class Bench:
         binding = Steps(experiment, self.workspace)
         steps = binding.timed(self.chooser.timed(experiment, request.build))
         compare = partial(self.workspace.compare, experiment)
-        return (yield from self.sampler.time(request, steps, binding.reset, compare, self._helpers))
+        gemm = next(step.kernel for step in steps if step.role is Role.GEMM)
+
+        def time(asked: Request) -> Waiting[Observation]:
+            return self.sampler.time(asked, steps, binding.reset, compare, self._helpers)
+
+        return (yield from self._leaders.time(request, gemm, time))

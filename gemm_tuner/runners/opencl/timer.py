@@ -12,6 +12,7 @@ from gemm_tuner.runners.opencl.programs import Kernel
 
 T = TypeVar("T")
 # A computation that yields a fence and is sent its readout. Meanwhile another can feed the device.
+# It may also yield None, to let the others take a turn.
 Waiting = Generator[Handle, Readout, T]
 
 MAX_QUEUED = 32  # launches of one experiment; some drivers run out of memory on long queues
