@@ -111,9 +111,11 @@ def warn_if_column_major(
 
 def _is_column_major(name: str, cell: str, transpose: str, shape: Shape) -> bool | None:
     """None if the cell fits both orders."""
+    m, n, k, _ = shape
+    if m == n:  # swapping them changes nothing
+        return None
     if not name.startswith("ld"):  # CUTLASS's output, such as f16:column
         return {"column": True, "row": False}.get(cells.bare(cell).partition(":")[2])
-    m, n, k, _ = shape
     rows, columns = {"lda": (m, k), "ldb": (k, n)}.get(name, (m, n))
     if cells.keyword(transpose) in _TRANSPOSED:
         rows, columns = columns, rows

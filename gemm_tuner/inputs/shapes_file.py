@@ -55,8 +55,9 @@ def read_shapes_file(path: Path | NamedText, wanted: DataType | None = None) -> 
     typed = type_columns(foreign)
     log_ignored(sheet, (name for name in foreign if name not in typed))
     layers = []
+    labels = foreign.get(sheet.header[0], [""] * len(lines))
     types = row_types(sheet, lines, typed, wanted)
-    for line, named, *values in zip(lines, types, *columns.values(), strict=True):
+    for line, label, named, *values in zip(lines, labels, types, *columns.values(), strict=True):
         given = {name: v for name, v in zip(columns, values, strict=True) if v is not None}
         if named:
             given = {
@@ -64,7 +65,7 @@ def read_shapes_file(path: Path | NamedText, wanted: DataType | None = None) -> 
                 **({"signed": True} if named.signed else {}),
             } | given
         layers.append(layer := _layer(given))
-        if "total" in (layer.name.lower(), layer.network.lower()):
+        if "total" in (layer.name.lower(), layer.network.lower(), label.strip().lower()):
             raise sheet.error(line, "", "a layer", "a spreadsheet's row of totals")
         check_out_width(sheet, line, layer.shape.m, layer.variant)
         if layer.span and not layer.span.holds(layer.shape):

@@ -103,6 +103,10 @@ def test_tuner_csv_may_tell_excel_its_separator(read, text):
         read(f"{text}\ntorn_row")
 
 
+def test_tuner_csv_may_have_been_through_floats(read):
+    assert read(ROW.replace(";8;2;1", ";8.0;2.00E+00;1")) == read(ROW)
+
+
 def test_old_tuner_csv_is_recognised(read):
     old = "some_kernel_f32_40_40_8;1;4;2\n"
     with pytest.raises(InputError, match="an ACL tuner file with no GEMM that we know"):

@@ -125,6 +125,7 @@ def test_mistyped_row_is_an_error_naming_its_line(read, above, row):
         ("m,n,k,count\n1,2,3,#DIV/0!", "line 2, count"),
         ("m,n,k,constant_rhs\n1,2,3,maybe", "expected 0, 1, false or true"),
         ("m,n,k,out_width\n10,2,3,4", "a divisor of m = 10; got 4"),
+        ("operation,m,n,k\na,1,2,3\nTotal,1,2,3", "line 3: .*totals"),
         ("name,m,n,k\na,1,2,3\nTotal,1,2,3", "line 3: .*totals"),
         ("1,2,3,4\n" * (limits.MAX_LINES + 1), "at most 100000 lines"),
     ],

@@ -11,7 +11,7 @@ from gemm_tuner.problem.geometry import Size3
 
 MAX_FILE_BYTES = 64 << 20  # half a million kernels
 _HEADER = re.compile(r"lws|wbsm|lws\s+wbsm")
-_NUMBER = re.compile(r"-?\d{1,9}", re.ASCII)
+_NUMBER = re.compile(r"-?\d{1,9}(\.0*)?|\d(\.\d+)?[eE]\+0?\d", re.ASCII)
 _EXCEL_HINT = re.compile(r'[ "]*sep=.[ ";,\t]*', re.IGNORECASE)
 # After any comments, the header alone on its line, or else a row. Old releases wrote no header,
 # and ended no key with the number of cores.
@@ -84,5 +84,7 @@ def parse_tuner_table(text: str, name: str) -> TunerTable:
         if len(values) < width or not all(map(_NUMBER.fullmatch, values[:width])):
             allowed = "key;x;y;z" + ";wbsm" * table.has_wbsm + ", as ACL's tuner writes it"
             raise InputError(expected(f"{name}, line {number}", allowed, ascii(line.strip()[:160])))
-        table.rows.setdefault(key, tuple(map(int, values[:width])))  # ACL keeps the first
+        table.rows.setdefault(
+            key, tuple(round(float(x)) for x in values[:width])
+        )  # ACL keeps the first
     return table
