@@ -46,17 +46,15 @@ SourcesArgument = Annotated[
         help="Our output folders, folders of ACL's result files, or CSVs of timings.",
     ),
 ]
-ShapesOption = Annotated[
-    list[str],
-    typer.Option(
-        "-g",
-        "--shapes",
-        metavar="SHAPES",
-        autocompletion=complete_shapes,
-        help="A CSV of M,N,K,B rows, an ONNX or TFLite model, ACL's tuner CSV, or a shipped "
-        "network's name. May be repeated.",
-    ),
-]
+SHAPES = typer.Option(
+    "-g",
+    "--shapes",
+    metavar="SHAPES",
+    autocompletion=complete_shapes,
+    help="A CSV of M,N,K,B rows, an ONNX or TFLite model, ACL's tuner CSV, or a shipped "
+    "network's name. May be repeated.",
+)
+ShapesOption = Annotated[list[str], SHAPES]
 DataTypeOption = Annotated[
     DataType | None,
     typer.Option(

@@ -7,7 +7,9 @@ import typer
 
 from gemm_tuner.cli import options
 from gemm_tuner.heuristic.cover import Cover
+from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.measurement import TunerMode
+from gemm_tuner.program.limits import DEFAULT_TIMEOUT_S
 from gemm_tuner.runners.choice import Parallel
 from gemm_tuner.search.budget import Budget
 from gemm_tuner.search.effort import Stop
@@ -35,7 +37,10 @@ SeedOption = Annotated[
 
 
 def command(
-    shapes: options.ShapesOption,
+    shapes: Annotated[list[str] | None, options.SHAPES] = None,
+    app: Annotated[str | None, options.APP] = None,
+    metric: options.MetricOption = None,
+    timeout: options.TimeoutOption = DEFAULT_TIMEOUT_S,
     output: options.OutputOption = Path("out"),
     data_type: options.DataTypeOption = None,
     dim: options.DimOption = None,
@@ -63,6 +68,8 @@ def command(
     verbose: options.VerboseOption = False,
 ) -> None:
     """Find each shape's best config, and write the files that ACL loads and a report."""
+    if not shapes and app is None:
+        raise InputError("give -g with a model or shapes, or --app with your program")
     Budget.parse(budget)  # a bad one is refused before the slow imports
     dims, timing = options.parse_dims(dim), options.parse_timing(mode, iterations, lws)
     choice = options.parse_choice(
@@ -79,8 +86,11 @@ def command(
     from gemm_tuner.tune.run import tune
 
     tuning = tune(
-        shapes,
+        shapes or (),
         output,
+        app=app,
+        metric=metric,
+        timeout_s=timeout,
         data_type=data_type,
         dims=dims,
         matmul=matmul,

@@ -24,9 +24,12 @@ def name_problem(mlgo: Mlgo, tuner_keys: Collection[str]) -> str:
     real = held - {UNASSIGNED}
     target = real.pop() if len(real) == 1 else stand_in_among(held)
     first = "" if target else "Export again with your GPU's name as --target. "
+    return f"{problem}, and no file can hold that name. {first}{renaming_advice(target)}"
+
+
+def renaming_advice(target: str | None) -> str:
     return (
-        f"{problem}, and no file can hold that name. {first}Rename the GPU once ACL is "
-        f"initialised:\n  {set_target_call(target or 'g720')}\n"
+        f"Rename the GPU once ACL is initialised:\n  {set_target_call(target or 'g720')}\n"
         f"Or rebuild ACL with this line in {SOURCE_FILE}, after `{SOURCE_LINE}`:\n"
         f"  {source_change(target or 'g720')}"
     )

@@ -6,6 +6,7 @@ from itertools import groupby
 import numpy as np
 
 from gemm_tuner.heuristic.model import Contender, NearTies, Winner
+from gemm_tuner.problem.measurement import DRIVER_LWS
 from gemm_tuner.problem.rules import clamp, invalid_reason
 from gemm_tuner.results.evidence import Evidence
 from gemm_tuner.results.proofs import Proofs
@@ -24,6 +25,11 @@ def winner_records(winners: Winners, proofs: Proofs) -> Iterator[Winner]:
         own, chosen["settled"].tolist(), local_sizes_of(chosen), strict=True
     ):
         layer, config = evidence.layers[duel.layer], evidence.config_at(duel.row)
+        if raced := evidence.raced.get(duel.layer):
+            # Export would take the driver's size for the untuned one, so that row is left as it is.
+            sizes = {role: size for role, size in raced.local_sizes.items() if size != DRIVER_LWS}
+            yield Winner(layer.shape, config, raced.time_us, layer.variant, sizes)
+            continue
         # Another GPU's choice may be among the ties, since `export` can be given any target.
         rows = evidence.rows(duel.layer)
         rows = rows[~np.isnan(evidence.time_us[rows]) & ~evidence.beats(duel.row, rows)]

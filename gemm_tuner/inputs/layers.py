@@ -141,6 +141,8 @@ class Inputs:
 
     def _read(self, source: Any) -> Networks | ModelOperations:
         wanted = self._options.data_type
+        if isinstance(source, Networks):  # what a program launches, in its own types
+            return source
         if isinstance(source, Layer):
             part = Networks([source])
         elif isinstance(source, Timed):

@@ -6,6 +6,23 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from gemm_tuner.acl.launches.times import Breakdown
+from gemm_tuner.problem.experiment import Experiment
+from gemm_tuner.problem.geometry import Role, Size3
+
+
+class Finalist(Struct, frozen=True):
+    experiment: Experiment  # clamped
+    local_sizes: dict[Role, Size3]
+
+
+Entry = tuple[Finalist, ...]  # what one leaf makes each layer of a shape run
+
+
+class Raced(Finalist, frozen=True):
+    """What the finals in the program chose for one layer. Times are of one launch there."""
+
+    time_us: float
+    baseline_us: float
 
 
 class Uptake(StrEnum):

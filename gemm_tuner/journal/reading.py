@@ -18,16 +18,19 @@ from gemm_tuner.journal.records import (
     Disowned,
     Drifted,
     Ended,
+    Entered,
     Layers,
     ObservationLine,
     Planned,
     Profiled,
+    ProgramRun,
     Record,
     Retry,
     Run,
     Searched,
     Sensed,
     Started,
+    Verified,
 )
 from gemm_tuner.problem.experiment import Experiment
 from gemm_tuner.problem.measurement import Observation, Purpose, Status
@@ -48,6 +51,8 @@ class Journal:
     layer_notes: list[Networks] = field(default_factory=list)
     plans: list[Planned] = field(default_factory=list)
     searches: list[Searched] = field(default_factory=list)
+    program_lines: list[ProgramRun | Entered | Verified] = field(default_factory=list)
+    last_end: Verified | None = None  # unless another search has begun since
     drifts: list[Drifted] = field(default_factory=list)
     conditions: list[Sensed] = field(default_factory=list)
     profiled: list[Profiled] = field(default_factory=list)
@@ -116,6 +121,10 @@ class _Reader:
                 journal.plans.append(record)
             case Searched():
                 journal.searches.append(record)
+                journal.last_end = None
+            case ProgramRun() | Entered() | Verified():
+                journal.program_lines.append(record)
+                journal.last_end = record if isinstance(record, Verified) else None
             case Profiled():
                 journal.profiled.append(record)
 

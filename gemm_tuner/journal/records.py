@@ -4,9 +4,11 @@ from typing import Literal
 
 from msgspec import Raw, Struct
 
+from gemm_tuner.acl.launches.times import Inference
 from gemm_tuner.inputs.networks import Origin
+from gemm_tuner.journal.program_runs import Entry, PairedRuns, Raced
 from gemm_tuner.problem.experiment import Config, Layer
-from gemm_tuner.problem.measurement import Condition, Observation, Setup, Timing
+from gemm_tuner.problem.measurement import Condition, Observation, Setup, Timing, TunerMode
 
 VERSION = 2  # every line of version 1 is also a line of version 2
 
@@ -100,6 +102,35 @@ class Searched(Line, frozen=True, tag="searched"):
     settled: tuple[bool, ...]
 
 
+class ProgramRun(Line, frozen=True, tag="program"):
+    """One run of the user's program. With ACL's tuner on it has rows, else times."""
+
+    key: str  # a digest of the program, its two files and every run before it
+    at: float
+    mode: TunerMode
+    seconds: float
+    rows: dict[str, tuple[int, ...]]
+    inference: Inference | None
+    failure: str = ""
+
+
+class Entered(Line, frozen=True, tag="entered"):
+    """The finalists that a program's finals began with, likeliest first."""
+
+    program: str  # a digest
+    entries: tuple[Entry, ...]
+
+
+class Verified(Line, frozen=True, tag="verified"):
+    """How `tune --app` ended. What it chose counts only if the files were written."""
+
+    program: str
+    runs: PairedRuns
+    is_written: bool
+    raced: tuple[Raced, ...]
+    tuner_keys: tuple[str, ...]  # of the kernels that the program launches with the files
+
+
 class Profiled(Line, frozen=True, tag="profiled"):
     """One row of `profile`. Only `stats` reads it: it is no evidence for tuning."""
 
@@ -123,5 +154,8 @@ Record = (
     | Layers
     | Planned
     | Searched
+    | ProgramRun
+    | Entered
+    | Verified
     | Profiled
 )

@@ -31,6 +31,24 @@ def session_folders(folder: Path, setups: Sequence[Setup]) -> list[Path]:
                 "device. Choose another folder"
             )
         return [folder]
+    _refuse_result_files(folder)
+    if len(setups) == 1 and not _is_divided(folder):
+        return [folder]
+    return [folder / _subfolder_name(setup) for setup in setups]
+
+
+def require_one_journal(folder: Path) -> None:
+    """For lines that are written before any device is open."""
+    _refuse_result_files(folder)
+    if _is_divided(folder):
+        raise InputError(f"{folder} holds the journals of several devices. Choose another folder")
+
+
+def _is_divided(folder: Path) -> bool:
+    return any(folder.glob(f"{_SUBFOLDER_PREFIX}*/{JOURNAL_NAME}"))
+
+
+def _refuse_result_files(folder: Path) -> None:
     # A journal would hide the files of Arm's script, and our own files would overwrite them.
     theirs = next((path for path in folder.glob("*") if _RESULT_FILE.match(path.name)), None)
     if theirs and not (folder / JOURNAL_NAME).exists():  # another process may just have begun
@@ -38,9 +56,6 @@ def session_folders(folder: Path, setups: Sequence[Setup]) -> list[Path]:
             f"{folder} holds result files that have no journal, such as {theirs.name}. "
             "Choose another folder: both can then be given as sources"
         )
-    if len(setups) == 1 and not any(folder.glob(f"{_SUBFOLDER_PREFIX}*/{JOURNAL_NAME}")):
-        return [folder]
-    return [folder / _subfolder_name(setup) for setup in setups]
 
 
 def own_runs(history: Journal, setup: Setup, timing: Timing) -> list[int]:

@@ -10,10 +10,12 @@ from typing import NamedTuple
 from gemm_tuner.acl.launches.armnn import parse_armnn_output
 from gemm_tuner.acl.launches.benchmark_json import parse_graph_json
 from gemm_tuner.acl.launches.times import Inference, typical
+from gemm_tuner.files.text_files import readable
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.measurement import TunerMode
 
 MLGO_MARK, TUNER_MARK = "{mlgo}", "{tuner}"
+ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=", re.ASCII)  # of a variable, before the program
 _TUNING_LEVELS = list(TunerMode)  # Arm NN numbers them in this order
 _NUMBER = re.compile(r"(?<![\w.,])(\d+\.?\d*|\.\d+)(e[-+]?\d+)?(?![.,]?\d)", re.IGNORECASE)
 
@@ -44,7 +46,14 @@ class Command(ABC):
         self.given, self._at = list(given), at
 
     def __str__(self) -> str:
-        return shlex.join(self.given)
+        return readable(shlex.join(self.given))
+
+    @property
+    def network(self) -> str:
+        """The file that the network is named after."""
+        models = (x for x in self.given if x.endswith((".tflite", ".onnx", ".armnn")))
+        programs = (x for x in self.given[self._at :] if not ASSIGNMENT.match(x))
+        return readable(next(models, None) or next(programs, "program")).rpartition("=")[2]
 
     @abstractmethod
     def words(self, paths: Paths, mode: TunerMode, iterations: int) -> list[str]:
@@ -163,7 +172,7 @@ def parse_command(app: str | Sequence[str], metric: str | None = None) -> Comman
     for at, word in enumerate(words):
         name = PurePosixPath(word).name
         is_graph = re.fullmatch(r"benchmark_graph_[\w.-]+", name)
-        if (is_graph or name == "ExecuteNetwork") and not re.match(r"\w+=", word):
+        if (is_graph or name == "ExecuteNetwork") and not ASSIGNMENT.match(word):
             if metric is not None:
                 raise InputError(
                     f"--metric is for commands with {MLGO_MARK}: {name} tells its time"

@@ -13,14 +13,13 @@ from textwrap import indent
 
 from gemm_tuner.acl.file_names import MLGO_FILE, TUNER_FILE
 from gemm_tuner.problem.errors import TunerError
-from gemm_tuner.program.command import Output, Paths
+from gemm_tuner.program.command import ASSIGNMENT, Output, Paths
 from gemm_tuner.runners.base import RunnerLost
-from gemm_tuner.runners.boards.links import Adb, Local, parse_link
+from gemm_tuner.runners.boards.links import Adb, Link
 from gemm_tuner.runners.boards.shell import Shell
 
 MAX_OUTPUT_BYTES = 64 << 20
 _SHOWN_LINES, _SHOWN_COLUMNS = 12, 300
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=", re.ASCII)
 _PLAIN_PATH = re.compile(r"/[\w/.+-]+", re.ASCII)
 # Takes the scratch folder, a limit in seconds and the command. It has a process group of its own,
 # which is killed whole when the command ends, the time is up or the connection's folder is gone.
@@ -42,8 +41,8 @@ class ProgramFailed(TunerError):
 
 
 class Launcher:
-    def __init__(self, via: str | None = None) -> None:
-        self.link = parse_link(via) if via else Local()
+    def __init__(self, link: Link) -> None:
+        self.link = link
         self._connect()
         if not _PLAIN_PATH.fullmatch(self._scratch):  # ACL cuts a path at a space or a comma
             self.close()
@@ -71,7 +70,7 @@ class Launcher:
             files[0].write_bytes(mlgo)
             files[1].write_text(tuner_csv, "utf-8")
             self.link.copy(files, self._scratch)
-        variables = list(takewhile(_ASSIGNMENT.match, words))
+        variables = list(takewhile(ASSIGNMENT.match, words))
         exports = f"export {shlex.join(variables)} && " if variables else ""
         code = f"{self._go_home}{exports}exec {shlex.join(words[len(variables) :])}"
         command = ["setsid", "sh", "-c", _SUPERVISOR, self._scratch, str(limit_s), code]
@@ -85,6 +84,14 @@ class Launcher:
         if (status := self._read("status").strip()) != "0":
             raise ProgramFailed.of(words, _ending(status, seconds, limit_s), output)
         return output
+
+    def describe_files(self, words: Sequence[str]) -> str:
+        """The sizes and dates of the files that a command names, and of libraries beside them."""
+        names = shlex.join(part for word in words for part in re.split("[=,]", word) if part)
+        describe = 'for each in "$file" "${file%/*}"/*.so*; do stat -Lc "%s %Y" "$each"; done'
+        find = 'file=$(command -v "$name") || file=$name; test -f "$file"'
+        loop = f"for name in {names}; do {find} && {describe}; done"
+        return self._shell.output(f"{self._go_home}{loop} 2>/dev/null")
 
     def _read(self, name: str) -> str:
         return self._shell.output(f'tail -c {MAX_OUTPUT_BYTES} "$scratch/{name}" 2>/dev/null')

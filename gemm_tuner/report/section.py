@@ -67,7 +67,7 @@ def section(
     charts = {
         "profile": gain_profile(layers),
         "roofline": roofline(layers.head(MAX_LAYERS)) if len(layers) else None,
-        "gain": timeline.gain(frame, gains),
+        "gain": None if results.raced else timeline.gain(frame, gains),  # by the search's times
         "drift": timeline.drift(),
     }
     return Section(

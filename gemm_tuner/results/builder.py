@@ -5,13 +5,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
+from msgspec.structs import astuple
 
 from gemm_tuner.acl.programs import plain_gemm_notes
 from gemm_tuner.acl.result_files import ResultGroup
 from gemm_tuner.acl.targets import GpuChoice
 from gemm_tuner.inputs.networks import Networks, latest
+from gemm_tuner.journal.program_runs import Raced
 from gemm_tuner.journal.reading import Journal
-from gemm_tuner.journal.records import Planned, Searched
+from gemm_tuner.journal.records import Planned, Searched, Verified
+from gemm_tuner.problem.experiment import layer_key
 from gemm_tuner.problem.measurement import Observation, Setup, Timing
 from gemm_tuner.results.levelling import Leveller, levelled
 from gemm_tuner.results.missing import measured_configs, missing_notes
@@ -19,6 +22,7 @@ from gemm_tuner.results.proofs import split_proofs
 from gemm_tuner.results.reducer import reduce
 from gemm_tuner.results.settled import unsettled_layers
 from gemm_tuner.results.table import EXPERIMENT_COLUMNS, Results
+from gemm_tuner.results.verification import Verification
 
 
 def _journal_notes(path: Path, journal: Journal, runs: set[int]) -> Iterable[str]:
@@ -44,6 +48,8 @@ class ResultsBuilder:
     tables: list[Results] = field(default_factory=list)
     plans: list[Planned] = field(default_factory=list)
     searches: list[Searched] = field(default_factory=list)
+    raced: dict[object, Raced] = field(default_factory=dict)
+    verification: Verification | None = None
     notes: list[str] = field(default_factory=list)
     paths: list[Path] = field(default_factory=list)
     leveller: Leveller = field(default_factory=Leveller)
@@ -53,6 +59,11 @@ class ResultsBuilder:
         self.layer_notes += journal.layer_notes
         self.plans += journal.plans
         self.searches += journal.searches
+        for line in journal.program_lines:
+            if isinstance(line, Verified) and line.is_written:
+                self.raced |= {layer_key(each.experiment): each for each in line.raced}
+        if journal.last_end and journal.last_end.is_written:
+            self.verification = Verification(*astuple(journal.last_end.runs))
         self.paths.append(path)
         self.notes += _journal_notes(path, journal, runs)
 
@@ -64,6 +75,8 @@ class ResultsBuilder:
     def add_table(self, table: Results) -> None:
         self.layer_notes.append(Networks(table.layers))
         self.tables.append(table)
+        self.raced |= table.raced
+        self.verification = table.verification
         self.notes += table.notes
         self.paths += table.paths
 
@@ -91,7 +104,17 @@ class ResultsBuilder:
         for line in self.searches[-1:]:
             gpu = GpuChoice.parse(line.target, line.acl_version)
         notes_and_paths = tuple(notes), tuple(self.paths)
-        return Results(frame, self.setup, self.timing, layers, *notes_and_paths, proofs, gpu)
+        return Results(
+            frame,
+            self.setup,
+            self.timing,
+            layers,
+            *notes_and_paths,
+            proofs,
+            gpu,
+            self.raced,
+            self.verification,
+        )
 
 
 def _merged(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:

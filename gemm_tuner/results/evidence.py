@@ -1,7 +1,7 @@
 """One data type's results, indexed by layer and config."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 
@@ -13,9 +13,18 @@ from numpy.typing import ArrayLike, NDArray
 from gemm_tuner.acl.defaults import default_config
 from gemm_tuner.acl.operators import obeys
 from gemm_tuner.acl.targets import UNASSIGNED, Gpu, GpuChoice
+from gemm_tuner.journal.program_runs import Raced
 from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.errors import InputError
-from gemm_tuner.problem.experiment import Config, DataType, Layer, Shape, Strategy, Variant
+from gemm_tuner.problem.experiment import (
+    Config,
+    DataType,
+    Layer,
+    Shape,
+    Strategy,
+    Variant,
+    layer_key,
+)
 from gemm_tuner.problem.measurement import Purpose, Status
 from gemm_tuner.problem.rules import clamp
 from gemm_tuner.results.noise import (
@@ -33,7 +42,13 @@ OUTRANKED = 1.01  # the least cost of a config that did not reach its layer's fi
 class Evidence:
     """Rows are numbered as in `frame`, where each layer's rows stand together."""
 
-    def __init__(self, frame: pd.DataFrame, known_layers: Sequence[Layer], gpu: Gpu) -> None:
+    def __init__(
+        self,
+        frame: pd.DataFrame,
+        known_layers: Sequence[Layer],
+        gpu: Gpu,
+        raced: Mapping[object, Raced],
+    ) -> None:
         """Each layer gets ACL's choice on that GPU, unless a tuner CSV has given it one."""
         self.data_type = DataType(frame["data_type"].iloc[0])
         layer_of = frame.groupby([*SHAPE_COLUMNS, "variant"], observed=True).ngroup().to_numpy()
@@ -58,6 +73,8 @@ class Evidence:
         self.is_final = (frame["purpose"] == Purpose.FINAL).to_numpy()
         self._least_noise = np.where(self.is_final, 0, noise_of_one_experiment(gpu.device))
         self.eligible = ~np.isnan(self.time_us) & self._obeyed() & ~self._barred()
+        keys = enumerate(map(layer_key, self.layers))
+        self.raced = {number: raced[key] for number, key in keys if key in raced}
 
     def rows(self, layer: int) -> NDArray[np.intp]:
         return np.arange(self._starts[layer], self._starts[layer + 1])
@@ -72,15 +89,16 @@ class Evidence:
 
     @cached_property
     def default_rows(self) -> NDArray[np.intp]:
-        """Each layer's row of ACL's own choice; else -1. A table may hold it before clamping."""
-        found = np.full(len(self.layers), -1)
-        for number, layer in enumerate(self.layers):
-            if (default := layer.default_config) and (row := self._row_of(number, default)) < 0:
-                rows = self._rows_by_config(number).items()
-                alike = ((config, row) for config, row in rows if config[:4] == default[:4])
-                row = next((row for x, row in alike if clamp(x, layer.shape) == default), -1)
-            found[number] = row if default else -1
-        return found
+        """Each layer's row of ACL's own choice; else -1."""
+        defaults = enumerate(layer.default_config for layer in self.layers)
+        return np.array([self._clamped_row(number, x) if x else -1 for number, x in defaults])
+
+    def raced_row(self, layer: int) -> int:
+        """The row of what won the finals in the user's program, if it may still win; else -1."""
+        if not (raced := self.raced.get(layer)):
+            return -1
+        row = self._clamped_row(layer, raced.experiment.config)
+        return row if row >= 0 and self.eligible[row] else -1
 
     def beats(self, rows: ArrayLike, rivals: ArrayLike) -> NDArray[np.bool_]:
         """Whether each row is faster than its rival beyond noise."""
@@ -117,6 +135,14 @@ class Evidence:
         rows = self._rows_by_config(layer)
         row = rows.get(config)
         return rows.get(clamp(config, self.layers[layer].shape), -1) if row is None else row
+
+    def _clamped_row(self, layer: int, clamped: Config) -> int:
+        """A table may hold a config as it was before clamping."""
+        if (row := self._row_of(layer, clamped)) >= 0:
+            return row
+        rows, shape = self._rows_by_config(layer).items(), self.layers[layer].shape
+        alike = ((config, row) for config, row in rows if config[:4] == clamped[:4])
+        return next((row for config, row in alike if clamp(config, shape) == clamped), -1)
 
     def _rows_by_config(self, layer: int) -> dict[Config, int]:
         if layer not in self._indexes:
@@ -168,7 +194,7 @@ def evidence_of(results: Results, gpu: Gpu | None = None) -> list[Evidence]:
     """One for each data type that has rows."""
     gpu = gpu or baseline_gpu(results.gpu, results.setup.device)
     frames = (results.frame[results.frame["data_type"] == data_type] for data_type in DataType)
-    return [Evidence(frame, results.layers, gpu) for frame in frames if len(frame)]
+    return [Evidence(frame, results.layers, gpu, results.raced) for frame in frames if len(frame)]
 
 
 def config_run(leaf: Config, layer: Layer) -> Config | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from gemm_tuner.acl.targets import Gpu, GpuChoice
+from gemm_tuner.problem.geometry import Role, size_text
 from gemm_tuner.results.evidence import baseline_gpu, evidence_of
 from gemm_tuner.results.sources import Sources, load_one
 from gemm_tuner.results.table import Results
@@ -47,6 +48,13 @@ def winners(sources: Ranking | Sources) -> pd.DataFrame:
 def _winner_rows(chosen: Winners) -> pd.DataFrame:
     evidence = chosen.evidence
     frame = evidence.frame.iloc[list(chosen.rows.values())].reset_index(drop=True)
+    raced = [evidence.raced.get(number) for number in chosen.rows]
+    if any(raced):
+        rows = list(zip(raced, frame["time_us"], frame["gemm_lws"], strict=True))
+        frame["time_us"] = [x.time_us if x else time_us for x, time_us, _ in rows]
+        frame["gemm_lws"] = [
+            size_text(x.local_sizes[Role.GEMM]) if x else lws for x, _, lws in rows
+        ]
     extras = []
     for number, row in chosen.rows.items():
         layer = evidence.layers[number]

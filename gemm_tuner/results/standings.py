@@ -28,7 +28,7 @@ class Standing(StrEnum):
 
 
 class Duel(NamedTuple):
-    """One layer's winner and baseline. The times are the proof's, where there is one."""
+    """One layer's winner and baseline. The times are the program's or the proof's, if any."""
 
     layer: int
     row: int
@@ -45,6 +45,10 @@ def duels(winners: Winners, baseline_rows: NDArray[np.intp], proofs: Proofs) -> 
     is_settled = evidence.frame["settled"].to_numpy()
     for layer, row in winners.rows.items():
         rival, time_us = int(baseline_rows[layer]), float(evidence.time_us[row])
+        if (raced := evidence.raced.get(layer)) and rival == evidence.default_rows[layer]:
+            standing = Standing.NO_FASTER if row == rival else Standing.FASTER
+            yield Duel(layer, row, rival, standing, raced.time_us, raced.baseline_us)
+            continue
         if np.isnan(evidence.times_at(np.array(rival))) or not is_comparable(evidence, row, rival):
             standing = Standing.SETTLED if is_settled[row] else Standing.UNSETTLED
             yield Duel(layer, row, -1, standing, time_us)

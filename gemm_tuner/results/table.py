@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from gemm_tuner.acl.targets import GpuChoice
+from gemm_tuner.journal.program_runs import Raced
 from gemm_tuner.problem.experiment import (
     Config,
     DataType,
@@ -20,6 +21,7 @@ from gemm_tuner.problem.geometry import Role, Size3
 from gemm_tuner.problem.measurement import Setup, Status, Timing
 from gemm_tuner.results.proofs import Proofs
 from gemm_tuner.results.repeats import IMPOSSIBLE, least_time_us
+from gemm_tuner.results.verification import Verification
 
 SHAPE_COLUMNS = list(Shape._fields)
 CONFIG_COLUMNS = list(Config._fields)
@@ -68,6 +70,10 @@ class Results:
     paths: tuple[Path, ...] = ()  # the journals and folders of result files behind the rows
     proofs: Proofs = field(default_factory=dict)
     gpu: GpuChoice = field(default_factory=GpuChoice)  # what `tune` was told
+    raced: dict[object, Raced] = field(
+        default_factory=dict
+    )  # by layer key; they have the last word
+    verification: Verification | None = None  # if the last run was `tune --app`
 
     def __repr__(self) -> str:
         return f"<Results: {len(self.frame):,} experiments on {self.setup.device.name}>"

@@ -35,6 +35,11 @@ def decide(evidence: Evidence) -> Winners:
         for layer in layers:
             if (row := evidence.find(layer, leaves.get(layer))) >= 0 and evidence.eligible[row]:
                 winners.rows[layer] = row
+        for layer in filter(evidence.raced.__contains__, layers):
+            winners.rows[layer] = row = evidence.raced_row(layer)
+            winners.leaves[shape] = evidence.config_at(row) if row >= 0 else None
+            if row < 0:
+                del winners.rows[layer]
     return winners
 
 

@@ -61,9 +61,9 @@ class Output(NamedTuple):
         for folder, model in models.items():
             save_model(model, folder / MODEL_FILE)
         if self.has_one_file:
-            exports = [self._export(list(models.values()), self.folder)]
+            exports = [self.export(list(models.values()), self.folder)]
         else:
-            exports = [self._export([model], folder) for folder, model in models.items()]
+            exports = [self.export([model], folder) for folder, model in models.items()]
         devices = []
         for (each, ranking), export in zip(ran, cycle(exports)):
             folder, withheld = each.session.folder, _withheld(export, self.gpu, each.session)
@@ -74,7 +74,7 @@ class Output(NamedTuple):
         return Tuning(self.folder, tuple(devices), tuple(exports), page, self.gpu)
 
     @timed("Exporting")
-    def _export(self, models: list[Model], folder: Path) -> ExportSummary:
+    def export(self, models: list[Model], folder: Path) -> ExportSummary:
         if self.afresh:
             models = [restricted(model, self.afresh) for model in models]
         replace = bool(self.afresh)

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from importlib import import_module
@@ -22,8 +22,10 @@ from gemm_tuner.inputs.models.dims import Dims
 from gemm_tuner.inputs.models.options import ModelOptions, Samples
 from gemm_tuner.journal.file import JOURNAL_NAME
 from gemm_tuner.measure.session import DEFAULT_CHOICE, DEFAULT_TIMING, open_sessions
+from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.experiment import DataType
 from gemm_tuner.problem.measurement import Timing
+from gemm_tuner.program.limits import DEFAULT_TIMEOUT_S
 from gemm_tuner.runners.choice import RunnerChoice
 from gemm_tuner.search.budget import Budget
 from gemm_tuner.search.effort import Stop
@@ -37,9 +39,12 @@ log = logging.getLogger(__name__)
 
 
 def tune(
-    shapes: LayerSource | Iterable[LayerSource],
+    shapes: LayerSource | Iterable[LayerSource] = (),
     folder: str | Path = "out",
     *,
+    app: str | Sequence[str] | None = None,
+    metric: str | None = None,
+    timeout_s: float = DEFAULT_TIMEOUT_S,
     data_type: DataType | str | None = None,
     dims: Dims | None = None,
     matmul: bool = False,
@@ -63,19 +68,32 @@ def tune(
     where to measure. After Ctrl-C the files hold what is known, and the result is `interrupted`.
     Calling again with the same folder carries on, and adds to its files. With `replace` they hold
     these layers alone.
+
+    `app` is a program, as `verify` takes it with `metric` and `timeout_s`. Its layers are tuned,
+    the finals run inside it, and the files are written only if it is no slower with them.
     """
-    started = time.monotonic()
+    started, job = time.monotonic(), None
     folder, cover, limit = Path(folder), Cover(cover), Budget.parse(budget)
     choice = structs.replace(
         choice, target=target or choice.target, acl_version=acl_version or choice.acl_version
     )
     sources = listed_sources(shapes)
+    require_own_files(folder, replace)
+    choice = structs.replace(choice, builds_early=not (folder / JOURNAL_NAME).exists())
+    if app is not None:
+        from gemm_tuner.tune.app import AppJob, program_for
+
+        if data_type and not sources:
+            raise InputError("-d is for -g: a program's own options choose its data type")
+        job = AppJob(program_for(app, choice, metric, timeout_s), folder, choice.gpu, dims)
+        choice = structs.replace(choice, target=choice.target or job.target)
+        started, sources, dims = time.monotonic(), job.sources(sources), dims if sources else None
+    elif metric is not None:
+        raise InputError("--metric needs --app")
     given = Inputs(sources, ModelOptions.of(data_type, dims, matmul, fast_math, inputs))
     choice = structs.replace(choice, data_types=given.data_types)
     wanted = None if configs is None else read_given_configs(configs, choice.data_types)
     tuner_csvs = _tuner_csvs(sources)
-    require_own_files(folder, replace)
-    choice = structs.replace(choice, builds_early=not (folder / JOURNAL_NAME).exists())
 
     # NumPy, SciPy and pandas take as long to import as a device takes to open.
     Thread(target=import_module, args=("gemm_tuner.tune.output",), daemon=True).start()
@@ -96,6 +114,10 @@ def tune(
             searched.append(search.run(limit.part(started, len(searches) - number), seed))
             if is_interrupted := searched[-1].effort.stop is Stop.INTERRUPTED:
                 break
+        if job:
+            searched = [job.enter_finalists(searched[0], looks_around=not (configs or budget))]
+            stack.close()  # the program gets the device to itself
+            return job.finish(searched[0], output)
         closing = background.submit(stack.pop_all().close)  # drivers take long to let go
         if not is_interrupted:
             with suppress(KeyboardInterrupt):

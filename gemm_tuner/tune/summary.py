@@ -15,6 +15,7 @@ from gemm_tuner.problem.experiment import Shape
 from gemm_tuner.results.gains import Gain, Gains, untimed_defaults
 from gemm_tuner.results.ranking import Ranking
 from gemm_tuner.results.table import SHAPE_COLUMNS, Results
+from gemm_tuner.results.verification import Verification
 from gemm_tuner.search.effort import Effort
 
 
@@ -48,7 +49,7 @@ class TunedDevice:
             "",
             f"{verb} {setup.device.name}{driver}",
             str(self.effort),
-            *self._gain_lines(),
+            *(() if self.results.verification else self._gain_lines()),
         ]
         return "\n".join([*lines, *(f"Note: {note}" for note in self.results.notes)])
 
@@ -85,6 +86,11 @@ class Tuning:
         return self.report_path is None
 
     @property
+    def verification(self) -> Verification | None:
+        """The whole program's times with and without the files, if one was tuned."""
+        return self.devices[0].results.verification
+
+    @property
     def model_paths(self) -> tuple[Path, ...]:
         return tuple(each.folder / MODEL_FILE for each in self.devices)
 
@@ -101,7 +107,8 @@ class Tuning:
             if self.interrupted
             else f"Report: {self.report_path}"
         )
-        return "\n\n".join(map(str, (*self.devices, "\n".join(files), *self.exports)))
+        parts = self.verification, *self.devices, "\n".join(files), *self.exports
+        return "\n\n".join(map(str, filter(None, parts)))
 
 
 def _headline(gain: Gain, layers: int, is_provisional: bool) -> str:
