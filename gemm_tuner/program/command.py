@@ -83,8 +83,9 @@ class GraphProgram(Command):
         return [
             *self.given,
             f"--example_args={','.join(inner)}",
-            f"--iterations={iterations}",
-            *["--instruments=opencl_timer_us,wall_clock_timer_ms"] * (mode is TunerMode.OFF),
+            f"--iterations={max(iterations, 2)}",  # a single one would list the tuner's every try
+            # Without the OpenCL timer, ACL's tuner makes queues of its own and fails on NVIDIA.
+            "--instruments=opencl_timer_us,wall_clock_timer_ms",
             "--log-level=ALL",
             f"--json-file={paths.result}",
         ]
