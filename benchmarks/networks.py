@@ -18,7 +18,7 @@ from gemm_tuner.api import TunerError, tune
 from gemm_tuner.program.runs import NO_ANSWERS, Files, Program
 from gemm_tuner.program.verify import read_files
 
-NETWORKS = ["resnet50", "mobilenet_v2", "squeezenet_v1_1", "googlenet"]
+NETWORKS = ["resnet50", "mobilenet_v2", "squeezenet_v1_1", "mobilenet"]
 TUNINGS = 2  # each has two pairs of runs
 SLOWER = 1.05
 
@@ -36,7 +36,10 @@ def fresh_runs(program, ours):
 def measure(path, folder, budget):
     started = time.monotonic()
     stated = tune(folder=folder, app=[path], budget=budget).verification.kernels
-    seconds = time.monotonic() - started
+    return f"tune took {time.monotonic() - started:.0f} s. {check(path, folder, stated.ratio)}"
+
+
+def check(path, folder, stated):
     with Program([path]) as program:
         program.keep_history(folder / "fresh.jsonl")
         sides = fresh_runs(program, read_files(folder))
@@ -49,9 +52,9 @@ def measure(path, folder, budget):
     return (
         f"{before_us:,.0f} µs before, {after_us:,.0f} after: {gain:.3f}× "
         f"(GEMMs {before.sum() / after.sum():.3f}×, wall clock {whole:.3f}×). "
-        f"Stated: {stated.ratio:.3f}×, {stated.ratio / gain - 1:+.1%} off. "
+        f"Stated: {stated:.3f}×, {stated / gain - 1:+.1%} off. "
         f"GEMM launches over 5% slower: {(after > SLOWER * before).sum()} of {len(after)} "
-        f"(worst {(after / before).max():.3f}×). tune took {seconds:.0f} s"
+        f"(worst {(after / before).max():.3f}×)"
     )
 
 

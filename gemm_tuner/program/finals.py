@@ -1,16 +1,13 @@
 """Races the finalists inside the user's program. One run tries one for every layer at once."""
 
 import logging
-from collections.abc import Callable, Iterator
-from math import hypot, prod
+from collections.abc import Iterator
+from math import hypot
 
 from gemm_tuner.acl.launches.layers import Look
 from gemm_tuner.journal.program_runs import Raced
-from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.errors import TunerError
-from gemm_tuner.problem.geometry import Role, Size3, global_size
-from gemm_tuner.problem.local_sizes import untuned_lws
-from gemm_tuner.problem.measurement import DRIVER_LWS
+from gemm_tuner.problem.geometry import Role
 from gemm_tuner.program.launcher import ProgramFailed
 from gemm_tuner.program.lineup import Field, Group, Lineup, Pick
 from gemm_tuner.program.runs import Program
@@ -19,33 +16,26 @@ from gemm_tuner.results.noise import STANDARD_ERRORS
 
 log = logging.getLogger(__name__)
 
-FEWEST_HEATS, HEATS = 4, 8  # runs that try new configs
-FEWEST_SIZE_HEATS, SIZE_HEATS = 2, 6  # and new local sizes
-REPEATS = 2
-PATIENCE, WORTH_A_RUN = 2, 0.003  # so many runs in a row that save less of the time end a stage
+FEWEST_HEATS, HEATS = 4, 8  # runs that try new finalists
+PATIENCE, WORTH_A_HEAT = 2, 0.003  # so many in a row that save less of the kernels' time end them
+REPEATS = 4
 LEAST_GAIN = 0.01  # a layer stays with ACL for less
-_STEPS = ((0.5, 1, 1), (1, 2, 1), (2, 0.5, 1), (0.5, 2, 1), (1, 0.5, 1), (2, 1, 1), (1, 1, 2))
-_LARGEST_WORK_GROUP = 256
 
 
 class Finals:
     def __init__(self, program: Program, field: Field) -> None:
         self._program, self._field, self._scores = program, field, Scores(field)
         self._groups = list(field.finalists)
-        self._network_us = 0.0
         self._has_obeyed = False
 
     def run(self) -> Lineup:
         """Each layer's fastest pick, or ACL's own where that is not beaten beyond noise."""
-        inference = self._program.time(self._field.files({}))
-        self._scores.note({}, inference)
-        self._network_us = sum(inference.breakdown())
-        self._stage(self._next_finalist, FEWEST_HEATS, HEATS)
+        baseline = self._program.time(self._field.files({}))
+        self._scores.note({}, baseline)
+        self._run_heats(sum(baseline.breakdown()))
         self._race_acls_sizes()
-        self._stage(self._next_sizes, FEWEST_SIZE_HEATS, SIZE_HEATS)
-        self._race({})
         for _ in range(REPEATS):
-            self._race({group: self._best(group, -STANDARD_ERRORS) for group in self._groups})
+            self._race({group: self._most_in_doubt(group) for group in self._groups})
         return {x: pick for group in self._groups for x, pick in self._winner(group).items()}
 
     def results(self, lineup: Lineup) -> Iterator[Raced]:
@@ -56,20 +46,18 @@ class Finals:
                 sizes = self._field.local_sizes(number, pick)
                 yield Raced(layer.run_with(pick.config), sizes, *(round(x, 3) for x in times_us))
 
-    def _stage(self, propose: Callable[[Group], Lineup | None], fewest: int, most: int) -> None:
-        """A shape with nothing new to try repeats the pick that is most in doubt."""
+    def _run_heats(self, network_us: float) -> None:
         idle = 0
-        for number in range(most):
-            before_us, new = self._total_us(), {group: propose(group) for group in self._groups}
-            if (idle >= PATIENCE and number >= fewest) or not any(new.values()):
+        for number in range(HEATS):
+            finalists = self._field.finalists
+            new = {x: next(filter(self._is_new, finalists[x]), None) for x in self._groups}
+            if not any(new.values()) or (idle >= PATIENCE and number >= FEWEST_HEATS):
                 return
-            self._race({x: new[x] or self._best(x, -STANDARD_ERRORS) for x in self._groups})
-            saved = (before_us - self._total_us()) / self._network_us
-            log.debug("A run in the program saved %.1f%% more", 100 * saved)
-            idle = 0 if saved >= WORTH_A_RUN else idle + 1
-
-    def _next_finalist(self, group: Group) -> Lineup | None:
-        return next(filter(self._is_new, self._field.finalists[group]), None)
+            before_us = self._total_us()
+            self._race({group: new[group] or self._most_in_doubt(group) for group in self._groups})
+            saved = (before_us - self._total_us()) / network_us
+            log.debug("Heat %d in the program saved %.1f%%", number + 1, 100 * saved)
+            idle = 0 if saved >= WORTH_A_HEAT else idle + 1
 
     def _race_acls_sizes(self) -> None:
         """ACL's tuner sees the leaders' real kernels, though it launches each size only once."""
@@ -78,25 +66,15 @@ class Finals:
         files = self._field.files(leaders)
         for key in keys.values():
             files.table.rows.pop(key, None)
-        rows = self._program.tune(files).rows
+        try:
+            rows = self._program.tune(files).rows
+        except ProgramFailed as failure:
+            log.warning("Not racing the local sizes of ACL's tuner: %s", failure.what)
+            return
         for number, key in keys.items():
             x, y, z, *_ = rows.get(key, leaders[number].lws)
             leaders[number] = leaders[number]._replace(lws=(x, y, z))
         self._race({group: {x: leaders[x] for x in group} for group in self._groups})
-
-    def _next_sizes(self, group: Group) -> Lineup | None:
-        """The leaders, each at an untried neighbour of its best local size."""
-        lineup = {}
-        for number, pick in self._best(group).items():
-            experiment = self._field.layers[number].run_with(pick.config)
-            known = self._scores.of(number, pick.config)
-            sizes = (x.lws for x in sorted(known, key=known.__getitem__) if x.lws != DRIVER_LWS)
-            start = next(sizes, untuned_lws(experiment, Role.GEMM, Device("")))
-            options = (
-                pick._replace(lws=x) for x in _around(start, global_size(experiment, Role.GEMM))
-            )
-            lineup[number] = next((x for x in options if self._is_new({number: x})), pick)
-        return lineup if self._is_new(lineup) else None
 
     def _race(self, parts: dict[Group, Lineup], is_retry: bool = False) -> None:
         """If the program fails, halves the field until the shapes to blame are found."""
@@ -105,7 +83,7 @@ class Finals:
             inference = self._program.time(self._field.files(lineup), is_risky=True)
         except ProgramFailed as failure:
             if not is_retry:  # this raises if the program no longer runs at all
-                self._scores.note({}, self._program.time(self._field.files({})))
+                self._program.time(self._field.files({}))
             if len(parts) <= 1:
                 self._disqualify(lineup, failure)
                 return
@@ -125,7 +103,7 @@ class Finals:
             if pick.config != self._field.acls[number].config:
                 self._scores.forget(number, pick.config)
             experiment = self._field.layers[number].run_with(pick.config)
-            log.warning("Leaving out %s: with it, %s", experiment, str(failure).splitlines()[0])
+            log.warning("Leaving out %s: with it, %s", experiment, failure.what)
 
     def _look(self, number: int, pick: Pick | None) -> Look:
         config = (pick or self._field.acls[number]).config
@@ -134,8 +112,12 @@ class Finals:
     def _is_new(self, lineup: Lineup) -> bool:
         return not self._scores.tried.issuperset(lineup.items())
 
+    def _most_in_doubt(self, group: Group) -> Lineup:
+        """What may yet be the fastest, which favours what has run least."""
+        return self._best(group, -STANDARD_ERRORS)
+
     def _best(self, group: Group, errors: float = 1.0) -> Lineup:
-        """By the time plus so many errors. Below 0, that favours what has run least."""
+        """By the time plus so many errors."""
         acls = {number: self._field.acls[number] for number in group}
         options = (self._at_best_sizes(x, errors) for x in (acls, *self._field.finalists[group]))
         timed = filter(None, options)
@@ -175,17 +157,3 @@ class Finals:
 
     def _total_us(self) -> float:
         return sum(self._score(self._best(group)).time_us for group in self._groups)
-
-
-def _around(lws: Size3, gws: Size3) -> Iterator[Size3]:
-    for step in _STEPS:
-        x, y, z = (
-            int(min(size, total) * by) for size, total, by in zip(lws, gws, step, strict=True)
-        )
-        if (
-            1 < prod((x, y, z)) <= _LARGEST_WORK_GROUP
-            and x <= gws[0]
-            and y <= gws[1]
-            and z <= gws[2]
-        ):
-            yield x, y, z

@@ -31,6 +31,11 @@ _KILLED = 128 + signal.SIGKILL
 
 
 class ProgramFailed(TunerError):
+    @property
+    def what(self) -> str:
+        """Without the command and its output."""
+        return str(self).partition("\n")[0]
+
     @classmethod
     def of(cls, words: Sequence[str], what: str, output: Output) -> "ProgramFailed":
         streams = (text.strip().splitlines() for text in (output.stdout, output.stderr))

@@ -18,7 +18,7 @@ ASSUMED_NOISE = 0.01  # between runs, until some have been repeated
 _MEDIAN_GAP = 0.954  # between two samples of a normal distribution, in its standard deviations
 # The other kernels show when a run was at another speed, as on a hot phone. A smaller change is
 # their own noise, which would only spread to the GEMMs.
-_LEVEL_CHANGE, _FEWEST_OTHERS = 0.05, 3
+_LEVEL_CHANGE, _FEWEST_OTHERS = 0.08, 3
 
 
 class Score(NamedTuple):
@@ -42,6 +42,9 @@ class Scores:
         self._runs: dict[tuple[int, Config], dict[Pick, list[Score]]] = defaultdict(dict)
         self._first: Inference | None = None
         self._noise = ASSUMED_NOISE
+        # A short kernel's time changes with the speed of the one before it. So the run with no
+        # finalists speaks for ACL's picks only until they have run among the others' finalists.
+        self._stand_ins: set[tuple[int, Pick]] = set()
         self.tried: set[tuple[int, Pick]] = set()
 
     def note(self, lineup: Lineup, inference: Inference) -> set[int]:
@@ -58,7 +61,13 @@ class Scores:
             ):
                 as_planned.add(number)
                 score = Score.total(Score(x.time_us / level, x.error_us / level) for x in own)
-                self._runs[number, pick.config].setdefault(pick, []).append(score)
+                runs = self._runs[number, pick.config]
+                if not lineup:
+                    self._stand_ins.add((number, pick))
+                elif (number, pick) in self._stand_ins:
+                    self._stand_ins.remove((number, pick))
+                    del runs[pick]
+                runs.setdefault(pick, []).append(score)
         if len(gaps := list(self._gaps())) >= len(self._field.layers):
             self._noise = max(median(gaps) / _MEDIAN_GAP, LEAST_NOISE)
         return as_planned
@@ -91,7 +100,7 @@ def _level(inference: Inference, first: Inference) -> float:
     others = inference.others(), first.others()
     if len(others[0]) != len(others[1]) or len(others[0]) < _FEWEST_OTHERS:
         return 1.0
-    level = median(_log_ratio(a.time_us, b.time_us) for a, b in zip(*others, strict=True))
+    level = _log_ratio(*(sum(each.time_us for each in kernels) for kernels in others))
     return exp(level) if abs(level) > _LEVEL_CHANGE else 1.0
 
 

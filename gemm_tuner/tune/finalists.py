@@ -19,9 +19,9 @@ from gemm_tuner.results.table import local_sizes_of
 from gemm_tuner.search.measurer import Measurer
 from gemm_tuner.search.space import Space
 
-# In a network the weights are seldom in the cache, as they are for our kernels. That changes the
-# order of tiles far more than that of one tile's layouts, so finalists are wide apart and varied.
-WITHIN, SAME_TILE = 1.6, 1.1
+# In a network the weights are seldom in the cache, as they are for our kernels, and that changes
+# the order. So finalists may lie far behind, and a tile's further layouts give way to other tiles.
+WITHIN, SAME_TILE = 1.6, 1.05
 
 
 class _Shape(NamedTuple):

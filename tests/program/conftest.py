@@ -20,7 +20,7 @@ class Network:
             install_script(script, self.folder / name, "@STATE@", self._state)
         self._settings = {"gpu": "g610", "batch": 1, "ignores_file": False, "crashes_on": {}}
         self.set(factors={}, tuners_pick="4;2;1", reshape_us=6, level=1, run_noise=0)
-        self.set(fails_from=10**6, hangs_s=0)
+        self.set(fails_from=10**6, hangs_s=0, hidden_launch_us={})
         self.forget()
 
     def set(self, **settings):

@@ -83,7 +83,8 @@ def gemm_kernels(mlgo, flags, height, n, k, depth, default):
     factors = state["factors"]
     names = (f"{k} {tile} plain" * ("activation" not in flags), f"{k} {tile}", tile)
     factor = next((factors[each] for each in names if each in factors), 1)
-    yield name, (x, y, b), key, m * n * k * b / 2e5 * factor
+    launch_us = state["hidden_launch_us"].get(str(k), 0) * ("[8,4,4," in mlgo)
+    yield name, (x, y, b), key, m * n * k * b / 2e5 * factor + launch_us
 
 
 def run(mlgo_path, rows, tunes, iterations):

@@ -97,8 +97,8 @@ def test_no_layer_pays_for_another_with_its_shape(network, run, out):
 
 @pytest.mark.parametrize(
     ("size", "row"),
-    [("2x2", (2, 2, 1)), ("16x4", (16, 4, 1)), ("8x4", (8, 4, 1))],
-    ids=["ours", "the tuner's", "a neighbour of the best"],
+    [("2x2", (2, 2, 1)), ("16x4", (16, 4, 1))],
+    ids=["ours", "the tuner's"],
 )
 def test_local_sizes_race_too(network, run, out, size, row):
     network.set(factors={"8,4,4": 0.7, "16x4": 0.9, size: 0.8}, tuners_pick="16;4;1")
@@ -116,6 +116,13 @@ def test_the_csv_has_a_row_for_every_kernel_and_no_other(network, run, out):
             launched = program.tune(Files((out / FILES[0]).read_bytes(), TunerTable()))
         assert read_tuner_table(out / FILES[1]).rows.keys() == launched.rows.keys()
     assert chosen(out) == {27: None, 384: SECOND, 512: SECOND, 64: SECOND}
+
+
+def test_acls_choice_is_judged_beside_the_other_layers_winners(network, run, out):
+    """On an H100, a short kernel seems slower once the one before it no longer hides its launch."""
+    network.set(factors={"8,4,4": 0.5, "512 8,4,4": 0.85}, hidden_launch_us={"512": 8})
+    run()
+    assert chosen(out)[512] == FIRST
 
 
 def test_runs_at_other_speeds_do_not_choose_the_winners(network, run, out):
