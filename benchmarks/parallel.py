@@ -6,7 +6,8 @@ import tempfile
 import joblib
 import numpy as np
 
-from benchmarks.reference_job import Job, cold_command
+from benchmarks.cold import cold_command
+from benchmarks.reference_job import Job
 from gemm_tuner.results.sources import load_one
 from gemm_tuner.results.table import EXPERIMENT_COLUMNS
 
@@ -14,11 +15,9 @@ from gemm_tuner.results.table import EXPERIMENT_COLUMNS
 def sweep(job, builders):
     """The wall seconds, and each experiment's log time."""
     with tempfile.TemporaryDirectory() as scratch:
-        seconds, _ = cold_command(
-            "sweep", *job.write(scratch), "-o", f"{scratch}/o", "-j", builders
-        )
+        run = cold_command("sweep", *job.write(scratch), "-o", f"{scratch}/o", "-j", builders)
         frame = load_one(f"{scratch}/o").frame.sort_values(EXPERIMENT_COLUMNS)
-    return seconds, np.log(frame["time_us"].to_numpy())
+    return run.seconds, np.log(frame["time_us"].to_numpy())
 
 
 def compare(job, counts, repeats):

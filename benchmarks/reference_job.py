@@ -1,10 +1,5 @@
-"""What the device benchmarks share: a table's shapes and configs, and a cold, timed command."""
+"""A table's shapes and configs, as a job for the device benchmarks."""
 
-import os
-import subprocess
-import sys
-import tempfile
-import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,21 +31,3 @@ class Job(NamedTuple):
         pd.DataFrame(self.shapes).to_csv(shapes, index=False)
         pd.DataFrame(self.configs).to_csv(configs, index=False)
         return ["-g", shapes, "-c", configs]
-
-
-def run_cold(*arguments):
-    """Runs Python with every compiler cache empty. Returns its wall seconds and its output."""
-    with tempfile.TemporaryDirectory() as caches:
-        names = "XDG_CACHE_HOME", "CUDA_CACHE_PATH", "POCL_CACHE_DIR"
-        environment = os.environ | {name: f"{caches}/{name}" for name in names}
-        started = time.monotonic()
-        command = [sys.executable, *map(str, arguments)]
-        done = subprocess.run(command, env=environment, capture_output=True, text=True)
-        seconds = time.monotonic() - started
-    if done.returncode:
-        sys.exit(done.stderr)
-    return seconds, done
-
-
-def cold_command(*arguments):
-    return run_cold("-m", "gemm_tuner", *arguments)
