@@ -41,6 +41,7 @@ from gemm_tuner.report.compare import compare
 from gemm_tuner.report.comparison import Comparison
 from gemm_tuner.report.page import report
 from gemm_tuner.report.stats import stats
+from gemm_tuner.report.verdict import Verdict
 from gemm_tuner.results.gains import Gains, gains
 from gemm_tuner.results.listing import results
 from gemm_tuner.results.ranking import winners
@@ -54,7 +55,7 @@ from gemm_tuner.sweep.plan import Plan, plan_sweep
 from gemm_tuner.sweep.preview import dry_run, list_experiments
 from gemm_tuner.sweep.run import SweepSummary, sweep
 from gemm_tuner.tune.run import tune
-from gemm_tuner.tune.summary import TunedDevice, Tuning
+from gemm_tuner.tune.tuning import TunedDevice, Tuning
 
 __all__ = [
     "Build",
@@ -103,6 +104,7 @@ __all__ = [
     "TunerMode",
     "Tuning",
     "Variant",
+    "Verdict",
     "Verification",
     "compare",
     "configs_of",

@@ -7,12 +7,12 @@ import typer
 
 from gemm_tuner.cli import options
 from gemm_tuner.heuristic.cover import Cover
+from gemm_tuner.journal.effort import Stop
 from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.measurement import TunerMode
 from gemm_tuner.program.limits import DEFAULT_TIMEOUT_S
 from gemm_tuner.runners.choice import Parallel
 from gemm_tuner.search.budget import Budget
-from gemm_tuner.search.effort import Stop
 
 ConfigsOption = Annotated[
     list[Path] | None,

@@ -39,6 +39,7 @@ class Reason(StrEnum):
     SHARED_SHAPE = "another layer has the same shape, and no leaf is known to suit both"
     OVERRULED = "a later source decides this shape"
     NO_ROOM = "the file has reached ACL's limit on nodes"
+    ABSENT = "the folder's file does not hold its winner"
 
 
 class ExportedLayer(NamedTuple):

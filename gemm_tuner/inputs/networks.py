@@ -80,12 +80,17 @@ def total_counts(layers: Iterable[Layer]) -> Counter[object]:
         counts[layer_key(layer), layer.network] += layer.count
     most: Counter[tuple[object, str]] = Counter()
     for (key, network), count in counts.items():
-        use = key, _SCENARIO.sub("", network)
+        use = key, model_of(network)
         most[use] = max(most[use], count)
     totals: Counter[object] = Counter()
     for (key, _), count in most.items():
         totals[key] += count
     return totals
+
+
+def model_of(network: str) -> str:
+    """The name without its scenario."""
+    return _SCENARIO.sub("", network)
 
 
 def _name(label: str, scenario: str) -> str:

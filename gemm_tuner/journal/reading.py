@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import force_setattr
 
 from gemm_tuner.inputs.networks import Networks
+from gemm_tuner.journal.effort import NEVER_ENDED, Effort
 from gemm_tuner.journal.file import DamagedLine, read_records
 from gemm_tuner.journal.lost_runs import LostRun, recover_run
 from gemm_tuner.journal.records import (
@@ -30,6 +31,7 @@ from gemm_tuner.journal.records import (
     Searched,
     Sensed,
     Started,
+    Stopped,
     Verified,
 )
 from gemm_tuner.problem.experiment import Experiment
@@ -51,6 +53,7 @@ class Journal:
     layer_notes: list[Networks] = field(default_factory=list)
     plans: list[Planned] = field(default_factory=list)
     searches: list[Searched] = field(default_factory=list)
+    effort: Effort | None = None  # of the last `tune`
     program_lines: list[ProgramRun | Entered | Verified] = field(default_factory=list)
     last_end: Verified | None = None  # unless another search has begun since
     drifts: list[Drifted] = field(default_factory=list)
@@ -90,6 +93,7 @@ class _Reader:
         self._void: set[int] = set()
         self._retries: list[int] = []
         self._disowned: set[int] = set()
+        self._stopped: Effort | None = None
         self.damaged: list[DamagedLine] = []
         self.lost: dict[int, int] = {}  # for each run with no line, the damaged lines before it
 
@@ -121,10 +125,13 @@ class _Reader:
                 journal.plans.append(record)
             case Searched():
                 journal.searches.append(record)
-                journal.last_end = None
+                journal.last_end, journal.effort = None, NEVER_ENDED
+            case Stopped():
+                journal.effort = self._stopped = record.effort
             case ProgramRun() | Entered() | Verified():
                 journal.program_lines.append(record)
                 journal.last_end = record if isinstance(record, Verified) else None
+                journal.effort = self._stopped if journal.last_end else NEVER_ENDED
             case Profiled():
                 journal.profiled.append(record)
 

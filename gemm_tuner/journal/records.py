@@ -5,7 +5,9 @@ from typing import Literal
 from msgspec import Raw, Struct
 
 from gemm_tuner.acl.launches.times import Inference
+from gemm_tuner.inputs.models.reach import Reach
 from gemm_tuner.inputs.networks import Origin
+from gemm_tuner.journal.effort import Effort
 from gemm_tuner.journal.program_runs import Entry, PairedRuns, Raced
 from gemm_tuner.problem.experiment import Config, Layer
 from gemm_tuner.problem.measurement import Condition, Observation, Setup, Timing, TunerMode
@@ -100,6 +102,14 @@ class Searched(Line, frozen=True, tag="searched"):
     acl_version: str
     layers: tuple[Layer, ...]
     settled: tuple[bool, ...]
+    refused: dict[str, tuple[Layer, ...]] = {}  # the layers that it could not tune, by reason
+    reach: tuple[Reach, ...] = ()
+
+
+class Stopped(Line, frozen=True, tag="stopped"):
+    """How the last search ended. One that was killed has no such line."""
+
+    effort: Effort
 
 
 class ProgramRun(Line, frozen=True, tag="program"):
@@ -154,6 +164,7 @@ Record = (
     | Layers
     | Planned
     | Searched
+    | Stopped
     | ProgramRun
     | Entered
     | Verified

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Self
 
 from gemm_tuner.acl.targets import GpuChoice
 from gemm_tuner.files.writing import require_writable
+from gemm_tuner.inputs.models.reach import Reach
 from gemm_tuner.inputs.networks import Networks, Origin
+from gemm_tuner.journal.effort import Effort
 from gemm_tuner.journal.file import JOURNAL_NAME, JournalWriter
 from gemm_tuner.journal.reading import gc_paused, read_journal
-from gemm_tuner.journal.records import Disowned, Layers, Planned, Retry, Searched
+from gemm_tuner.journal.records import Disowned, Layers, Planned, Retry, Searched, Stopped
 from gemm_tuner.measure.coordinator import Round, drive
 from gemm_tuner.measure.cost import Patience
 from gemm_tuner.measure.engine import Engine, first_runner
@@ -53,7 +55,7 @@ class Session(Engine):
         require_writable(self.folder)
         history = own_journal(self.folder, setup, timing)
         self._last_layers, self._plans = history.layer_notes[-1:], history.plans
-        self.searches = history.searches
+        self.searches, self._is_searching = history.searches, False
         self._journal = JournalWriter(self._path)
         for lost in history.lost_runs:
             if lost.is_placed:
@@ -80,17 +82,29 @@ class Session(Engine):
 
     def note_plan(self, layers: Iterable[Layer], configs: Iterable[Config]) -> None:
         """Lets readers name the ids that are missing."""
-        bare = tuple(Layer(each.shape, each.data_type, each.variant) for each in layers)
-        if [plan := Planned(bare, tuple(configs))] != self._plans[-1:]:
+        if [plan := Planned(_bare(layers), tuple(configs))] != self._plans[-1:]:
             self._plans.append(plan)
             self._journal.append(plan)
 
-    def note_search(self, gpu: GpuChoice, settled: Mapping[Layer, bool]) -> None:
-        bare = tuple(Layer(each.shape, each.data_type, each.variant) for each in settled)
-        line = Searched(gpu.option, str(gpu.version), bare, tuple(settled.values()))
-        if [line] != self.searches[-1:]:
+    def note_search(
+        self,
+        gpu: GpuChoice,
+        settled: Mapping[Layer, bool],
+        refused: Mapping[str, Iterable[Layer]] = {},
+        reach: Iterable[Reach] = (),
+    ) -> None:
+        """Until `note_stop`, readers take the search to be unfinished."""
+        verdicts = _bare(settled), tuple(settled.values())
+        untuned = {reason: _bare(layers) for reason, layers in refused.items()}
+        line = Searched(gpu.option, str(gpu.version), *verdicts, untuned, tuple(reach))
+        if not self._is_searching or [line] != self.searches[-1:]:
+            self._is_searching = True
             self.searches.append(line)
             self._journal.append(line)
+
+    def note_stop(self, effort: Effort) -> None:
+        self._is_searching = False
+        self._journal.append(Stopped(effort))
 
     def measure(
         self,
@@ -135,6 +149,10 @@ class Session(Engine):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _bare(layers: Iterable[Layer]) -> tuple[Layer, ...]:
+    return tuple(Layer(each.shape, each.data_type, each.variant) for each in layers)
 
 
 def _warn_of_fault(request: Request, observation: Observation) -> None:

@@ -16,6 +16,7 @@ from gemm_tuner.journal.reading import Journal
 from gemm_tuner.journal.records import Planned, Searched, Verified
 from gemm_tuner.problem.experiment import layer_key
 from gemm_tuner.problem.measurement import Observation, Setup, Timing
+from gemm_tuner.results.course import Course
 from gemm_tuner.results.levelling import Leveller, levelled
 from gemm_tuner.results.missing import measured_configs, missing_notes
 from gemm_tuner.results.proofs import split_proofs
@@ -50,6 +51,7 @@ class ResultsBuilder:
     searches: list[Searched] = field(default_factory=list)
     raced: dict[object, Raced] = field(default_factory=dict)
     verification: Verification | None = None
+    course: Course = field(default_factory=Course)
     notes: list[str] = field(default_factory=list)
     paths: list[Path] = field(default_factory=list)
     leveller: Leveller = field(default_factory=Leveller)
@@ -64,6 +66,7 @@ class ResultsBuilder:
                 self.raced |= {layer_key(each.experiment): each for each in line.raced}
         if journal.last_end and journal.last_end.is_written:
             self.verification = Verification(*astuple(journal.last_end.runs))
+        self.course = self.course.then(Course.of(journal, runs))
         self.paths.append(path)
         self.notes += _journal_notes(path, journal, runs)
 
@@ -77,6 +80,7 @@ class ResultsBuilder:
         self.tables.append(table)
         self.raced |= table.raced
         self.verification = table.verification
+        self.course = self.course.then(table.course)
         self.notes += table.notes
         self.paths += table.paths
 
@@ -114,6 +118,7 @@ class ResultsBuilder:
             gpu,
             self.raced,
             self.verification,
+            self.course,
         )
 
 

@@ -19,6 +19,7 @@ from gemm_tuner.problem.experiment import (
 )
 from gemm_tuner.problem.geometry import Role, Size3
 from gemm_tuner.problem.measurement import Setup, Status, Timing
+from gemm_tuner.results.course import Course
 from gemm_tuner.results.proofs import Proofs
 from gemm_tuner.results.repeats import IMPOSSIBLE, least_time_us
 from gemm_tuner.results.verification import Verification
@@ -74,6 +75,7 @@ class Results:
         default_factory=dict
     )  # by layer key; they have the last word
     verification: Verification | None = None  # if the last run was `tune --app`
+    course: Course = field(default_factory=Course)
 
     def __repr__(self) -> str:
         return f"<Results: {len(self.frame):,} experiments on {self.setup.device.name}>"

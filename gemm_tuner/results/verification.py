@@ -41,10 +41,13 @@ class Speedup(NamedTuple):
     def ratio(self) -> float:
         return self.before_us / self.after_us
 
-    def __str__(self) -> str:
+    @property
+    def interval(self) -> str:
         digits = 2 if self.high - self.low > 0.02 else 3
-        low, high = (f"{bound:.{digits}f}" for bound in (self.low, self.high))
-        return f"{self.ratio:.2f}× (95% interval {low} to {high})"
+        return f"{self.low:.{digits}f} to {self.high:.{digits}f}"
+
+    def __str__(self) -> str:
+        return f"{self.ratio:.2f}× (95% interval {self.interval})"
 
 
 class Row(NamedTuple):
@@ -81,13 +84,17 @@ class Verification(PairedRuns, frozen=True):
         return "the program is slower with these files" * self.is_slower
 
     @property
+    def gain(self) -> Speedup | None:
+        """The whole program's if that is beyond noise, else its kernels' if theirs is."""
+        return next((each for each in (self.whole, self.kernels) if each and each.low > 1), None)
+
+    @property
     def headline(self) -> str:
         if self.is_slower:
             return "The program is slower with the files"
-        if self.whole.low > 1:
-            return f"The program is {self.whole.ratio:.2f}× faster with the files"
-        if (kernels := self.kernels) and kernels.low > 1:
-            return f"The program's kernels are {kernels.ratio:.2f}× faster with the files"
+        if gain := self.gain:
+            subject = "The program is" if gain == self.whole else "The program's kernels are"
+            return f"{subject} {gain.ratio:.2f}× faster with the files"
         return "The files make no difference beyond noise"
 
     @property
@@ -97,6 +104,11 @@ class Verification(PairedRuns, frozen=True):
     @property
     def uptake_text(self) -> str:
         return _UPTAKES[self.uptake].format(self.reason)
+
+    @property
+    def table(self) -> str:
+        rows = [("· " * row.is_part + row.name, *row[1:4]) for row in self.rows()]
+        return text_table([("", "Without", "With", "Gain"), *rows], right=(1, 2), margin=2)
 
     def rows(self) -> Iterator[Row]:
         whole, kernels = self.whole, self.kernels
@@ -121,9 +133,7 @@ class Verification(PairedRuns, frozen=True):
         return f"<Verification: {self.whole}, file {self.uptake}>"
 
     def __str__(self) -> str:
-        rows = [("· " * row.is_part + row.name, *row[1:4]) for row in self.rows()]
-        table = text_table([("", "Without", "With", "Gain"), *rows], right=(1, 2), margin=2)
-        return f"{self.headline}, {self.method}.\n{table}\n{self.uptake_text}"
+        return f"{self.headline}, {self.method}.\n{self.table}\n{self.uptake_text}"
 
 
 def _shares(breakdowns: Sequence[Breakdown]) -> list[float]:

@@ -63,7 +63,11 @@ class Candidates:
         kept = {*map(layer_key, self._first.layers)}
         lacking = (x for x in usable if layer_key(x) not in kept) if count == 1 else ()
         reasons |= dict.fromkeys(lacking, _NO_CONFIG)
-        notes = _notes({layer: reason for layer, reason in reasons.items() if reason})
+        self.refused: dict[str, list[Layer]] = {}  # by reason
+        for layer, reason in reasons.items():
+            if reason:
+                self.refused.setdefault(reason, []).append(layer)
+        notes = _notes(self.refused)
         if not kept and count <= 1:
             device = session.setup.device.name
             raise InputError(f"no layer can be tuned on {device}. {'; '.join(notes)}")
@@ -81,10 +85,9 @@ def stake(layer: Layer) -> float:
     return layer.count * shape_work(layer.shape)
 
 
-def _notes(reasons: Mapping[Layer, str]) -> list[str]:
+def _notes(refused: Mapping[str, list[Layer]]) -> list[str]:
     notes = []
-    for reason in dict.fromkeys(reasons.values()):
-        first, *others = (layer for layer, why in reasons.items() if why == reason)
+    for reason, (first, *others) in refused.items():
         more = f" and {len(others)} more" if others else ""
         notes.append(f"{first.shape} {first.data_type}{more}: {reason}")
     return notes

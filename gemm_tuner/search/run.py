@@ -15,13 +15,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gemm_tuner.journal.effort import MUCH_LEFT, Stop
 from gemm_tuner.problem.experiment import Layer
 from gemm_tuner.problem.features import Flags, Floats, Indices
 from gemm_tuner.problem.measurement import Request
 from gemm_tuner.results.noise import noise_of_one_experiment
 from gemm_tuner.search.budget import Budget
 from gemm_tuner.search.candidates import stake
-from gemm_tuner.search.effort import MUCH_LEFT, Stop
 from gemm_tuner.search.explorer import Explorer, Prices, Proposal
 from gemm_tuner.search.finals import FINALISTS, hold_finals
 from gemm_tuner.search.measurer import Measurer

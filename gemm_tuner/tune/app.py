@@ -20,6 +20,7 @@ from gemm_tuner.files.writing import replace_file, require_writable
 from gemm_tuner.heuristic.train import fit
 from gemm_tuner.inputs.models.dims import BATCH, Dims, combinations
 from gemm_tuner.inputs.networks import of_scenarios
+from gemm_tuner.journal.effort import Stop
 from gemm_tuner.journal.file import JOURNAL_NAME
 from gemm_tuner.journal.program_runs import Entry, Raced
 from gemm_tuner.journal.records import Entered, Verified
@@ -31,15 +32,15 @@ from gemm_tuner.program.finals import Finals
 from gemm_tuner.program.lineup import Field
 from gemm_tuner.program.runs import NO_ANSWERS, Files, Program
 from gemm_tuner.program.verify import read_files, tune_baseline, verify_files
+from gemm_tuner.report.verdict import Unfinished
 from gemm_tuner.results.ranking import Ranking, rank
 from gemm_tuner.results.sources import load_runs
 from gemm_tuner.runners.choice import RunnerChoice
-from gemm_tuner.search.effort import Stop
 from gemm_tuner.tune.device import Searched
 from gemm_tuner.tune.finalists import finalists, measure_finalists
 from gemm_tuner.tune.output import Output
 from gemm_tuner.tune.steps import timed
-from gemm_tuner.tune.summary import Tuning
+from gemm_tuner.tune.tuning import Tuning
 
 log = logging.getLogger(__name__)
 
@@ -97,7 +98,7 @@ class AppJob:
         if effort.stop is Stop.INTERRUPTED:
             raise KeyboardInterrupt
         if ranking is None or effort.stop is Stop.LOST:
-            raise TunerError(f"{searched.fault if ranking is None else effort.stop}. {KEPT}")
+            raise TunerError(f"{searched.fault if ranking is None else Unfinished.LOST}. {KEPT}")
         device = session.setup.device
         cores = f"_MP{device.compute_units}"
         if device.compute_units and not all(key.endswith(cores) for key in self._baseline.rows):

@@ -9,11 +9,13 @@ from dataclasses import replace
 from math import inf
 from typing import NamedTuple
 
+from msgspec import structs
 from threadpoolctl import threadpool_limits
 
 from gemm_tuner.acl.targets import GpuChoice
 from gemm_tuner.inputs.given_configs import Configs
 from gemm_tuner.inputs.layers import Inputs
+from gemm_tuner.journal.effort import Effort, Stop
 from gemm_tuner.measure.session import Session
 from gemm_tuner.problem.experiment import Layer, layer_key
 from gemm_tuner.problem.measurement import Status
@@ -24,7 +26,6 @@ from gemm_tuner.results.sources import DatedObservation, load_runs
 from gemm_tuner.runners.base import RunnerLost
 from gemm_tuner.search.budget import Budget
 from gemm_tuner.search.candidates import Candidates, stake
-from gemm_tuner.search.effort import Effort, Stop
 from gemm_tuner.search.measurer import Measurer
 from gemm_tuner.search.proof import prove
 from gemm_tuner.search.run import Search
@@ -48,7 +49,7 @@ class Searched(NamedTuple):
     @property
     def fault(self) -> str:
         reasons = Counter(each.reason for each in self.session.past).most_common(1)
-        reason = reasons[0][0] if reasons else self.effort.stop
+        reason = reasons[0][0] if reasons else "the search ended first"
         return f"no experiment ran on {self.session.setup.device.name}: {reason}"
 
 
@@ -64,7 +65,10 @@ class DeviceSearch:
         """Raises if no layer can be tuned."""
         self._session, self._gpu = session, gpu
         baseline = baseline_gpu(gpu, session.setup.device)
-        self.networks = given.on(baseline, tells_reach=True)
+        self.networks = given.on(baseline)
+        self._reach = given.reach(baseline)
+        for each in self._reach:
+            log.debug("%s", each)
         self._candidates = Candidates(
             session, baseline, self.networks.layers, wanted, budget.seconds
         )
@@ -82,10 +86,12 @@ class DeviceSearch:
         session.note_layers(*self.networks)
         earlier = search_verdicts(session.searches)
         settled = {layer: earlier.get(layer_key(layer), False) for layer in layers}
-        session.note_search(self._gpu, settled)
+        scope = self._candidates.refused, self._reach
+        session.note_search(self._gpu, settled, *scope)
         effort = self._search(budget, seed, started + limit_s, settled)
-        session.note_search(self._gpu, settled)
+        session.note_search(self._gpu, settled, *scope)
         if not any(each.status is Status.OK for each in session.past):
+            session.note_stop(effort)
             return Searched(session, effort, None)
         with timed("Choosing the winners"):
             ((results, dated),) = load_runs(session.folder)
@@ -100,10 +106,10 @@ class DeviceSearch:
                     )
                     ranking = replace(ranking, results=replace(results, proofs=proofs))
             except KeyboardInterrupt:
-                effort = replace(effort, stop=Stop.INTERRUPTED)
-        return Searched(
-            session, replace(effort, seconds=time.monotonic() - started), ranking, dated
-        )
+                effort = structs.replace(effort, stop=Stop.INTERRUPTED)
+        session.note_stop(effort := structs.replace(effort, seconds=time.monotonic() - started))
+        results = replace(ranking.results, course=replace(results.course, effort=effort))
+        return Searched(session, effort, replace(ranking, results=results), dated)
 
     def _search(
         self, budget: Budget, seed: int, deadline: float, settled: dict[Layer, bool]

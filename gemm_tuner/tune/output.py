@@ -9,22 +9,22 @@ from typing import NamedTuple
 from gemm_tuner.acl.targets import GpuChoice
 from gemm_tuner.export.folder import write_files
 from gemm_tuner.export.sources import restricted
-from gemm_tuner.export.summary import ExportSummary, Reason
+from gemm_tuner.export.summary import ExportSummary
 from gemm_tuner.files.names import MODEL_FILE, REPORT_FILE
 from gemm_tuner.heuristic.cover import Cover
 from gemm_tuner.heuristic.model import Model, save_model
 from gemm_tuner.heuristic.train import fit
 from gemm_tuner.measure.session import Session
 from gemm_tuner.problem.errors import TunerError
-from gemm_tuner.problem.experiment import Layer, layer_key
+from gemm_tuner.problem.experiment import Layer
 from gemm_tuner.report.next_steps import next_steps
 from gemm_tuner.report.page import write_page
 from gemm_tuner.report.section import section
 from gemm_tuner.report.timeline import Timeline
-from gemm_tuner.results.gains import gains_of
+from gemm_tuner.report.verdict import judge
 from gemm_tuner.tune.device import Searched
 from gemm_tuner.tune.steps import timed
-from gemm_tuner.tune.summary import TunedDevice, Tuning
+from gemm_tuner.tune.tuning import TunedDevice, Tuning
 
 log = logging.getLogger(__name__)
 
@@ -32,12 +32,6 @@ log = logging.getLogger(__name__)
 def has_one_file(sessions: Sequence[Session], choice: GpuChoice) -> bool:
     """A file holds one tree for each name, so devices with one name get a file each."""
     return len({choice.resolve(each.setup.device).target for each in sessions}) == len(sessions)
-
-
-def _withheld(export: ExportSummary, choice: GpuChoice, session: Session) -> set[object]:
-    target = choice.resolve(session.setup.device).target
-    reasons = Reason.UNREACHABLE, Reason.SHARED_SHAPE, Reason.NO_ROOM
-    return {layer_key(x.layer) for x in export.layers if x.target == target and x.reason in reasons}
 
 
 class Output(NamedTuple):
@@ -66,9 +60,10 @@ class Output(NamedTuple):
             exports = [self.export([model], folder) for folder, model in models.items()]
         devices = []
         for (each, ranking), export in zip(ran, cycle(exports)):
-            folder, withheld = each.session.folder, _withheld(export, self.gpu, each.session)
-            gains = gains_of(ranking, withheld=withheld)
-            devices.append(TunedDevice(folder, ranking, models[folder], gains, each.effort))
+            model = models[folder := each.session.folder]
+            with timed("The verdict"):
+                verdict = judge(ranking, model, export.folder, self.gpu)
+            devices.append(TunedDevice(folder, model, verdict, each.effort))
         timelines = [Timeline(each.dated) for each, _ in ran]
         page = None if is_hurried else self._report(devices, timelines)
         return Tuning(self.folder, tuple(devices), tuple(exports), page, self.gpu)

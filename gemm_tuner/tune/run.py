@@ -20,6 +20,7 @@ from gemm_tuner.inputs.given_configs import ConfigSource, read_given_configs
 from gemm_tuner.inputs.layers import Inputs, LayerSource, listed_sources
 from gemm_tuner.inputs.models.dims import Dims
 from gemm_tuner.inputs.models.options import ModelOptions, Samples
+from gemm_tuner.journal.effort import Stop
 from gemm_tuner.journal.file import JOURNAL_NAME
 from gemm_tuner.measure.session import DEFAULT_CHOICE, DEFAULT_TIMING, open_sessions
 from gemm_tuner.problem.errors import InputError
@@ -28,12 +29,11 @@ from gemm_tuner.problem.measurement import Timing
 from gemm_tuner.program.limits import DEFAULT_TIMEOUT_S
 from gemm_tuner.runners.choice import RunnerChoice
 from gemm_tuner.search.budget import Budget
-from gemm_tuner.search.effort import Stop
 from gemm_tuner.tune.folder import require_own_files
 from gemm_tuner.tune.steps import timed
 
 if TYPE_CHECKING:
-    from gemm_tuner.tune.summary import Tuning
+    from gemm_tuner.tune.tuning import Tuning
 
 log = logging.getLogger(__name__)
 

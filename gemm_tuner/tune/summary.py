@@ -1,145 +1,157 @@
-"""What `tune` did, for people and for programs."""
+"""Lays the verdicts of `tune` out for a terminal."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from enum import IntEnum, auto
 from pathlib import Path
 
 import pandas as pd
 
-from gemm_tuner.acl.targets import GpuChoice, is_mali
-from gemm_tuner.export.summary import ExportSummary
-from gemm_tuner.files.names import MODEL_FILE
+from gemm_tuner.acl.file_names import MLGO_FILE, TUNER_FILE
+from gemm_tuner.files.names import REPORT_FILE
+from gemm_tuner.files.screen import WIDTH, Passage, clipped, fitted, width_of, wrapped
 from gemm_tuner.files.text_table import text_table
-from gemm_tuner.heuristic.model import Model
+from gemm_tuner.inputs.networks import model_of
 from gemm_tuner.problem.experiment import Shape
-from gemm_tuner.results.gains import Gain, Gains, untimed_defaults
-from gemm_tuner.results.ranking import Ranking
-from gemm_tuner.results.table import SHAPE_COLUMNS, Results
-from gemm_tuner.results.verification import Verification
-from gemm_tuner.search.effort import Effort
+from gemm_tuner.report.formats import counted, duration
+from gemm_tuner.report.verdict import Finding, Step, Verdict
+from gemm_tuner.results.table import SHAPE_COLUMNS
+
+BEST_LAYERS, FEW_NETWORKS, FEW_DEVICES, FEW_REASONS = 5, 5, 4, 2
 
 
-@dataclass(frozen=True, repr=False)
-class TunedDevice:
-    """One kind of GPU and driver."""
+class Rank(IntEnum):
+    """What a full screen loses last comes first."""
 
-    folder: Path
-    ranking: Ranking
-    model: Model
-    gains: Gains  # `gains.layers` has each layer's best config
-    effort: Effort
-
-    @property
-    def results(self) -> Results:
-        return self.ranking.results
-
-    def __fspath__(self) -> str:
-        return str(self.folder)
-
-    def __repr__(self) -> str:
-        return f"<TunedDevice: {self.results.setup.device.name}, {self.gains!r}>"
-
-    def __str__(self) -> str:
-        setup = self.results.setup
-        verb = "Timed on" if self.effort.is_live else "Replayed"
-        driver = f", driver {setup.device.driver}" if setup.device.driver else ""
-        lines = [
-            _layer_table(self.gains.layers),
-            *self._footnotes(),
-            "",
-            f"{verb} {setup.device.name}{driver}",
-            str(self.effort),
-            *(() if self.results.verification else self._gain_lines()),
-        ]
-        return "\n".join([*lines, *(f"Note: {note}" for note in self.results.notes)])
-
-    def _gain_lines(self) -> Iterator[str]:
-        gains, gpu, is_provisional = self.gains, self.ranking.gpu, self.effort.is_provisional
-        if not is_mali(self.results.setup.device):
-            yield f"This is no Mali, so the baseline is what ACL would choose on a {gpu.target}"
-        if not gains.networks:
-            headline = _headline(gains, len(gains.layers), is_provisional)
-            yield f"Gain over {gains.baseline}: {headline}"
-        for name, gain in gains.networks.items():
-            yield f"Gain of {name} over {gains.baseline}: {_headline(gain, 0, is_provisional)}"
-
-    def _footnotes(self) -> Iterator[str]:
-        if self.gains.compared < len(self.gains.layers):
-            yield "unknown: the baseline has no time on that layer that compares with the best's"
-        for layer, reason in untimed_defaults(self.ranking).items():
-            name = f"{layer.shape} {layer.data_type} {layer.variant}".rstrip()
-            yield f"{name}: ACL's default, {layer.default_config}, cannot be timed here: {reason}"
+    WARNING = auto()
+    BASIS = auto()
+    NETWORK = auto()
+    CLAIMS = auto()
+    PROGRAM = auto()
+    LAYER = auto()
+    GAP = auto()
+    REASON = auto()
 
 
-@dataclass(frozen=True, repr=False)
-class Tuning:
-    """It stands for its folder wherever a function takes a path."""
-
-    folder: Path
-    devices: tuple[TunedDevice, ...]
-    exports: tuple[ExportSummary, ...]  # one, unless two devices have the same name in ACL
-    report_path: Path | None  # None after an interruption, which must end at once
-    gpu: GpuChoice  # what the run was told, which `export` takes over
-
-    @property
-    def interrupted(self) -> bool:
-        return self.report_path is None
-
-    @property
-    def verification(self) -> Verification | None:
-        """The whole program's times with and without the files, if one was tuned."""
-        return self.devices[0].results.verification
-
-    @property
-    def model_paths(self) -> tuple[Path, ...]:
-        return tuple(each.folder / MODEL_FILE for each in self.devices)
-
-    def __fspath__(self) -> str:
-        return str(self.folder)
-
-    def __repr__(self) -> str:
-        return f"<Tuning in {self.folder}: {', '.join(repr(x.gains) for x in self.devices)}>"
-
-    def __str__(self) -> str:
-        files = [f"Model:  {path}" for path in self.model_paths]
-        files.append(
-            "Run the same command to carry on, and to get the report."
-            if self.interrupted
-            else f"Report: {self.report_path}"
-        )
-        parts = self.verification, *self.devices, "\n".join(files), *self.exports
-        return "\n\n".join(map(str, filter(None, parts)))
+_GAP = Passage("", Rank.GAP)
 
 
-def _headline(gain: Gain, layers: int, is_provisional: bool) -> str:
-    if not gain.compared:
-        return "unknown, as no layer was timed with ACL's choice"
-    scope = f", on the {gain.compared} of {layers} layers timed with them" * (
-        gain.compared < layers
-    )
-    if is_provisional:  # an interval would cover only the noise
-        figure = f"{gain.speedup:.2f}× so far" if gain.beyond_noise else "not known yet"
-        return f"{figure} (provisional){scope}"
-    if not gain.beyond_noise:
-        return f"none beyond noise{scope}"
-    interval = f" (95% interval {gain.interval})" if gain.interval else ""
-    return f"{gain.speedup:.2f}×{interval}, estimated from the GEMMs alone{scope}"
+def summary(verdicts: Sequence[Verdict], folder: Path, has_report: bool, height: int) -> str:
+    passages: list[Passage] = []
+    for verdict in verdicts[:FEW_DEVICES]:
+        passages += _gain(verdict, is_alone=len(verdicts) == 1)
+        passages.append(_GAP)
+    if len(verdicts) == 1:
+        passages += (*_layers(verdicts[0]), _GAP)
+    elif more := len(verdicts[FEW_DEVICES:]):
+        passages.append(Passage(f"And {counted(more, 'more device')}."))
+    warnings = dict.fromkeys(warning for verdict in verdicts for warning in verdict.warnings)
+    passages += (Passage(wrapped(f"Warning: {each}", 2), Rank.WARNING) for each in warnings)
+    step = min((verdict.step for verdict in verdicts), key=_urgency)
+    passages += map(Passage, (_files(verdicts, folder, has_report), wrapped(f"Next: {step}.")))
+    return fitted(passages, height)
 
 
-def _layer_table(layers: pd.DataFrame) -> str:
+def details(verdict: Verdict) -> str:
+    """What the summary has no room for."""
+    layers = verdict.layers
+    columns = _columns(layers) | {"Variant": [*layers["variant"]], "Reason": [*layers["reason"]]}
+    networks = (f"{name}: {verdict.gain_text(x)}" for name, x in verdict.gains.networks.items())
+    notes = (f"Note: {note}" for note in verdict.ranking.results.notes)
+    return "\n".join([verdict.device, _table(columns), *networks, *notes])
+
+
+def _urgency(step: Step) -> tuple[bool, int]:
+    return step is Step.KEEP, list(Step).index(step)
+
+
+def _gain(verdict: Verdict, is_alone: bool) -> Iterator[Passage]:
+    yield Passage(_device(verdict))
+    if is_alone:
+        yield _GAP
+    if verdict.provisional:
+        yield Passage(f"{verdict.provisional}.")
+    interval = f" (95% interval {verdict.interval})" * bool(verdict.interval)
+    yield Passage(wrapped(f"{verdict.headline}{interval}."))
+    if verdict.basis:
+        yield Passage(wrapped(f"{verdict.basis}.", 2), Rank.BASIS)
+    if program := verdict.program:
+        yield Passage(program.table, Rank.PROGRAM)
+        yield Passage(wrapped(f"{program.uptake_text}.", 2), Rank.PROGRAM)
+    elif rows := _networks(verdict):
+        for line in text_table(rows, margin=2).splitlines():
+            yield Passage(line, Rank.NETWORK)
+
+
+def _device(verdict: Verdict) -> str:
+    if not (effort := verdict.ranking.results.course.effort):
+        return clipped(verdict.device, WIDTH)
+    verb = "Timed" if effort.is_live else "Replayed"
+    work = f"{verb} {effort.measured:,} of {effort.candidates:,} candidates"
+    return clipped(f"{work} in {effort.seconds:.1f} s on {verdict.device}", WIDTH)
+
+
+def _networks(verdict: Verdict) -> list[tuple[str, str]]:
+    """Each by itself where they are few, else each model's sizes together, else all together."""
+    networks, groups = verdict.gains.networks, defaultdict(list)
+    for name, gain in networks.items():
+        groups[name if len(networks) <= FEW_NETWORKS else model_of(name)].append(gain)
+    noun = "size"
+    if len(groups) > FEW_NETWORKS:
+        groups, noun = defaultdict(list, {"By network": [*networks.values()]}), "network"
+    rows = []
+    for name, gains in groups.items():
+        text = verdict.gain_text(gains[0])
+        if len(gains) > 1:
+            known = sum(gain.compared > 0 for gain in gains)
+            share = f"{known:,} of " * (known < len(gains)) + counted(len(gains), noun)
+            text = f"{verdict.range_of(gains)}, over {share}" if known else text
+        rows.append((clipped(name, WIDTH // 2, keeps_end=True), text))
+    return rows
+
+
+def _layers(verdict: Verdict) -> Iterator[Passage]:
+    layers = verdict.layers
+    best = layers[layers["saved_us"] > 0].nlargest(BEST_LAYERS, "saved_us")
+    yield Passage(f"{verdict.claims}.", Rank.CLAIMS)
+    if len(best) and verdict.finding is Finding.FASTER:
+        columns = _columns(best)
+        if names := columns.pop("Layer", None):
+            room = WIDTH - 2 - max(map(width_of, _table(columns).splitlines()))
+            columns = {"Layer": [clipped(x, max(room, 5), keeps_end=True) for x in names]} | columns
+        heading, first, *others = (clipped(x, WIDTH) for x in _table(columns).splitlines())
+        yield from (Passage(text, Rank.LAYER) for text in (f"{heading}\n{first}", *others))
+    reasons = layers.loc[~layers["is_claimed"], "reason"].str.partition(";")
+    for reason, count in reasons[0].value_counts()[:FEW_REASONS].items() if len(reasons) else ():
+        yield Passage(wrapped(f"{count:,} left to ACL: {reason}.", 2), Rank.REASON)
+
+
+def _columns(layers: pd.DataFrame) -> dict[str, list[str]]:
+    gains = zip(layers["speedup"], layers["beyond_noise"], strict=True)
     columns = {
+        "Layer": layers["name"].tolist(),
         "M,N,K,B": [str(Shape(*sizes)) for sizes in layers[SHAPE_COLUMNS].to_numpy().tolist()],
-        "type": layers["data_type"].tolist(),
-        "best config": [str(config) for config in layers["config"]],
-        "µs": [f"{time_us:,.1f}" for time_us in layers["time_us"]],
-        "gain": [*map(_gain, layers["speedup"], layers["beyond_noise"])],
+        "Type": layers["data_type"].tolist(),
+        "Saved": [duration(x) if x > 0 else "" for x in layers["saved_us"]],
+        "Gain": [f"{x:.{1 if x >= 2 else 2}f}×" if is_clear else "" for x, is_clear in gains],
+        "Best config": ["" if pd.isna(x) is True else str(x) for x in layers["config"]],
     }
-    if any(layers["variant"]):
-        columns["variant"] = layers["variant"].tolist()
-    return text_table([[*columns], *zip(*columns.values(), strict=True)], right=(3, 4))
+    if not any(columns["Layer"]):
+        del columns["Layer"]
+    if len(set(columns["Type"])) == 1:
+        del columns["Type"]
+    return columns
 
 
-def _gain(speedup: float, beyond_noise: bool) -> str:
-    if pd.isna(speedup):
-        return "unknown"
-    return f"{speedup:.2f}×" if beyond_noise else "none"
+def _table(columns: dict[str, list[str]]) -> str:
+    right = [number for number, name in enumerate(columns) if name in ("Saved", "Gain")]
+    return text_table([[*columns], *zip(*columns.values(), strict=True)], right, margin=2)
+
+
+def _files(verdicts: Sequence[Verdict], folder: Path, has_report: bool) -> str:
+    place = clipped(str(folder), WIDTH - 3, keeps_end=True)
+    if any(verdict.folder != folder for verdict in verdicts):
+        report = f"{REPORT_FILE}, and " * has_report
+        return wrapped(f"Wrote {report}each device's files in its own subfolder, in {place}")
+    *names, last = MLGO_FILE, TUNER_FILE, *[REPORT_FILE] * has_report
+    return wrapped(f"Wrote {', '.join(names)} and {last} in {place}")

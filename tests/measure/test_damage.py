@@ -77,5 +77,5 @@ def test_names_need_not_be_utf8_nor_fit_the_locale(run_cli, tmp_path, name, loca
         "tune", *arguments, "-o", folder, env=os.environ | locale, errors="surrogateescape"
     )
     assert done.returncode == 0, done.stderr
-    assert f"{folder}/heuristics.mlgo" in done.stdout
+    assert f"{folder.name}\n" in done.stdout
     assert "caf" in (folder / "report.html").read_text("utf-8")

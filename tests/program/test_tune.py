@@ -77,7 +77,7 @@ def test_the_program_has_the_last_word_on_each_layer(network, run, out, kind):
     layers = tuning.devices[0].gains.layers.set_index("k")
     assert layers.loc[64, "count"] == 2
     assert layers.loc[512, "speedup"] == pytest.approx(2, rel=0.03)
-    assert str(tuning).startswith(tuning.verification.headline)
+    assert tuning.verification.headline in str(tuning)
     fresh = verify(out, network.command(kind))
     assert tuning.verification.kernels.ratio == pytest.approx(fresh.kernels.ratio, rel=0.01)
     assert fresh.kernels.ratio == pytest.approx(341 / (341 - 36 - 16 - 35), rel=0.01)

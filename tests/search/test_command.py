@@ -21,8 +21,8 @@ def test_acls_tuner_csv_is_tuned_on_the_opencl_device(run_cli, tmp_path):
     done = run_cli("tune", "-g", "seen.csv", "-c", "configs.csv", "--target", "g610", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     results = load_one(tmp_path / "out")
-    assert f"Timed on {results.setup.device.name}" in done.stdout
-    assert "Gain over ACL's defaults" in done.stdout
+    assert f"s on {results.setup.device.name}" in done.stdout
+    assert "than with ACL's own choices" in done.stdout
     assert sorted(results.frame["m0"]) == [1, 4]
     assert set(results.frame["status"]) == {"ok"}
     (chosen,) = chosen_configs(tmp_path / "out/heuristics.mlgo", "g610", [(24, 32, 16)])
@@ -52,7 +52,7 @@ def test_ctrl_c_leaves_a_valid_file_and_the_same_folder_carries_on(run_cli, tmp_
 
     before = load_one(tmp_path / "out").frame
     done = run_cli(*arguments, f"{(len(before) + 10.5) / 57.6:f}%", cwd=tmp_path)
-    assert re.search(rf"Measured {len(before) + 10:,} of 5,760", done.stdout), done.stderr
+    assert re.search(rf"Replayed {len(before) + 10:,} of 5,760", done.stdout), done.stderr
     assert load_one(tmp_path / "out").frame[: len(before)].equals(before)
 
 

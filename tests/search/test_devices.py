@@ -3,13 +3,13 @@
 import pytest
 from msgspec.structs import replace
 
+from gemm_tuner.journal.effort import Stop
 from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.experiment import Config, DataType, Layer, Shape, Strategy
 from gemm_tuner.problem.measurement import Purpose
 from gemm_tuner.runners.base import RunnerLost
 from gemm_tuner.runners.binaries.runner import ProgramRunner
 from gemm_tuner.runners.choice import RunnerChoice
-from gemm_tuner.search.effort import Stop
 from gemm_tuner.tune import output
 from gemm_tuner.tune.run import tune
 from tests.search.landscape import CONFIGS, LAYERS, time_us
@@ -33,7 +33,8 @@ def test_a_mali_whose_name_cannot_be_written_is_tuned_under_a_stand_in(plug_in, 
     plug_in(named("Mali-LODX r0p0"))
     tuning = tune(FEW, tmp_path, configs=SOME_CONFIGS)
     assert all(answers(tmp_path, "g610"))
-    assert all("GPUTarget::G610" in x for x in (str(tuning), tuning.report_path.read_text()))
+    assert "renames it g610" in " ".join(str(tuning).split())
+    assert "GPUTarget::G610" in tuning.report_path.read_text()
 
 
 def test_several_gpus_and_data_types_go_into_one_file(plug_in, tmp_path):
@@ -42,7 +43,7 @@ def test_several_gpus_and_data_types_go_into_one_file(plug_in, tmp_path):
     tuning = tune(layers, tmp_path, configs=SOME_CONFIGS)
     assert all(answers(tmp_path, "g610", layers) + answers(tmp_path, "g52", layers))
     assert len({path.parent for path in tuning.model_paths if path.exists()}) == 2
-    assert "Timed on Mali-G610" in str(tuning) and "Timed on Mali-G52" in str(tuning)
+    assert "on Mali-G610" in str(tuning) and "on Mali-G52" in str(tuning)
 
 
 def test_two_drivers_of_one_gpu_get_a_file_each(plug_in, tmp_path):

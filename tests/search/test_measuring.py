@@ -102,8 +102,8 @@ def test_the_finals_overturn_a_lead_that_acls_own_build_does_not_have(plug_in, t
 @pytest.mark.parametrize(
     ("default_us", "claimed", "headline"),
     [
-        (1002, None, "ACL's defaults: none beyond noise"),
-        (1500, CONFIGS[0], "ACL's defaults: 1.50×"),
+        (1002, None, "no faster"),
+        (1500, CONFIGS[0], "1.50× faster"),
     ],
 )
 def test_acls_default_is_replaced_only_for_a_gain_beyond_noise(
@@ -113,7 +113,7 @@ def test_acls_default_is_replaced_only_for_a_gain_beyond_noise(
     layer = replace(LAYER, default_config=CONFIGS[2])
     tuning = tune(layer, tmp_path, configs=CONFIGS[:2])
     assert exported(tmp_path, [layer]) == [claimed]
-    assert f"Gain over {headline}" in str(tuning)
+    assert f"GEMMs are {headline} than with ACL's own choices" in str(tuning)
 
 
 def test_layers_that_share_a_leaf_are_both_timed_with_it(plug_in, tmp_path):

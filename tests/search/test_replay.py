@@ -1,11 +1,11 @@
 import pytest
 
+from gemm_tuner.journal.effort import Stop
 from gemm_tuner.journal.file import JOURNAL_NAME
 from gemm_tuner.journal.reading import read_journal
 from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.measurement import Purpose
 from gemm_tuner.runners.choice import RunnerChoice
-from gemm_tuner.search.effort import Stop
 from gemm_tuner.tune.run import tune
 from tests.search.landscape import CONFIGS, LAYERS, lost
 

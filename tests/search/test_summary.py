@@ -19,22 +19,19 @@ FEW = LAYERS[3::3]
 def test_a_tiny_budget_is_called_too_little(plug_in, tmp_path):
     plug_in()
     text = str(tune(FEW, tmp_path, budget="0.000001s"))
-    assert "Too little was measured" in text and "Run again" in text
-    assert "(provisional)" in text and "interval" not in text
+    assert "Provisional: the budget ended" in text and "a larger --budget" in text
+    assert "interval" not in text
 
 
-def test_a_small_share_says_how_much_is_left_until_the_search_settles(table, tmp_path):
+def test_a_small_share_is_provisional_until_the_search_settles(table, tmp_path):
     def summary(budget):
         choice = RunnerChoice(replay=table, target="g610")
         return str(tune(FEW, tmp_path, choice=choice, budget=budget))
 
-    assert "Too little was measured even to estimate" in summary("3%")
-    small = summary("10%")
-    assert re.search(r"Too little was measured: an estimated \d+% of the time is left", small)
-    assert "interval" not in small
-    settled = summary(None)
-    assert "Too little" not in settled
-    assert "Too little" not in summary("3%")  # the folder holds far more by now
+    assert "Provisional" in summary("3%")
+    assert "Provisional" in summary("10%")
+    assert "Provisional" not in summary(None)
+    assert "Provisional" not in summary("3%")  # the folder holds far more by now
 
 
 def test_the_gain_is_provisional_if_the_finals_are_interrupted(plug_in, tmp_path, monkeypatch):
@@ -44,7 +41,7 @@ def test_the_gain_is_provisional_if_the_finals_are_interrupted(plug_in, tmp_path
     plug_in()
     monkeypatch.setattr("gemm_tuner.search.run.hold_finals", hold_finals)
     text = str(tune(replace(FEW[0], default_config=CONFIGS[-1]), tmp_path, configs=CONFIGS[:2]))
-    assert re.search(r"ACL's defaults: [\d.]+× so far \(provisional\)", text)
+    assert re.search(r"Provisional: the run was interrupted.\nSo far the GEMMs are [\d.]+×", text)
     assert "interval" not in text
 
 
@@ -71,12 +68,11 @@ def test_a_default_that_cannot_be_timed_is_named_with_its_reason(plug_in, tmp_pa
             return super().answer(request)
 
     plug_in(Runner(time_us=time_us))
-    lines = str(tune(layers, tmp_path, configs=CONFIGS[:2])).splitlines()
-    assert [line for line in lines if "cannot be timed" in line] == [
-        f"{x.shape} f32: ACL's default, {x.config}, cannot be timed here: no images"
-        for x in refused
-    ]
-    assert sum(line.endswith("unknown") for line in lines[1:3]) == failing
+    lines = str(tune(layers, tmp_path, configs=CONFIGS[:2]).devices[0]).splitlines()
+    named = [line for line in lines if "cannot be timed" in line]
+    for line, each in zip(named, refused, strict=True):
+        assert line.endswith(f"ACL's choice, {each.config}, cannot be timed here: no images")
+        assert str(each.shape) in line and "×" not in line
 
 
 def test_winners_and_gains_take_a_folder(plug_in, tmp_path):

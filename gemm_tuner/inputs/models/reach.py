@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable
 from math import floor, prod
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gemm_tuner.acl.defaults import runs_mmul
 from gemm_tuner.acl.targets import UNASSIGNED, Gpu
@@ -19,7 +20,7 @@ _TAKERS = {
 }
 
 
-class Reach(NamedTuple):
+class Reach(Struct, frozen=True):
     """Shares are the least and the most over the scenarios."""
 
     network: str
@@ -27,6 +28,11 @@ class Reach(NamedTuple):
     reached: tuple[float, float]
     rest: dict[str, tuple[float, float]]  # by what takes it, the largest first
     uncounted: int  # operations whose work is not known
+
+    @property
+    def warning(self) -> str:
+        text = f"Tuning reaches only {_percent(self.reached)} of the work in {self.network}"
+        return ". Much of it goes to ".join([text, *list(self.rest)[:1]]) + "."
 
     def __str__(self) -> str:
         gpu = "a GPU like the g610" if self.target == UNASSIGNED else self.target
