@@ -7,6 +7,7 @@ import pandas as pd
 from gemm_tuner.acl.targets import Gpu, GpuChoice
 from gemm_tuner.problem.geometry import Role, size_text
 from gemm_tuner.results.evidence import baseline_gpu, evidence_of
+from gemm_tuner.results.raced import without_doubles
 from gemm_tuner.results.sources import Sources, load_one
 from gemm_tuner.results.table import Results
 from gemm_tuner.results.winners import Winners, decide, ties_of
@@ -25,7 +26,7 @@ def rank(sources: Ranking | Sources, choice: GpuChoice | None = None) -> Ranking
     """What `choice` leaves open is as `tune` was told."""
     if isinstance(sources, Ranking):
         return sources
-    results = load_one(sources)
+    results = without_doubles(load_one(sources))
     gpu = baseline_gpu((choice or results.gpu).or_else(results.gpu), results.setup.device)
     return Ranking(results, gpu, list(map(decide, evidence_of(results, gpu))))
 

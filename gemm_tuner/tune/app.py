@@ -126,7 +126,7 @@ class AppJob:
                 raced, rows = self._race(field)
             results = searched.ranking.results
             decided = results.raced | {layer_key(each.experiment): each for each in raced}
-            ranking = rank(results := replace(results, raced=decided))
+            ranking = rank(replace(results, raced=decided))
             with timed("Verifying"):
                 files = self._draft(ranking, output, rows)
                 version = str(output.gpu.version)
@@ -136,7 +136,7 @@ class AppJob:
         self._history.append(Verified(self._history.program, *end))
         if verification.problem:
             raise TunerError(f"{verification.problem}. {KEPT}.\n{verification}")
-        ranking = replace(ranking, results=replace(results, verification=verification))
+        ranking = replace(ranking, results=replace(ranking.results, verification=verification))
         older = older_files(self._folder, bool(output.afresh)).rows
         tuning = output.write([searched._replace(ranking=ranking)], is_hurried=False)
         self._write_rows(table, field, older)

@@ -9,8 +9,10 @@ import pytest
 from gemm_tuner.acl.tuner_csv.table import TunerTable, read_tuner_table
 from gemm_tuner.api import (
     InputError,
+    Layer,
     RunnerChoice,
     TunerError,
+    Variant,
     export,
     load_one,
     report,
@@ -172,6 +174,15 @@ def test_a_finished_job_is_remade_from_its_journal(network, run, out, tmp_path):
     assert "GEMM-like kernels that no file reaches" in page
     assert tune([(64, 64, 64)], out, configs=CONFIGS).verification is None
     assert chosen(out) == {27: None, 384: SECOND, 512: SECOND, 64: SECOND}
+
+
+def test_a_models_own_description_of_a_layer_does_not_stand_against_the_program(network, run, out):
+    network.set(factors={"1,2,16": 0.5})
+    unflagged = Variant(bias=True, activation=True, out_width=14, pointwise=True)
+    tune([Layer(SHAPES[512], variant=unflagged)], out, configs=CONFIGS)
+    assert chosen(out)[512] == FIRST
+    run()
+    assert chosen(out)[512] == SECOND
 
 
 @pytest.mark.parametrize("via", ["ssh", "adb"], indirect=True)

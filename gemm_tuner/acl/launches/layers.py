@@ -130,18 +130,23 @@ def _told_apart(
 def _divided(
     places: list[int], count: int, gemms: Sequence[KernelTime], feeders: Sequence[Look | None]
 ) -> list[list[int]]:
-    """Into as many parts, quickest first, cut where the times differ most.
+    """Into as many parts, smallest K first, cut where the times differ most.
 
-    Launches after the same kernel stay together if they can: its sizes tell K better than a time.
+    Where the kernels before the launches differ, their sizes tell K better than a noisy time does.
     """
     by_feeder = defaultdict(list)
     for place in places:
-        by_feeder[feeders[place]].append(place)
+        look = feeders[place]
+        by_feeder[look and (look.name, look.gws[0])].append(place)
     units = list(by_feeder.values()) if len(by_feeder) >= count else [[x] for x in places]
-    timed = sorted((1 + median(gemms[place].time_us for place in unit), unit) for unit in units)
-    gaps = sorted(range(1, len(timed)), key=lambda at: timed[at - 1][0] / timed[at][0])
-    cuts = pairwise([0, *sorted(gaps[: max(count - 1, 0)]), len(timed)])
-    return [[place for _, unit in timed[first:end] for place in unit] for first, end in cuts]
+    before = [look for unit in units if (look := feeders[unit[0]])]
+    sizes: list[float] = [look.gws[0] for look in before]  # which grow with the channels
+    if len({look.name for look in before}) > 1 or len(set(sizes)) < len(units):
+        sizes = [1 + median(gemms[place].time_us for place in unit) for unit in units]
+    ranked = sorted(zip(sizes, units, strict=True))
+    gaps = sorted(range(1, len(ranked)), key=lambda at: ranked[at - 1][0] / ranked[at][0])
+    cuts = pairwise([0, *sorted(gaps[: max(count - 1, 0)]), len(ranked)])
+    return [[place for _, unit in ranked[first:end] for place in unit] for first, end in cuts]
 
 
 def _feeders(inference: Inference) -> list[Look | None]:
