@@ -50,6 +50,7 @@ def load_lines(folder: str | Path = ".", renamed: Sequence[str] = ()) -> list[st
     paths = [str(Path(folder) / name) for name in (MLGO_FILE, TUNER_FILE)]
     mlgo, tuner = (json.dumps(path, ensure_ascii=False) for path in paths)
     mlgo_word, tuner_word = map(shlex.quote, paths)
+    is_cut = not {" ", ","}.isdisjoint(str(folder))
     level = 2  # Arm NN's name for ACL's default mode, normal
     return [
         "Load in ACL, before configuring any operator:",
@@ -62,6 +63,8 @@ def load_lines(folder: str | Path = ".", renamed: Sequence[str] = ()) -> list[st
         f"  // After the first run, which tunes: tuner.save_to_file({tuner});",
         f"In ACL's graph examples{rebuilt}:",
         f"  --target=CL --mlgo-file={mlgo_word} --tuner-file={tuner_word} --enable-tuner",
+        "  # benchmark_graph_* take these only in --example_args=, joined by commas.",
+        *["  # They cut a path at a space or a comma: move the files."] * is_cut,
         "In Arm NN:",
         "  armnn::IRuntime::CreationOptions options;",
         '  options.m_BackendOptions.push_back(armnn::BackendOptions{"GpuAcc", {',

@@ -85,7 +85,7 @@ def verify_files(
     launched = program.tune(Files(files.mlgo, others), TunerMode.RAPID) if baseline.rows else others
     table = _completed(files.table, baseline, launched)
     if table.rows.keys() < launched.rows.keys():
-        table = program.tune(Files(files.mlgo, table))
+        table.include(program.tune(Files(files.mlgo, table)))
     program.warm_up(Files(files.mlgo, table))
     own = table.only(
         key for key in table.rows if key in files.table.rows or key not in baseline.rows

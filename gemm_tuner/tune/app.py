@@ -4,7 +4,8 @@ import logging
 import shutil
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -48,6 +49,15 @@ FINALISTS_SHARE, LEAST_FINALISTS_S = 0.5, 3.0  # of the search's time, to measur
 KEPT = "The folder's files for ACL are as they were"
 
 
+@contextmanager
+def _resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        log.info("Interrupted. Run the same command to carry on")
+        raise
+
+
 def program_for(
     app: str | Sequence[str], choice: RunnerChoice, metric: str | None, timeout_s: float
 ) -> Program:
@@ -58,6 +68,7 @@ def program_for(
 
 
 class AppJob:
+    @_resumable()
     def __init__(self, program: Program, folder: Path, gpu: GpuChoice, dims: Dims | None) -> None:
         """Runs the program with ACL's tuner on, to learn its layers and its name for the GPU."""
         self._program, self._folder, self._dims = program, folder, dims
@@ -92,6 +103,7 @@ class AppJob:
             raise InputError(expected("-g", allowed, "none"))
         return others
 
+    @_resumable()
     def enter_finalists(self, searched: Searched, looks_around: bool) -> Searched:
         """While the search's device is still open."""
         session, effort, ranking, _ = searched
@@ -116,6 +128,7 @@ class AppJob:
             self._history.append(Entered(self._history.program, self._entries))
         return searched
 
+    @_resumable()
     def finish(self, searched: Searched, output: Output) -> Tuning:
         """The files are written only once the program has run faster with them, or as fast."""
         assert searched.ranking
