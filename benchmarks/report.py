@@ -11,10 +11,10 @@ from pathlib import Path
 import typer
 
 from benchmarks.orchestration import timed
-from gemm_tuner.problem.experiment import Layer
+from gemm_tuner.problem.experiment import Layer, Strategy
 from gemm_tuner.results.sources import load_one
 from gemm_tuner.results.table import experiments_of
-from tests.report.chromium import open_chromium
+from tests.report.browsers import BROWSERS
 from tests.report.journals import write_journal
 from tests.sweep.simulated import SimulatedRunner
 
@@ -33,14 +33,22 @@ def prepare(table: Path, folder: Path, copies: int) -> int:
     pairs = ((each.shape[:3], each.config) for each in experiments)
     times = dict(zip(pairs, frame["time_us"], strict=True))
     shapes = dict.fromkeys(each.shape for each in experiments)
-    layers = [Layer(s._replace(b=s.b + 100 * copy)) for copy in range(copies) for s in shapes]
     configs = list(dict.fromkeys(each.config for each in experiments))
-    runner = SimulatedRunner(noise=0.01, time_us=lambda x: times.get((x.shape[:3], x.config), 100))
+    # The table seldom holds ACL's own choice, without which the page would have less to draw.
+    default = next(each for each in configs if each.strategy is Strategy.RESHAPED_RHS_ONLY)
+    layers = [
+        Layer(shape._replace(b=shape.b + 100 * copy), name=f"layer{at}", default_config=default)
+        for copy in range(copies)
+        for at, shape in enumerate(shapes)
+    ]
+    runner = SimulatedRunner(
+        noise=0.01, time_us=lambda x: times.get((x.shape[:3], x.config), 100) * x.shape.b
+    )
     write_journal(folder, layers, configs, runner)
     return len(layers) * len(configs)
 
 
-def main(table: Path, times: int = 10) -> None:
+def main(table: Path, times: int = 10, browser_name: str = "chromium") -> None:
     print(f"{'Command':<52}{'rows':>9}{'wall s':>8}{'CPU s':>8}{'a second':>10}{'MiB':>7}")
     with tempfile.TemporaryDirectory() as scratch:
         for copies in (1, times):
@@ -52,7 +60,8 @@ def main(table: Path, times: int = 10) -> None:
             timed("report", rows, "report", folder, "-o", page)
             timed("compare", rows, "compare", folder, folder)
             timed("stats", rows, "stats", folder)
-            with open_chromium() as browser:
+            with BROWSERS[browser_name]() as browser:
+                browser.get("data:text/html,<p>A browser's first page also pays for its start")
                 browser.get(page.as_uri())
                 open_ms, sort_ms = map(browser.execute_async_script, (OPEN, SORT))
             size = f"{page.stat().st_size / 1e6:.1f} MB"

@@ -4,6 +4,10 @@ import sys
 import pytest
 
 
+def pytest_addoption(parser):
+    parser.addoption("--browser", choices=["chromium", "firefox"], default="chromium")
+
+
 @pytest.fixture(scope="session")
 def run_cli():
     def run(*arguments, **options):

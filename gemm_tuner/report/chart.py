@@ -3,14 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 MAX_TICKS = 6
-MAX_POINTS = 500  # along a line: about one for each pixel
+MAX_POINTS = 250  # along a line: about one for every other pixel
 
 
 def thinned(count: int) -> NDArray[np.intp]:
@@ -25,7 +24,7 @@ class Series:
     tone: Literal["accent", "muted"]
     x: ArrayLike
     y: ArrayLike
-    titles: Sequence[str] = ()  # shown when the pointer rests on a dot
+    details: Sequence[str] = ()  # of each point, for the pointer and the keys to pick
 
 
 class Tick(NamedTuple):
@@ -50,6 +49,10 @@ class Axis:
         low, high = np.exp(ends) if log else ends
         return cls(label, low, high, log, unit)
 
+    @property
+    def title(self) -> str:
+        return f"{self.label} (logarithmic)" if self.log else self.label
+
     def place(self, values: ArrayLike) -> NDArray[np.float64]:
         points = np.array([self.low, self.high, *np.ravel(values)], float)
         scaled = np.log(points) if self.log else points
@@ -58,7 +61,7 @@ class Axis:
     @property
     def ticks(self) -> list[Tick]:
         values = self._log_ticks() if self.log else self._linear_ticks()
-        labels = [f"{value:,.10g}{self.unit}" for value in values]
+        labels = [f"{_short(value)}{self.unit}" for value in values]
         return list(map(Tick, self.place(values).tolist(), labels))
 
     def _linear_ticks(self) -> list[float]:
@@ -69,25 +72,38 @@ class Axis:
 
     def _log_ticks(self) -> list[float]:
         decades = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
-        for factors in ((1, 2, 5), (1, 3), (1,)):
+        for factors in ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,)):
             values = [factor * 10.0**decade for decade in decades for factor in factors]
             values = [value for value in values if self.low <= value <= self.high]
             if len(values) <= MAX_TICKS:
                 break
-        return values
+        return values[:: math.ceil(len(values) / MAX_TICKS)] if values[1:] else self._linear_ticks()
+
+
+def _short(value: float) -> str:
+    """Narrow enough for the margin."""
+    for suffix, size in (("M", 1e6), ("k", 1e3)):
+        if abs(value) >= size and value % (size / 10) == 0:
+            return f"{value / size:,.10g}{suffix}"
+    return f"{value:,.10g}"
 
 
 @dataclass(frozen=True)
 class Chart:
+    title: str
+    lead: str
     x: Axis
     y: Axis
     series: Sequence[Series]
     caption: str = ""
 
-    def dots(self, series: Series) -> list[tuple[float, float, str | None]]:
-        """Left, top and title of each point."""
-        tops = np.round(100 - self.y.place(series.y), 2)
-        return list(zip_longest(self.x.place(series.x).tolist(), tops.tolist(), series.titles))
+    def marks(self, series: Series) -> list[tuple[tuple[float, float], str]]:
+        return list(zip(self._places(series), series.details, strict=bool(series.details)))
 
     def polyline(self, series: Series) -> str:
-        return " ".join(f"{left},{top}" for left, top, _ in self.dots(series))
+        return " ".join(f"{left},{top}" for left, top in self._places(series))
+
+    def _places(self, series: Series) -> list[tuple[float, float]]:
+        """From the left and from the top."""
+        tops = np.round(100 - self.y.place(series.y), 2)
+        return list(zip(self.x.place(series.x).tolist(), tops.tolist(), strict=True))

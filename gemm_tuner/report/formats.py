@@ -14,5 +14,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def shape_name(sizes: Sequence[int], variant: str = "") -> str:
-    return f"{'×'.join(map(str, sizes))} {variant}".rstrip()
+def speedup_text(speedup: float) -> str:
+    """Of one layer, whose noise does not carry a third digit once the gain is large."""
+    return f"{speedup:.{1 if speedup >= 2 else 2}f}×"
+
+
+def shape_name(sizes: Sequence[int]) -> str:
+    return "×".join(map(str, sizes))

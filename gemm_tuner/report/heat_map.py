@@ -1,15 +1,19 @@
 """Each shape's time with each config, relative to its best: one byte a cell, for a canvas."""
 
 from base64 import b64encode
+from collections import Counter
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
-import pandas as pd
+from numpy.typing import NDArray
 
-from gemm_tuner.problem.experiment import CONFIG_FIELDS, Config
-from gemm_tuner.problem.measurement import Status
-from gemm_tuner.report.formats import shape_name
-from gemm_tuner.results.table import CONFIG_COLUMNS, SHAPE_COLUMNS, configs_of
+from gemm_tuner.acl.operators import obeys
+from gemm_tuner.problem.experiment import CONFIG_FIELDS, Config, Layer
+from gemm_tuner.report.formats import counted, shape_name
+from gemm_tuner.results.evidence import Evidence
+from gemm_tuner.results.ranking import Ranking
+from gemm_tuner.results.winners import Winners
 
 MAX_COLUMNS = 400  # under three pixels each on a wide screen
 MAX_ROWS = 3000
@@ -27,57 +31,99 @@ LEVELS = {
 class HeatMap:
     data_type: str
     shapes: list[str]
+    variants: list[str]
     configs: list[str]
     strategies: list[tuple[str, int]]  # with the number of columns that each takes
     cells: str  # base64, row after row
-    merged: bool  # a column holds the best of the configs that differ only in v0 and h0
-    rows_left_out: int
-    columns_left_out: int
-    measured_share: float
+    winners: list[int]  # each row's column, or -1, like the next
+    defaults: list[int]
+    unselectable: dict[str, list[int]]  # by variant: the columns that no file can select
+    caption: str
+
+    @property
+    def for_script(self) -> dict[str, object]:
+        return vars(self) | {"levels": LEVELS}
 
 
-def heat_maps(frame: pd.DataFrame) -> list[HeatMap]:
-    tried = frame[frame["status"] != Status.UNSUPPORTED]
-    return [_heat_map(str(data_type), rows) for data_type, rows in tried.groupby("data_type")]
+def heat_maps(ranking: Ranking) -> list[HeatMap]:
+    return [_heat_map(each) for each in ranking.by_type if _was_tried(each.evidence).any()]
 
 
-def _heat_map(data_type: str, frame: pd.DataFrame) -> HeatMap:
-    row, shapes = _numbered(frame, [*SHAPE_COLUMNS, "variant"])
-    column, configs = _numbered(frame, CONFIG_COLUMNS)
-    if merged := len(configs) > MAX_COLUMNS:
-        column, configs = _numbered(frame.assign(v0=0, h0=0), CONFIG_COLUMNS)
+def _was_tried(evidence: Evidence) -> NDArray[np.bool_]:
+    return evidence.broke | ~evidence.failed
 
-    doublings = np.log2(frame["time_us"] / frame["time_us"].groupby(row).transform("min"))
-    levels = np.minimum(FASTEST + np.round(doublings * STEPS_PER_DOUBLING), SLOWEST)
-    by_cell = pd.Series(levels).groupby([row, column]).min()
-    cells = np.full((len(shapes), len(configs)), UNTRIED, np.uint8)
-    places = tuple(by_cell.index.get_level_values(level) for level in (0, 1))
-    cells[places] = by_cell.fillna(FAILED).to_numpy()
 
-    wins = (cells == FASTEST).sum(axis=0)
+def _heat_map(chosen: Winners) -> HeatMap:
+    evidence, tried = chosen.evidence, _was_tried(chosen.evidence)
+    used = np.unique(evidence.config_of[tried])
+    merged = len(used) > MAX_COLUMNS
+    numbers: dict[str, int] = {}
+    column_of = np.full(len(evidence.configs), -1)
+    names = [_column_name(evidence.configs[each], merged) for each in used.tolist()]
+    column_of[used] = [numbers.setdefault(name, len(numbers)) for name in names]
+    configs = {int(column_of[each]): evidence.configs[each] for each in used.tolist()}
+    columns = np.where(tried, column_of[evidence.config_of], -1)
+    cells = _cells(evidence, columns, len(numbers))
+
+    layers = sorted(range(len(cells)), key=lambda at: -prod(evidence.layers[at].shape))[:MAX_ROWS]
+    marked_rows = np.array(
+        [[chosen.rows.get(x, -1) for x in layers], evidence.default_rows[layers]]
+    )
+    marks = np.where(marked_rows >= 0, columns[marked_rows], -1)
+    wins = (cells == FASTEST).sum(axis=0) + len(cells) * np.isin(range(len(numbers)), marks)
     typical = np.where(cells < FASTEST, SLOWEST, cells).mean(axis=0)
-    kept = configs.assign(wins=-wins, typical=typical).sort_values(["wins", "typical"])
-    kept = kept.head(MAX_COLUMNS).sort_values(["strategy", "typical"], kind="stable")
-    work = shapes[SHAPE_COLUMNS].astype(float).prod(axis=1)
-    shapes = shapes.loc[work.sort_values(ascending=False, kind="stable").index[:MAX_ROWS]]
-    shown = cells[shapes.index][:, kept.index]
+    kept = np.lexsort((typical, -wins))[:MAX_COLUMNS].tolist()
+    kept.sort(key=lambda column: (configs[column].strategy, typical[column]))
+
+    place = {column: at for at, column in enumerate(kept)}
+    winners, defaults = ([place.get(column, -1) for column in row] for row in marks.tolist())
+    shown, rows = cells[layers][:, kept], [evidence.layers[at] for at in layers]
+    names, shown_configs = list(numbers), [configs[column] for column in kept]
+    examples = {str(layer.variant): layer for layer in rows}
     return HeatMap(
-        data_type,
-        [shape_name(sizes, variant) for *sizes, variant in shapes.itertuples(index=False)],
-        [_column_name(config, merged) for config in configs_of(kept)],
-        [(str(name), len(rows)) for name, rows in kept.groupby("strategy")],
+        evidence.data_type,
+        [shape_name(layer.shape) for layer in rows],
+        [str(layer.variant) for layer in rows],
+        [names[column] for column in kept],
+        list(Counter(config.strategy.value for config in shown_configs).items()),
         b64encode(shown.tobytes()).decode(),
-        merged,
-        len(cells) - len(shapes),
-        len(configs) - len(kept),
-        float((shown != UNTRIED).mean()),
+        winners,
+        defaults,
+        {variant: _unselectable(layer, shown_configs) for variant, layer in examples.items()},
+        _caption(shown, cells, merged),
     )
 
 
-def _numbered(frame: pd.DataFrame, columns: list[str]) -> tuple[np.ndarray, pd.DataFrame]:
-    """Each row's number among the distinct values of these columns, and those values."""
-    groups = frame.groupby(columns)
-    return groups.ngroup().to_numpy(), groups.size().index.to_frame(index=False)
+def _caption(shown: NDArray[np.uint8], cells: NDArray[np.uint8], merged: bool) -> str:
+    (rows, columns), (all_rows, all_columns) = shown.shape, cells.shape
+    filled = (shown != UNTRIED).mean()
+    sentences = {
+        f"{counted(rows, 'shape')} by {counted(columns, 'config')}.": True,
+        "Only configs that were tried on some shape have a column, and "
+        f"{filled:.0%} of the cells are filled.": filled < 1,
+        "A cell holds the best of the configs that differ only in v0 and h0.": merged,
+        f"Left out: {counted(all_columns - columns, 'config')} that won least.": columns
+        < all_columns,
+        f"Left out: {counted(all_rows - rows, 'small shape')}.": rows < all_rows,
+    }
+    return " ".join(sentence for sentence, applies in sentences.items() if applies)
+
+
+def _cells(evidence: Evidence, columns: NDArray[np.intp], width: int) -> NDArray[np.uint8]:
+    """`columns` has each experiment's, or -1 for none."""
+    has_cell = columns >= 0
+    places = evidence.layer_of[has_cell], columns[has_cell]
+    times = np.full((len(evidence.layers), width), np.nan)
+    np.fmin.at(times, places, evidence.frame["time_us"].to_numpy(float)[has_cell])
+    doublings = np.log2(times / np.fmin.reduce(times, axis=1, keepdims=True))[places]
+    levels = np.minimum(FASTEST + np.round(doublings * STEPS_PER_DOUBLING), SLOWEST)
+    cells = np.full(times.shape, UNTRIED, np.uint8)
+    cells[places] = np.nan_to_num(levels, nan=FAILED)
+    return cells
+
+
+def _unselectable(layer: Layer, configs: list[Config]) -> list[int]:
+    return [at for at, x in enumerate(configs) if not obeys(x, layer.data_type, layer.variant)]
 
 
 def _column_name(config: Config, merged: bool) -> str:

@@ -1,5 +1,6 @@
 """Writes a run as one HTML file that needs no network."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -7,19 +8,18 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from gemm_tuner.acl.file_names import MLGO_FILE
 from gemm_tuner.acl.targets import GpuChoice
 from gemm_tuner.files.names import MODEL_FILE
 from gemm_tuner.files.writing import replace_file, require_writable
 from gemm_tuner.heuristic.model import Model, load_model
 from gemm_tuner.heuristic.train import fit
 from gemm_tuner.problem.errors import InputError, expected
-from gemm_tuner.problem.experiment import CONFIG_FIELDS
-from gemm_tuner.report import formats
-from gemm_tuner.report.heat_map import LEVELS
-from gemm_tuner.report.next_steps import next_steps
+from gemm_tuner.report.formats import counted, duration
+from gemm_tuner.report.origin import origins
 from gemm_tuner.report.section import Section, section
 from gemm_tuner.report.timeline import Timeline
-from gemm_tuner.results.gains import Gains, gains_of
+from gemm_tuner.report.verdict import judge
 from gemm_tuner.results.provenance import Provenance
 from gemm_tuner.results.ranking import Ranking, rank
 from gemm_tuner.results.sources import Sources, listed_paths, load_runs
@@ -58,34 +58,25 @@ def report(
         allowed = "one trained on the sources' device, driver and settings"
         raise InputError(expected("--model", allowed, "another"))
     saved = list(_saved_models(paths))
-    rankings = [rank(results, choice) for results, _ in runs]
-    sections = []
-    all_gains = _gains(rankings, baseline)
-    for (results, recorded), ranking, gain in zip(runs, rankings, all_gains, strict=True):
+    sections, refusals = [], []
+    tables = [results for results, _ in runs]
+    for (results, recorded), origin in zip(runs, origins(tables, paths, choice), strict=True):
+        ranking = rank(results, choice)
         own = [each for each in saved if _kind(each.model) == _kind(results)]
         offered = [*known, *(each.model for each in own)]
         given = next((each for each in offered if _kind(each) == _kind(results)), None)
-        model = given or _quick_model(ranking, gain)
-        # Among several devices' sources, only a saved model tells which is whose.
-        own_paths = paths if len(runs) == 1 else []
-        folders = [*own_paths, *(folder for each in own for folder in each.folders)]
-        steps = next_steps(own_paths, folders, model, choice)
-        sections.append(section(ranking, gain, model, Timeline(recorded), steps, quick=not given))
-    return write_page(sections, path)
-
-
-def _gains(rankings: list[Ranking], baseline: str | Path | None) -> list[Gains]:
-    """An old file need fit only one of the devices. Each section names its own baseline."""
-    found, refusals = [], []
-    for ranking in rankings:
+        model = given or _quick_model(ranking)
+        folders = [*origin.sources, *(folder for each in own for folder in each.folders)]
+        folder = next((each for each in folders if (each / MLGO_FILE).is_file()), None)
         try:
-            found.append(gains_of(ranking, baseline))
-        except InputError as error:
+            verdict = judge(ranking, model, folder, choice, baseline)
+        except InputError as error:  # an old file need fit only one of the devices
             refusals.append(error)
-            found.append(gains_of(ranking))
-    if len(refusals) == len(rankings):
+            verdict = judge(ranking, model, folder, choice)
+        sections.append(section(verdict, model, Timeline(recorded), origin, quick=not given))
+    if len(refusals) == len(runs):
         raise refusals[0]
-    return found
+    return write_page(sections, path)
 
 
 def _kind(measured: Model | Results) -> Provenance:
@@ -100,8 +91,8 @@ def _saved_models(paths: list[Path]) -> Iterator[_Saved]:
                 yield _Saved(load_model(file), (file.parent, path))
 
 
-def _quick_model(ranking: Ranking, gain: Gains) -> Model:
-    if gain.layers.empty:
+def _quick_model(ranking: Ranking) -> Model:
+    if not any(each.rows for each in ranking.by_type):
         return Model(ranking.results.setup, ranking.results.timing, {})
     return fit(ranking, quick=True).model
 
@@ -113,9 +104,15 @@ def write_page(sections: list[Section], path: Path) -> Path:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        optimized=False,  # a template runs once, so folding its constants costs more than it saves
     )
-    environment.filters.update(duration=formats.duration, counted=formats.counted)
-    page = environment.get_template("page.html")
-    text = page.render(sections=sections, levels=LEVELS, config_fields=CONFIG_FIELDS)
+    environment.filters.update(duration=duration, counted=counted, sentence=_sentence)
+    text = environment.get_template("page.html").render(sections=sections)
     replace_file(path, text.encode(errors="replace"))
     return path
+
+
+def _sentence(phrase: str) -> list[str]:
+    """One of the terminal's phrases, in parts. Every other part is a command or an option."""
+    sentence = f"{phrase[:1].upper()}{phrase[1:]}.".replace("`", "")
+    return re.split(r"(gemm-tuner \w+|--via [\w:/]+|--\w+)", sentence)

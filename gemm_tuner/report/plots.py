@@ -1,56 +1,71 @@
 """The charts that need only each layer's winner and baseline."""
 
-import numpy as np
-import pandas as pd
+from collections.abc import Sequence
 
-from gemm_tuner.problem.experiment import DataType
+import numpy as np
+
 from gemm_tuner.problem.roofline import Work
 from gemm_tuner.report.chart import Axis, Chart, Series, thinned
-from gemm_tuner.report.formats import shape_name
-from gemm_tuner.results.table import SHAPE_COLUMNS
+from gemm_tuner.report.formats import counted, shape_name, speedup_text
+from gemm_tuner.report.shape_rows import ShapeRow
 
 
-def gain_profile(layers: pd.DataFrame) -> Chart | None:
-    """Every shape's speed-up, largest first."""
-    speedups = np.sort(layers["speedup"].dropna().to_numpy())[::-1]
-    if len(speedups) < 2 or (speedups == 1).all():
+def gain_profile(rows: Sequence[ShapeRow]) -> Chart | None:
+    """Every layer's speed-up, largest first."""
+    compared = sorted((row for row in rows if row.speedup > 0), key=lambda row: -row.speedup)
+    if len(compared) < 2 or compared[0].speedup <= 1:
         return None
-    speedups = speedups[thinned(len(speedups))]
-    steps = np.repeat(np.linspace(0, 100, len(speedups) + 1), 2)[1:-1]
-    y = Axis("Speed-up of each shape", min(1, speedups[-1]), max(1.05, speedups[0]), unit="×")
+    places = thinned(len(compared))
+    shown = [compared[at] for at in places]
+    speedups = [row.speedup for row in shown]
+    details = [f"{_name(row)}: {speedup_text(row.speedup)}" for row in shown]
     return Chart(
-        Axis("share of the shapes, largest gain first", 0, 100, unit="%"),
-        y,
-        [Series("", "area", "accent", steps, np.repeat(speedups, 2))],
+        "Speed-up of each layer",
+        "Layers at 1× keep the baseline's config.",
+        Axis(
+            f"{counted(len(compared), 'layer')}, largest gain first", 0, max(len(compared) + 1, 5)
+        ),
+        Axis("Speed-up", 1, 1 + max((speedups[0] - 1) * 1.1, 0.05), unit="×"),
+        [Series("", "dots", "accent", places + 1, speedups, details)],
     )
 
 
-def roofline(layers: pd.DataFrame) -> Chart:
-    m, n, k, b = layers[SHAPE_COLUMNS].to_numpy(float).T
-    size_bytes = layers["data_type"].map({str(each): each.size_bytes for each in DataType})
-    rhs_batches = np.where(layers["variant"].str.contains("shared_rhs"), 1, b)
-    work = Work.of((m, n, k, b), [size_bytes.to_numpy(float)] * 3, (b, rhs_batches, b))
+def roofline(rows: Sequence[ShapeRow]) -> Chart | None:
+    if not (timed := [row for row in rows if row.time_us > 0]):
+        return None
+    m, n, k, b = np.array([row.shape for row in timed], float).T
+    size_bytes = np.array([row.data_type.size_bytes for row in timed], float)
+    rhs_batches = np.where([row.variant.shared_rhs for row in timed], 1, b)
+    work = Work.of((m, n, k, b), [size_bytes] * 3, (b, rhs_batches, b))
     intensity = work.intensity
-    rate, before = (
-        work.gflops(layers[name].to_numpy(float)) for name in ("time_us", "baseline_us")
-    )
-    known = ~np.isnan(before)
+    rate, before = map(work.gflops, np.array([(x.time_us, x.baseline_us) for x in timed]).T)
     peak, bandwidth = rate.max(), (rate / intensity).max()
 
     x = Axis.around("operations for each byte moved", intensity, log=True)
     roof_x = np.array([x.low, peak / bandwidth, x.high])
     roof_y = np.minimum(roof_x * bandwidth, peak)
-    y = Axis.around("GFLOP/s", [*rate, *before[known], *roof_y], log=True)
-    names = map(shape_name, layers[SHAPE_COLUMNS].to_numpy().tolist())
-    titles = [f"{name}: {value:,.1f} GFLOP/s" for name, value in zip(names, rate, strict=True)]
+    slower = np.flatnonzero(before < rate)
+    y = Axis.around("GFLOP/s", [*rate, *before[slower], *roof_y], log=True)
+    names = [
+        f"{_name(row)}, {each:,.3g} a byte" for row, each in zip(timed, intensity, strict=True)
+    ]
+    details = [f"{name}: {each:,.1f} GFLOP/s" for name, each in zip(names, rate, strict=True)]
+    baselines = [f"{names[at]}: {before[at]:,.1f} GFLOP/s with the baseline" for at in slower]
+    series = [
+        Series("roof", "line", "muted", roof_x, roof_y),
+        Series("baseline", "dots", "muted", intensity[slower], before[slower], baselines),
+        Series("with the file", "dots", "accent", intensity, rate, details),
+    ]
     return Chart(
+        "Roofline",
+        "Under the slope, memory sets the pace; under the flat part, arithmetic does.",
         x,
         y,
-        [
-            Series("roof", "line", "muted", roof_x, roof_y),
-            Series("baseline", "dots", "muted", intensity[known], before[known]),
-            Series("winner", "dots", "accent", intensity, rate, titles),
-        ],
-        f"The roof is the most that a winner reached, {peak:,.1f} GFLOP/s and {bandwidth:,.1f} "
+        [each for each in series if np.size(each.x)],
+        f"The roof is the most that a layer reached, {peak:,.1f} GFLOP/s and {bandwidth:,.1f} "
         "GB/s, and not the device's peak. Each matrix counts as moved once.",
     )
+
+
+def _name(row: ShapeRow) -> str:
+    return " ".join([shape_name(row.shape), row.data_type, *row.names[:1]])

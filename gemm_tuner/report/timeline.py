@@ -28,6 +28,10 @@ class Timeline:
         of_runs = (each for each in recorded if each.run is not None)
         self._recorded = sorted(of_runs, key=attrgetter("at"))
         times = np.array([each.at for each in self._recorded], float)
+        self.span: list[float] = [
+            *times[:1],
+            *times[-1:],
+        ]  # in seconds since 1970; empty if unknown
         gaps = np.diff(times, prepend=times[:1])
         # The pause before a run is not time spent.
         is_same_run = pd.Series([each.run for each in self._recorded]).duplicated()
@@ -46,17 +50,18 @@ class Timeline:
         reached = speedups[np.searchsorted(self._seconds, moments, "right") - 1]
         caption = "A config counts from when it was first tried, with its final time."
         gain = speedups[-1] - 1
-        if not gains.beyond_noise:
-            caption = f"The total stayed within noise. {caption}"
-        elif gain > 0:
+        if gain > 0:
             most_s = self._seconds[np.argmax(speedups - 1 >= MOST_OF_THE_GAIN * gain)]
             caption = (
                 f"{MOST_OF_THE_GAIN:.0%} of the gain was there after {duration(most_s * 1e6)} of "
                 f"{duration(self.spent_s * 1e6)}. {caption}"
             )
-        y = Axis("Speed-up over the baseline", 1, 1 + max(gain * 1.1, 0.05), unit="×")
-        line = Series("", "area", "accent", moments * x.high / self.spent_s, reached)
-        return Chart(x, y, [line], caption)
+        y = Axis("Speed-up of the GEMMs", 1, 1 + max(gain * 1.1, 0.05), unit="×")
+        pairs = zip(moments.tolist(), reached.tolist(), strict=True)
+        details = [f"{speedup:.2f}× after {duration(at * 1e6)}" for at, speedup in pairs]
+        line = Series("", "area", "accent", moments * x.high / self.spent_s, reached, details)
+        lead = "Once the curve is flat, more measuring is unlikely to gain much."
+        return Chart("Gain against time spent", lead, x, y, [line], caption)
 
     def drift(self) -> Chart | None:
         """Each check of the reference kernel, against that board's median."""
@@ -73,10 +78,16 @@ class Timeline:
         percents, x = (ratios - 1) * 100, self._axis()
         # Too many dots would slow the page. The extremes stay among those drawn.
         shown = np.argsort(percents)[thinned(len(points))]
+        shown.sort()
+        pairs = zip(seconds[shown].tolist(), percents[shown].tolist(), strict=True)
+        details = [f"{percent:+.1f}% after {duration(at * 1e6)}" for at, percent in pairs]
+        places = seconds[shown] * x.high / self.spent_s
         return Chart(
+            "Drift",
+            "One kernel, timed again and again. A device that heats up gets slower.",
             x,
-            Axis.around("Reference kernel, against its median", [-5, 5, *percents], unit="%"),
-            [Series("", "dots", "accent", seconds[shown] * x.high / self.spent_s, percents[shown])],
+            Axis.around("Its time, against its median", [-5, 5, *percents], unit="%"),
+            [Series("", "dots", "accent", places, percents[shown], details)],
             f"In {counted(len(points), 'check')}, the same kernel's time lay between "
             f"{percents.min():+.1f}% and {percents.max():+.1f}% of its median on that board.",
         )

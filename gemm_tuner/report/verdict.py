@@ -140,6 +140,12 @@ class Verdict:
         return self._interval(gains[0]) if self.figure and len(gains) == 1 else ""
 
     @property
+    def total(self) -> Gain | None:
+        """The GEMMs' times behind the figure. None unless they are firm enough to state."""
+        is_firm = self.figure and not (self.program or self.unfinished)
+        return self.gains if is_firm and len(self._headline_gains) == 1 else None
+
+    @property
     def headline(self) -> str:
         """One sentence, without its full stop, like the next two."""
         if self.program:
@@ -148,7 +154,11 @@ class Verdict:
         rival = _RIVALS[self.gains.baseline]
         if self.finding is Finding.FASTER:
             so_far = "So far the" if self.unfinished else "The"
-            return f"{so_far} GEMMs are {self.figure} faster than with {rival}"
+            # Else the gain of a few layers would read as the network's.
+            whose = f" of {counted(self.gains.compared, 'layer')}" * (
+                2 * self.gains.compared < len(self.layers)
+            )
+            return f"{so_far} GEMMs{whose} are {self.figure} faster than with {rival}"
         if self.finding is Finding.NO_WINNER:
             return "No layer has a winner"
         if self.finding is Finding.NO_GAIN:
@@ -173,7 +183,7 @@ class Verdict:
         whose, times = "GEMMs alone", ""
         if gains.compared < len(self.layers):
             whose = f"GEMMs of {gains.compared:,} of {len(self.layers):,} layers"
-        if len(self._headline_gains) == 1 and not self.unfinished:
+        if self.total:
             times = f": {duration(gains.time_us)} instead of {duration(gains.baseline_us)}"
         return f"This is an estimate from the {whose}{times}"
 

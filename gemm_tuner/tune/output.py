@@ -17,7 +17,7 @@ from gemm_tuner.heuristic.train import fit
 from gemm_tuner.measure.session import Session
 from gemm_tuner.problem.errors import TunerError
 from gemm_tuner.problem.experiment import Layer
-from gemm_tuner.report.next_steps import next_steps
+from gemm_tuner.report.origin import Origin
 from gemm_tuner.report.page import write_page
 from gemm_tuner.report.section import section
 from gemm_tuner.report.timeline import Timeline
@@ -77,10 +77,8 @@ class Output(NamedTuple):
 
     @timed("The report")
     def _report(self, devices: list[TunedDevice], timelines: list[Timeline]) -> Path:
-        sections = []
-        for each, timeline in zip(devices, timelines, strict=True):
-            steps = next_steps([each.folder], [each.folder, self.folder], each.model, self.gpu)
-            sections.append(
-                section(each.ranking, each.gains, each.model, timeline, steps, quick=False)
-            )
+        sections = [
+            section(each.verdict, each.model, timeline, Origin([each.folder], self.gpu))
+            for each, timeline in zip(devices, timelines, strict=True)
+        ]
         return write_page(sections, self.folder / REPORT_FILE)

@@ -13,7 +13,7 @@ from gemm_tuner.files.screen import WIDTH, Passage, clipped, fitted, width_of, w
 from gemm_tuner.files.text_table import text_table
 from gemm_tuner.inputs.networks import model_of
 from gemm_tuner.problem.experiment import Shape
-from gemm_tuner.report.formats import counted, duration
+from gemm_tuner.report.formats import counted, duration, speedup_text
 from gemm_tuner.report.verdict import Finding, Step, Verdict
 from gemm_tuner.results.table import SHAPE_COLUMNS
 
@@ -133,7 +133,7 @@ def _columns(layers: pd.DataFrame) -> dict[str, list[str]]:
         "M,N,K,B": [str(Shape(*sizes)) for sizes in layers[SHAPE_COLUMNS].to_numpy().tolist()],
         "Type": layers["data_type"].tolist(),
         "Saved": [duration(x) if x > 0 else "" for x in layers["saved_us"]],
-        "Gain": [f"{x:.{1 if x >= 2 else 2}f}×" if is_clear else "" for x, is_clear in gains],
+        "Gain": [speedup_text(x) if is_clear else "" for x, is_clear in gains],
         "Best config": ["" if pd.isna(x) is True else str(x) for x in layers["config"]],
     }
     if not any(columns["Layer"]):

@@ -6,7 +6,6 @@ import pytest
 from msgspec.structs import replace
 
 from gemm_tuner.acl.mlgo.parse import read_mlgo
-from gemm_tuner.acl.targets import GpuChoice
 from gemm_tuner.acl.tuner_csv import read_tuner_layers
 from gemm_tuner.export.diagnosis import name_problem
 from gemm_tuner.export.folder import export
@@ -15,7 +14,6 @@ from gemm_tuner.export.summary import Reason
 from gemm_tuner.heuristic.train import train
 from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.experiment import Layer
-from gemm_tuner.report.next_steps import next_steps
 from tests.acl.models import G610, model_of, reshaped, rhs_only
 
 DATA = Path(__file__).parent / "data"
@@ -36,8 +34,6 @@ LAYER = Layer((32, 64, 128))
 def test_every_way_to_load_the_files_renames_a_fifth_gen_gpu(tmp_path, name, target, renamed):
     model = model_of([(LAYER, R)], replace(G610, name=name))
     summary = export(model, tmp_path, target=target)
-    steps = next_steps([], [tmp_path], model, GpuChoice.parse(target, None))
-    assert all(("set_target" in " ".join(each)) == bool(renamed) for each in steps.snippets)
     assert str(summary).count(f"GPUTarget::{renamed});") == 3 * bool(renamed)
     assert f"_{(renamed or 'g720').lower()}_MP2;" in summary.tuner_path.read_text()
 

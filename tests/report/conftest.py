@@ -1,51 +1,52 @@
 import pytest
 
 from gemm_tuner.report.page import report
-from tests.report.chromium import open_chromium
+from tests.report.browsers import BROWSERS
+from tests.report.journals import LAYERS, write_journal
+from tests.report.tables import TIMES, write_table
+from tests.sweep.simulated import some_configs
 
 
 @pytest.fixture(scope="session")
-def browser():
-    with open_chromium() as browser:
+def browser(request):
+    with BROWSERS[request.config.getoption("browser")]() as browser:
         yield browser
 
 
-class Page:
-    def __init__(self, browser):
-        self.browser = browser
-        self.run = browser.execute_script
+@pytest.fixture
+def open_page(browser):
+    """A script error or a blocked request fails the test."""
 
-    def element(self, selector):
-        return self.browser.find_element("css selector", selector)
+    def open_page(path, width=1280, scheme="light"):
+        browser.emulate(width, scheme)
+        browser.get(path.as_uri())
+        return browser
 
-    def texts(self, selector):
-        script = "return [...document.querySelectorAll(arguments[0])].map(e => e.textContent)"
-        return [" ".join(text.split()) for text in self.run(script, selector)]
-
-    def text(self, selector):
-        (text,) = self.texts(selector)
-        return text
-
-    def column(self, heading):
-        position = self.texts(".shapes th").index(heading) + 1
-        return self.texts(f".shapes tr:not([hidden]) td:nth-child({position})")
-
-    def emulate(self, width=1280, scheme="light"):
-        size = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
-        self.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
-        feature = {"name": "prefers-color-scheme", "value": scheme}
-        self.browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": [feature]})
+    yield open_page
+    assert browser.take_errors() == []
 
 
 @pytest.fixture
-def open_report(browser, tmp_path):
-    """Writes the report and opens it. A script error or a blocked request fails the test."""
+def open_report(open_page, tmp_path):
+    """Each page has its own name, or the browser would refill its inputs from the last."""
 
     def open_report(sources, width=1280, scheme="light", **options):
-        page = Page(browser)
-        page.emulate(width, scheme)
-        browser.get(report(sources, tmp_path / "report.html", **options).as_uri())
-        return page
+        path = tmp_path / f"report-{len([*tmp_path.glob('*.html')])}.html"
+        return open_page(report(sources, path, **options), width, scheme)
 
-    yield open_report
-    assert [line for line in browser.get_log("browser") if line["level"] == "SEVERE"] == []
+    return open_report
+
+
+@pytest.fixture
+def table(tmp_path):
+    return write_table(tmp_path / "times.csv", TIMES)
+
+
+@pytest.fixture(scope="session")
+def folder(tmp_path_factory):
+    return write_journal(tmp_path_factory.mktemp("run"), LAYERS, some_configs(12))
+
+
+@pytest.fixture(scope="session")
+def folders_page(folder, tmp_path_factory):
+    return report(folder, tmp_path_factory.mktemp("page") / "report.html")

@@ -7,12 +7,17 @@ from pathlib import Path
 from unittest.mock import patch
 
 from gemm_tuner.measure.session import Session
+from gemm_tuner.problem.experiment import Layer
 from gemm_tuner.problem.measurement import Request, Timing
 from gemm_tuner.runners.base import FixedPool
-from tests.sweep.simulated import SimulatedRunner
+from tests.sweep.simulated import SimulatedRunner, some_configs, some_shapes
 
 ACL_RESULTS = Path(__file__).parents[1] / "boards" / "acl_results" / "h100"
 CUT_FILE = "native_784_128_1152_1_4_4_4_f32.mlgo_benchmark"
+LAYERS = [
+    Layer(shape, name=f"conv{i}", default_config=some_configs(1)[0])
+    for i, shape in enumerate(some_shapes(14))
+]
 
 
 def cut_short(folder):

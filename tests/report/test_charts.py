@@ -7,14 +7,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gemm_tuner.acl.targets import GpuChoice
+from gemm_tuner.heuristic.train import train
 from gemm_tuner.problem.experiment import Layer, Shape
 from gemm_tuner.problem.geometry import Role
 from gemm_tuner.problem.measurement import Launch, Observation, Purpose, Setup, Status, Timing
-from gemm_tuner.report.chart import Axis
+from gemm_tuner.report.chart import MAX_TICKS, Axis
 from gemm_tuner.report.heat_map import FASTEST, STEPS_PER_DOUBLING, heat_maps
 from gemm_tuner.report.plots import roofline
+from gemm_tuner.report.shape_rows import shape_rows
 from gemm_tuner.report.timeline import Timeline
+from gemm_tuner.report.verdict import judge
 from gemm_tuner.results.gains import gains
+from gemm_tuner.results.ranking import rank
 from gemm_tuner.results.sources import DatedObservation, load_one
 from tests.report.tables import (
     LARGE,
@@ -67,16 +72,18 @@ def test_drift_is_against_each_boards_own_median():
 
 
 def test_the_roofline_counts_operations_and_bytes(results):
-    roof, _, winners = roofline(gains(results).layers).series
+    model = train(results, evaluate=False, quick=True).model
+    verdict = judge(rank(results), model, None, GpuChoice())
+    roof, winners = roofline(shape_rows(verdict)).series
     operations = 2 * 8 * 64 * 32
-    assert winners.x[0] == pytest.approx(operations / (4 * (8 * 32 + 32 * 64 + 8 * 64)))
-    assert winners.y[0] == pytest.approx(operations / 10e-6 / 1e9)
+    assert winners.x[-1] == pytest.approx(operations / (4 * (8 * 32 + 32 * 64 + 8 * 64)))
+    assert winners.y[-1] == pytest.approx(operations / 10e-6 / 1e9)
     assert (np.interp(winners.x, roof.x, roof.y) >= winners.y * (1 - 1e-9)).all()
 
 
 def test_a_heat_map_with_too_many_configs_merges_those_that_differ_in_h0(tmp_path):
     times = {SMALL._replace(h0=h0): 100 + h0 for h0 in range(1, 500)} | {LARGE: 202}
-    (heat,) = heat_maps(load_one(write_table(tmp_path / "t.csv", {8: times})).frame)
+    (heat,) = heat_maps(rank(write_table(tmp_path / "t.csv", {8: times})))
     assert heat.configs == ["reshaped_rhs_only 1,4,4,*,1,1,0", "reshaped_rhs_only 4,4,4,*,1,1,0"]
     assert list(b64decode(heat.cells)) == [FASTEST, FASTEST + STEPS_PER_DOUBLING]
 
@@ -86,4 +93,4 @@ def test_a_heat_map_with_too_many_configs_merges_those_that_differ_in_h0(tmp_pat
 def test_an_axis_holds_its_values_and_has_ticks_to_read_them_by(values, log):
     axis = Axis.around("", values, log=log)
     assert all(0 <= at <= 100 for at in [*axis.place(values), *(t.position for t in axis.ticks)])
-    assert 1 <= len({tick.label for tick in axis.ticks}) == len(axis.ticks) <= 13
+    assert 2 <= len({tick.label for tick in axis.ticks}) == len(axis.ticks) <= MAX_TICKS
