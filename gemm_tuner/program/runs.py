@@ -1,5 +1,6 @@
 """Runs of the user's program under files of our choice."""
 
+import threading
 import time
 from collections.abc import Sequence
 from math import inf
@@ -14,6 +15,7 @@ from gemm_tuner.acl.targets import UNASSIGNED
 from gemm_tuner.acl.tuner_csv.table import TunerTable, parse_tuner_table
 from gemm_tuner.files.text_files import readable
 from gemm_tuner.journal.records import ProgramRun
+from gemm_tuner.measure.device_lock import DeviceLock
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import DataType
 from gemm_tuner.problem.measurement import TunerMode
@@ -56,6 +58,7 @@ class Program:
         self.board = self._link.name
         self.tuning_s = 0.0  # the longest run with ACL's tuner on
         self.spent_s = 0.0
+        self.lock = DeviceLock("")  # none, until a search has told the device
         self._history: History | None = None
         self._iterations: int | None = None
         self._quickest_s = inf
@@ -119,7 +122,8 @@ class Program:
         self, files: Files, mode: TunerMode, iterations: int, limit_s: int
     ) -> tuple[float, dict[str, tuple[int, ...]], Inference | None]:
         words = self.command.words(self._launcher.paths, mode, iterations)
-        output = self._launcher.run(words, files.mlgo, str(files.table), limit_s)
+        with self.lock.held(threading.Event()):
+            output = self._launcher.run(words, files.mlgo, str(files.table), limit_s)
         try:
             if mode is TunerMode.OFF:
                 return output.seconds, {}, self.command.read(output)

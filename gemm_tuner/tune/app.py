@@ -3,7 +3,6 @@
 import logging
 import shutil
 import tempfile
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -133,8 +132,8 @@ class AppJob:
         """The files are written only once the program has run faster with them, or as fast."""
         assert searched.ranking
         field = Field(self._launched, self._baseline, searched.ranking.gpu, self._entries)
-        lock = DeviceLock(searched.session.setup.board)
-        with self._program, lock.held(threading.Event()):
+        self._program.lock = DeviceLock(searched.session.setup.board)
+        with self._program:
             with timed("The finals in the program"):
                 raced, rows = self._race(field)
             results = searched.ranking.results
