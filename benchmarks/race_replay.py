@@ -21,7 +21,13 @@ from benchmarks.race_rule import NEAR, Course
 VARIATIONS = {
     "brute_force": [{}],
     "random_sample": [{}],
-    "bayes_opt": [{}, {"popsize": 5}, {"popsize": 10, "method": "ei"}],
+    "bayes_opt": [
+        {},
+        {"popsize": 5},
+        *({"popsize": 10, "method": method} for method in ("ei", "poi", "lcb")),
+        {"popsize": 20, "method": "ei"},
+        {"popsize": 10, "method": "ei", "samplingmethod": "random"},
+    ],
     "genetic_algorithm": [
         {},
         {"popsize": 10, "mutation_chance": 5},
