@@ -38,9 +38,8 @@ class AclVersion(NamedTuple):
     def caveat(self) -> str:
         """What users must be told of an unread release."""
         return self.is_unread * (
-            f"ACL {self} is newer than {NEWEST}, the last release that we know in full. Its own "
-            "choices may differ from those that we assume, and f16 shapes that its MMUL kernel "
-            "may take are left to it."
+            f"ACL {self} is newer than {NEWEST}, the last release that we know. It may choose "
+            "other configs, so more f16 layers are left to it."
         )
 
     def __str__(self) -> str:

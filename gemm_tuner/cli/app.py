@@ -9,13 +9,10 @@ from typing import Annotated
 
 import typer
 
+from gemm_tuner.cli.help import COMMAND_GROUPS, Commands
 from gemm_tuner.problem.errors import InputError, TunerError
 
-# Each is a module of this package with a function, or a Typer group, named `command`.
-COMMANDS = (
-    *("tune", "verify", "sweep", "shapes", "results", "train", "export", "query", "confirm"),
-    *("report", "compare", "stats", "profile", "devices"),
-)
+COMMANDS = [name for group in COMMAND_GROUPS.values() for name in group]
 
 
 def _print_version(wanted: bool) -> None:
@@ -33,15 +30,18 @@ def _root(
             "--version",
             callback=_print_version,
             is_eager=True,
-            help="Name the product, the kernels and the drivers.",
+            help="Show the versions of gemm-tuner, its kernels and the drivers.",
         ),
     ] = False,
 ) -> None:
-    """Tune OpenCL GEMM kernels and write the files that Arm Compute Library (ACL) loads."""
+    """Tune a network's GEMMs for a Mali GPU, and write the files that Arm Compute Library (ACL)
+    loads. Start with: gemm-tuner tune -g MODEL
+    """
 
 
 def build_app(arguments: list[str]) -> typer.Typer:
     app = typer.Typer(
+        cls=Commands,
         callback=_root,
         no_args_is_help=True,
         rich_markup_mode=None,  # importing rich would double the time to print help

@@ -11,6 +11,7 @@ from gemm_tuner.cli.options import (
     OutputOption,
     ReplaceOption,
     TargetOption,
+    VerboseOption,
 )
 from gemm_tuner.heuristic.cover import Cover
 
@@ -28,10 +29,15 @@ def command(
     acl_version: AclVersionOption = None,
     cover: CoverOption = Cover.MEASURED,
     replace: ReplaceOption = False,
+    verbose: VerboseOption = False,
 ) -> None:
     """Add to heuristics.mlgo, acl_tuner.csv and Arm's JSON tables."""
     from gemm_tuner.export.folder import export
 
-    print(
-        export(models, output, target=target, acl_version=acl_version, cover=cover, replace=replace)
+    summary = export(
+        models, output, target=target, acl_version=acl_version, cover=cover, replace=replace
     )
+    for each in summary.left_out if verbose else ():
+        layer = each.layer
+        print(f"{each.target} {layer.shape} {layer.data_type} {layer.variant}: {each.reason}")
+    print(summary)

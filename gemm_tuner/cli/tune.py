@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from gemm_tuner.cli import options
+from gemm_tuner.cli.help import GroupedOptions
 from gemm_tuner.heuristic.cover import Cover
 from gemm_tuner.journal.effort import Stop
 from gemm_tuner.problem.errors import InputError
@@ -20,7 +21,7 @@ ConfigsOption = Annotated[
         "-c",
         "--configs",
         metavar="CONFIGS",
-        help="Candidate configs instead of the shipped ones. May be repeated.",
+        help="A CSV of configs to try instead of the shipped ones. May be repeated.",
     ),
 ]
 BudgetOption = Annotated[
@@ -28,49 +29,73 @@ BudgetOption = Annotated[
     typer.Option(
         "--budget",
         metavar="TIME|SHARE",
-        help="Such as 10m, or 5% of the experiments. [default: until more is unlikely to gain 1%]",
+        help="Stop after a time such as 10m, or a share of the candidates such as 5%. "
+        "[default: when more is unlikely to gain 1%]",
     ),
 ]
 SeedOption = Annotated[
-    int, typer.Option("--seed", metavar="N", min=0, help="For the search's random choices.")
+    int, typer.Option("--seed", metavar="N", min=0, help="Seeds the search's random choices.")
 ]
+
+
+class _Help(GroupedOptions):
+    titles = {  # noqa: RUF012
+        "shapes": "Main options",
+        "target": "The files for ACL",
+        "data_type": "Reading a model",
+        "metric": "With --app",
+        "configs": "The search",
+        "jobs": "Building and running kernels",
+        "verbose": "Other options",
+    }
+
+
+SETTINGS = {"cls": _Help}
 
 
 def command(
     shapes: Annotated[list[str] | None, options.SHAPES] = None,
     app: Annotated[str | None, options.APP] = None,
-    metric: options.MetricOption = None,
-    timeout: options.TimeoutOption = DEFAULT_TIMEOUT_S,
     output: options.OutputOption = Path("out"),
+    budget: BudgetOption = None,
+    via: options.ViaOption = None,
+    device: options.DeviceOption = None,
+    target: options.TargetOption = None,
+    acl_version: options.AclVersionOption = None,
+    cover: options.CoverOption = Cover.MEASURED,
+    replace: options.ReplaceOption = False,
     data_type: options.DataTypeOption = None,
     dim: options.DimOption = None,
     sample: options.InputOption = None,
     matmul: options.MatmulOption = False,
     fast_math: options.FastMathOption = False,
+    metric: options.MetricOption = None,
+    timeout: options.TimeoutOption = DEFAULT_TIMEOUT_S,
     configs: ConfigsOption = None,
-    budget: BudgetOption = None,
     seed: SeedOption = 0,
-    target: options.TargetOption = None,
-    acl_version: options.AclVersionOption = None,
-    cover: options.CoverOption = Cover.MEASURED,
-    replace: options.ReplaceOption = False,
     mode: options.ModeOption = TunerMode.RAPID,
     iterations: options.IterationsOption = 5,
     lws: options.LwsOption = None,
-    device: options.DeviceOption = None,
+    retry_failed: options.RetryFailedOption = False,
     jobs: options.JobsOption = "auto",
     parallel: options.ParallelOption = Parallel.AUTO,
     binaries: options.BinariesOption = None,
-    via: options.ViaOption = None,
     scheduler: options.SchedulerOption = None,
     replay: options.ReplayOption = None,
-    retry_failed: options.RetryFailedOption = False,
     verbose: options.VerboseOption = False,
 ) -> None:
-    """Find each shape's best config, and write the files that ACL loads and a report."""
+    """Find each GEMM's fastest config, and write the files that ACL loads and a report.
+
+    Running again into the same folder carries on.
+
+    \b
+    Examples:
+      gemm-tuner tune -g model.tflite
+      gemm-tuner tune --via adb --app './ExecuteNetwork -c GpuAcc -m model.tflite'
+    """
     if not shapes and app is None:
         raise InputError("give -g with a model or shapes, or --app with your program")
-    Budget.parse(budget)  # a bad one is refused before the slow imports
+    limit = Budget.parse(budget)  # a bad one is refused before the slow imports
     dims, timing = options.parse_dims(dim), options.parse_timing(mode, iterations, lws)
     choice = options.parse_choice(
         device=device,
@@ -83,29 +108,34 @@ def command(
         target=target,
         acl_version=acl_version,
     )
+    from gemm_tuner.cli.live import Live
     from gemm_tuner.tune.run import tune
 
-    tuning = tune(
-        shapes or (),
-        output,
-        app=app,
-        metric=metric,
-        timeout_s=timeout,
-        data_type=data_type,
-        dims=dims,
-        matmul=matmul,
-        fast_math=fast_math,
-        inputs=options.parse_inputs(sample),
-        configs=configs,
-        budget=budget,
-        seed=seed,
-        cover=cover,
-        replace=replace,
-        choice=choice,
-        timing=timing,
-        retry_failed=retry_failed,
-    )
-    print(tuning)
+    with Live(limit.seconds, app is not None) as live:
+        tuning = tune(
+            shapes or (),
+            output,
+            app=app,
+            metric=metric,
+            timeout_s=timeout,
+            data_type=data_type,
+            dims=dims,
+            matmul=matmul,
+            fast_math=fast_math,
+            inputs=options.parse_inputs(sample),
+            configs=configs,
+            budget=budget,
+            seed=seed,
+            cover=cover,
+            replace=replace,
+            choice=choice,
+            timing=timing,
+            retry_failed=retry_failed,
+        )
+    if verbose:
+        notes = (f"Note: {note}" for export in tuning.exports for note in export.notes)
+        print(*tuning.devices, *notes, sep="\n", end="\n\n")
+    print(tuning.summary(live.room))
     if tuning.interrupted:
         raise KeyboardInterrupt
     if any(each.effort.stop is Stop.LOST for each in tuning.devices):

@@ -1,5 +1,6 @@
 """Builds and checks every output, and only then replaces the older files."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -11,7 +12,8 @@ from gemm_tuner.acl.mlgo.write import format_mlgo
 from gemm_tuner.acl.targets import GpuChoice
 from gemm_tuner.acl.tuner_csv.table import TunerTable, read_tuner_table
 from gemm_tuner.export.arm_tables import ArmTables, add_model, table_files, table_paths
-from gemm_tuner.export.notes import export_notes
+from gemm_tuner.export.guide import guide_path, guide_text
+from gemm_tuner.export.notes import export_notes, export_warnings
 from gemm_tuner.export.outcomes import read_back
 from gemm_tuner.export.sources import Source, Tuned, choice_for, listed, load
 from gemm_tuner.export.stored import Stored, older_files
@@ -19,11 +21,14 @@ from gemm_tuner.export.summary import Exported, ExportedLayer, ExportSummary, Re
 from gemm_tuner.export.trees import Merged, merge
 from gemm_tuner.export.tuner_rows import add_rows, copy_renamed_rows, stale_rows
 from gemm_tuner.export.wishes import WishList
+from gemm_tuner.files.text_files import readable
 from gemm_tuner.files.writing import replace_file, require_writable
 from gemm_tuner.heuristic.cover import Cover
 from gemm_tuner.heuristic.model import Model
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import DataType
+
+log = logging.getLogger(__name__)
 
 Group = tuple[str, DataType]  # a GPU and a data type, which have their own trees
 
@@ -82,18 +87,28 @@ def write_files(
     exported, layers, stale = _add_parts(parts, mlgo, merged, rows, tables)
     for target in renamed:
         copy_renamed_rows(rows, target)
+    kept = {x for part in (older, *parts) if isinstance(part, Stored) for x in part.renamed}
+    renamed = sorted({*renamed, *kept})
+    lost_cover = [group for group, each in merged.items() if each.lost_cover]
+    warnings, notes = (
+        export_warnings(wish_lists, lost_cover),
+        export_notes(wish_lists, mlgo, lost_cover),
+    )
     files = {
         folder / MLGO_FILE: text.encode("latin-1"),  # as it was read
         folder / TUNER_FILE: str(rows).encode(),
         **table_files(folder, {key.target for key in mlgo}, tables),
     }
+    if guide := guide_path(folder):
+        files[guide] = readable(guide_text(renamed, warnings + notes)).encode()
     outdated = table_paths(folder, None if replace else older.trees) - set(files)
     for path, content in reversed(files.items()):
         path.parent.mkdir(exist_ok=True)
         replace_file(path, content)
     for path in outdated:
         path.unlink()
-    lost_cover = [group for group, each in merged.items() if each.lost_cover]
+    for key in stale:
+        log.debug("ACL no longer launches the kernel of this tuner row, which is harmless: %s", key)
     return ExportSummary(
         folder=folder,
         files=tuple(files),
@@ -104,7 +119,9 @@ def write_files(
         exported=tuple(exported),
         layers=tuple(layers),
         stale_rows=tuple(stale),
-        notes=export_notes(wish_lists, mlgo, lost_cover),
+        warnings=warnings,
+        notes=notes,
+        guide_path=guide,
     )
 
 

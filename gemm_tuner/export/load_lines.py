@@ -1,9 +1,7 @@
 """The lines that load the exported files."""
 
-import json
-import shlex
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
+from typing import NamedTuple
 
 from gemm_tuner.acl.file_names import MLGO_FILE, TUNER_FILE
 from gemm_tuner.acl.targets import FIFTH_GEN, UNASSIGNED, Gpu
@@ -11,6 +9,13 @@ from gemm_tuner.problem.experiment import Layer
 
 SOURCE_FILE = "src/runtime/CL/CLScheduler.cpp"
 SOURCE_LINE = "_target = get_target_from_device(device);"
+_SCHEDULER = '#include "arm_compute/runtime/CL/CLScheduler.h"'
+
+
+class Recipe(NamedTuple):
+    heading: str
+    language: str
+    code: str
 
 
 def needs_renaming(gpu: Gpu, layers: Iterable[Layer]) -> bool:
@@ -32,49 +37,55 @@ def source_change(target: str) -> str:
     return f"if (_target == GPUTarget::FIFTHGEN) set_target(GPUTarget::{target.upper()});"
 
 
-def load_lines(folder: str | Path = ".", renamed: Sequence[str] = ()) -> list[str]:
-    """Headings, each followed by indented code with the paths of the files in this folder.
+def recipes(renamed: Sequence[str] = ()) -> list[Recipe]:
+    """For files in the working directory. `renamed` has the names that stand in for `5th Gen`.
 
     They leave ACL's tuner on, or depthwise, im2col and pooling kernels would stay untuned.
-    `renamed` has the names that stand in for `5th Gen`.
     """
 
     def renaming(line: Callable[[str], str]) -> list[str]:
-        several = ["  // Only the line for your GPU:"] * (len(renamed) > 1)
-        return [*several, *(f"  {line(target)}" for target in renamed)]
+        return [*["// Only the line for your GPU:"] * (len(renamed) > 1), *map(line, renamed)]
 
-    rebuilt = ", with the set_target line below built into ACL" * bool(renamed)
-    source = f"For programs that cannot call set_target, add to ACL's {SOURCE_FILE}:"
-    change = [source, f"  // After {SOURCE_LINE}", *renaming(source_change)]
-    again = ["  // Call it again if you unload every network, which resets the name."]
-    paths = [str(Path(folder) / name) for name in (MLGO_FILE, TUNER_FILE)]
-    mlgo, tuner = (json.dumps(path, ensure_ascii=False) for path in paths)
-    mlgo_word, tuner_word = map(shlex.quote, paths)
-    is_cut = not {" ", ","}.isdisjoint(str(folder))
     level = 2  # Arm NN's name for ACL's default mode, normal
-    return [
-        "Load in ACL, before configuring any operator:",
-        "  static arm_compute::CLGEMMHeuristicsHandle heuristics;",
-        "  static arm_compute::CLTuner tuner(true);",
-        f'  if (!heuristics.reload_from_file({mlgo})) throw std::runtime_error("bad .mlgo file");',
-        f"  tuner.load_from_file({tuner});",
-        "  arm_compute::CLScheduler::get().default_init(&tuner, &heuristics);",
+    acl = [
+        "#include <stdexcept>",
+        '#include "arm_compute/runtime/CL/CLGEMMHeuristicsHandle.h"',
+        _SCHEDULER,
+        '#include "arm_compute/runtime/CL/CLTuner.h"',
+        "",
+        "static arm_compute::CLGEMMHeuristicsHandle heuristics;",
+        "static arm_compute::CLTuner tuner(true);",
+        f'if (!heuristics.reload_from_file("{MLGO_FILE}")) throw std::runtime_error("bad .mlgo");',
+        f'tuner.load_from_file("{TUNER_FILE}");',
+        "arm_compute::CLScheduler::get().default_init(&tuner, &heuristics);",
         *renaming(set_target_call),
-        f"  // After the first run, which tunes: tuner.save_to_file({tuner});",
-        f"In ACL's graph examples{rebuilt}:",
-        f"  --target=CL --mlgo-file={mlgo_word} --tuner-file={tuner_word} --enable-tuner",
-        "  # benchmark_graph_* take these only in --example_args=, joined by commas.",
-        *["  # They cut a path at a space or a comma: move the files."] * is_cut,
-        "In Arm NN:",
-        "  armnn::IRuntime::CreationOptions options;",
-        '  options.m_BackendOptions.push_back(armnn::BackendOptions{"GpuAcc", {',
-        f'      {{"MLGOTuningFilePath", {mlgo}}},',
-        f'      {{"TuningFile", {tuner}}},',
-        f'      {{"TuningLevel", {level}}}}}}});',
-        "  auto runtime = armnn::IRuntime::Create(options);",
-        *(renaming(set_target_call) + again if renamed else ()),
-        f"In Arm NN's ExecuteNetwork{rebuilt}:",
-        f"  -c GpuAcc --MLGOTuningFilePath {mlgo_word} --tuning-path {tuner_word} "
-        f"--tuning-level {level}",
-        *(change if renamed else ()),
+        f'// After the first run, which tunes: tuner.save_to_file("{TUNER_FILE}");',
+    ]
+    armnn = [
+        "#include <armnn/ArmNN.hpp>",
+        *[_SCHEDULER] * bool(renamed),
+        "",
+        "armnn::IRuntime::CreationOptions options;",
+        'options.m_BackendOptions.push_back(armnn::BackendOptions{"GpuAcc", {',
+        f'    {{"MLGOTuningFilePath", "{MLGO_FILE}"}},',
+        f'    {{"TuningFile", "{TUNER_FILE}"}},',
+        f'    {{"TuningLevel", {level}}}}}}});',
+        "auto runtime = armnn::IRuntime::Create(options);",
+        *renaming(set_target_call),
+        *["// Call it again if you unload every network, which resets the name."] * bool(renamed),
+    ]
+    graph = f"--target=CL --mlgo-file={MLGO_FILE} --tuner-file={TUNER_FILE} --enable-tuner"
+    execute = f"--MLGOTuningFilePath {MLGO_FILE} --tuning-path {TUNER_FILE} --tuning-level {level}"
+    rebuilt = ", with the set_target line below built into ACL" * bool(renamed)
+    change = Recipe(
+        f"For programs that cannot call set_target, add to ACL's {SOURCE_FILE}",
+        "cpp",
+        "\n".join([f"// After {SOURCE_LINE}", *renaming(source_change)]),
+    )
+    return [
+        Recipe("In ACL, before configuring any operator", "cpp", "\n".join(acl)),
+        Recipe(f"In ACL's graph examples{rebuilt}", "text", graph),
+        Recipe("In Arm NN", "cpp", "\n".join(armnn)),
+        Recipe(f"In Arm NN's ExecuteNetwork{rebuilt}", "text", f"-c GpuAcc {execute}"),
+        *[change] * bool(renamed),
     ]

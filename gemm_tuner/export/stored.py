@@ -9,6 +9,7 @@ from gemm_tuner.acl.mlgo.parse import read_mlgo
 from gemm_tuner.acl.mlgo.trees import Mlgo
 from gemm_tuner.acl.tuner_csv.table import TunerTable, read_tuner_table
 from gemm_tuner.export.arm_tables import ArmTables, read_tables, table_folders
+from gemm_tuner.export.guide import renamed_in
 from gemm_tuner.problem.errors import InputError
 
 
@@ -17,14 +18,16 @@ class Stored:
     trees: Mlgo = field(default_factory=dict)
     rows: TunerTable = field(default_factory=TunerTable)
     tables: dict[str, ArmTables] = field(default_factory=dict)  # by GPU
+    renamed: frozenset[str] = frozenset()  # the GPUs that ACL calls `5th Gen`
 
     @classmethod
     def in_folder(cls, folder: Path) -> Self:
         mlgo, tuner = folder / MLGO_FILE, folder / TUNER_FILE
         trees = read_mlgo(mlgo) if mlgo.is_file() and mlgo.stat().st_size else {}
         rows = read_tuner_table(tuner) if tuner.exists() else TunerTable()
-        folders = table_folders(folder, {key.target for key in trees})
-        return cls(trees, rows, {target: read_tables(path) for target, path in folders.items()})
+        folders = table_folders(folder, targets := {key.target for key in trees})
+        tables = {target: read_tables(path) for target, path in folders.items()}
+        return cls(trees, rows, tables, renamed_in(folder, targets))
 
 
 def older_files(folder: Path, replace: bool) -> Stored:

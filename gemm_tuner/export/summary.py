@@ -1,6 +1,7 @@
 """What an export did, for people and for programs."""
 
-from collections import defaultdict
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -8,12 +9,11 @@ from typing import NamedTuple
 
 from gemm_tuner.acl.file_names import MLGO_FILE, TUNER_FILE
 from gemm_tuner.acl.operators import Decider
+from gemm_tuner.acl.targets import UNASSIGNED
 from gemm_tuner.acl.versions import AclVersion
-from gemm_tuner.export.load_lines import load_lines
+from gemm_tuner.files.screen import WIDTH, Passage, clipped, fitted, wrapped
 from gemm_tuner.heuristic.cover import Cover
 from gemm_tuner.problem.experiment import Config, DataType, Layer
-
-_EXAMPLES = 5
 
 
 class Exported(NamedTuple):
@@ -27,18 +27,22 @@ class Exported(NamedTuple):
     tuner_layers: int  # the tuner CSV has their local size
     cores: int  # only a GPU with this many uses those rows
 
+    def __str__(self) -> str:
+        counts = f"{self.claimed_layers:,} of {self.measured_layers:,} layers"
+        return f"{self.target} {self.data_type}: the file changes {counts} timed on {self.device}."
+
 
 class Reason(StrEnum):
     """Why the file does or does not claim a layer."""
 
     CLAIMED = "the winner is better than ACL's own choice"
     NO_FASTER = "nothing beat ACL's own choice beyond noise"
-    UNSETTLED = "the search ended too early to tell"
+    UNSETTLED = "too little was measured to tell"
     MMUL = "ACL runs its MMUL kernel, which no file configures"
-    UNREACHABLE = "no file makes ACL run the winner here, as with signed 8-bit layers on Midgard"
-    SHARED_SHAPE = "another layer has the same shape, and no leaf is known to suit both"
-    OVERRULED = "a later source decides this shape"
-    NO_ROOM = "the file has reached ACL's limit on nodes"
+    UNREACHABLE = "on this GPU ACL ignores the file for such layers, as for signed 8-bit on Midgard"
+    SHARED_SHAPE = "another layer has the same shape, and no config is known to suit both"
+    OVERRULED = "a later source has another answer for this shape"
+    NO_ROOM = "the file is as large as ACL allows"
     ABSENT = "the folder's file does not hold its winner"
 
 
@@ -64,7 +68,9 @@ class ExportSummary:
     exported: tuple[Exported, ...]
     layers: tuple[ExportedLayer, ...]
     stale_rows: tuple[str, ...]
+    warnings: tuple[str, ...]
     notes: tuple[str, ...]
+    guide_path: Path | None  # LOADING.md. It takes another name where the user has such a file
 
     @property
     def mlgo_path(self) -> Path:
@@ -73,6 +79,11 @@ class ExportSummary:
     @property
     def tuner_path(self) -> Path:
         return self.folder / TUNER_FILE
+
+    @property
+    def names(self) -> list[str]:
+        """Of the files that users need."""
+        return [MLGO_FILE, TUNER_FILE, *([self.guide_path.name] if self.guide_path else ())]
 
     @property
     def left_out(self) -> tuple[ExportedLayer, ...]:
@@ -87,28 +98,25 @@ class ExportSummary:
         )
 
     def __str__(self) -> str:
-        lines = [f"Exported for ACL {self.acl_version} with --cover {self.cover}:"]
-        lines += (
-            f"  {each.target} {each.data_type} ({each.device}): the file replaces ACL's choice "
-            f"for {each.claimed_layers} of {each.measured_layers} measured layers; "
-            f"{TUNER_FILE} covers {each.tuner_layers}"
-            + (f" on a {each.cores}-core GPU" if each.tuner_layers else "")
-            for each in self.exported
-        )
+        passages = [Passage(wrapped(str(each), 2), 2) for each in self.exported]
+        fates = Counter((each.decided_by is Decider.ACL, each.reason) for each in self.left_out)
+        for (is_acls, reason), count in fates.most_common():
+            fate = "left to ACL" if is_acls else "not changed"
+            passages.append(Passage(f"{count:,} {fate}: {reason}.", 3))
         if self.was_merged:
-            lines.append("  Other shapes keep the older file's answers; --replace starts afresh.")
-        groups = defaultdict(list)
-        for each in self.left_out:
-            fate = "Left to ACL" if each.decided_by is Decider.ACL else "Not changed"
-            groups[fate, each.target, each.reason].append(each.layer)
-        for (fate, target, reason), layers in groups.items():
-            lines.append(f"{fate} for {target} ({len(layers)}): {reason}")
-            lines += (f"  {x.shape} {x.data_type} {x.variant}".rstrip() for x in layers[:_EXAMPLES])
-            if len(layers) > _EXAMPLES:
-                lines.append(f"  and {len(layers) - _EXAMPLES} more")
-        if self.stale_rows:
-            lines.append("Stale tuner rows, whose kernels ACL no longer launches (harmless):")
-            lines += (f"  {key}" for key in self.stale_rows)
-        lines += (f"Note: {note}" for note in self.notes)
-        lines += ("Wrote:", *(f"  {path}" for path in self.files))
-        return "\n".join([*lines, "", *load_lines(self.folder, self.renamed)])
+            merged = "Other shapes keep the older file's answers. --replace starts afresh."
+            passages.append(Passage(merged, 3))
+        passages += (Passage(wrapped(f"Warning: {each}"), 1) for each in self.warnings)
+        passages += (Passage(wrapped(f"Note: {each}"), 4) for each in self.notes)
+        passages.append(Passage(wrote(self.names, self.folder)))
+        if self.exported and all(each.target == UNASSIGNED for each in self.exported):
+            passages.append(Passage("Next: tune on your Mali, or name it with --target."))
+        elif self.guide_path:
+            passages.append(Passage(f"Next: load the files as {self.guide_path.name} shows."))
+        return fitted(passages)
+
+
+def wrote(names: Sequence[str], folder: Path) -> str:
+    place = clipped(str(folder), WIDTH - 3, keeps_end=True)
+    listed = " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+    return wrapped(f"Wrote {listed} in {place}")

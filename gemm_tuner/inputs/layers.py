@@ -98,9 +98,9 @@ class Inputs:
         layers = (layer for part in self._parts for layer in self._possible_layers(part))
         self.data_types = tuple(dict.fromkeys(layer.data_type for layer in layers))
 
-    def on(self, gpu: Gpu, tells_reach: bool = False) -> Networks:
-        """Also logs what is left out."""
-        parts = [self._lowered(part, gpu) for part in self._parts]
+    def on(self, gpu: Gpu, tells_reach: bool = False, is_brief: bool = False) -> Networks:
+        """Also logs what is left out: if brief, only under -v, unless GEMMs may be missing."""
+        parts = [self._lowered(part, gpu, is_brief) for part in self._parts]
         for each in self.reach(gpu) if tells_reach else ():
             log.info("%s", each)
         return networks.joined(parts)
@@ -129,12 +129,15 @@ class Inputs:
         layers = [x for model in models for each in model.scenarios.values() for x in each]
         return layers or self._lowered(part, _EXTREMES[-1]).layers
 
-    def _lowered(self, part: Networks | ModelOperations, gpu: Gpu) -> Networks:
+    def _lowered(
+        self, part: Networks | ModelOperations, gpu: Gpu, is_brief: bool = False
+    ) -> Networks:
         if isinstance(part, Networks):
             return part
         model = ModelLayers(part, self._options, gpu)
-        model.log_left_out()
-        if not any(model.scenarios.values()):
+        has_layers = any(model.scenarios.values())
+        model.log_left_out(logging.DEBUG if is_brief and has_layers else logging.INFO)
+        if not has_layers:
             raise InputError(expected(str(part.path), "a layer that ACL runs as a GEMM", "none"))
         file = networks.file_of(part.path) if part.path.suffix else part.path.name
         return networks.of_scenarios(file, model.scenarios)

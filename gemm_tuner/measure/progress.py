@@ -6,6 +6,8 @@ import time
 
 from tqdm import tqdm
 
+from gemm_tuner.measure.outlook import OUTLOOK
+
 log = logging.getLogger(__name__)
 
 LINE_EVERY_S = 10.0
@@ -68,7 +70,7 @@ class _Logged:
 class Bar:
     """Appears only while there is something left to do, so that its rate counts no other work.
 
-    It is shown along with our messages, so not by default in a script.
+    It is shown along with our messages, so not by default in a script. `tune` has its own bar.
     """
 
     def __init__(self, description: str, unit: str) -> None:
@@ -80,7 +82,7 @@ class Bar:
             self.close()
         elif self._display:
             self._display.show(done, total)
-        elif log.isEnabledFor(logging.INFO):
+        elif log.isEnabledFor(logging.INFO) and not OUTLOOK.is_watched:
             kind = _Drawn if sys.stderr.isatty() else _Logged
             self._display = kind(self._description, self._unit, done, total)
 

@@ -3,12 +3,11 @@
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from textwrap import dedent
 from typing import NamedTuple
 
 from gemm_tuner.acl.targets import UNASSIGNED
 from gemm_tuner.acl.versions import NEWEST
-from gemm_tuner.export.load_lines import load_lines
+from gemm_tuner.export.load_lines import recipes
 from gemm_tuner.files.names import MODEL_FILE
 from gemm_tuner.report.origin import Origin
 from gemm_tuner.report.verdict import Step, Verdict
@@ -27,7 +26,7 @@ def next_steps(verdict: Verdict, origin: Origin) -> NextSteps:
     if verdict.step not in _WITH_FILES or not verdict.layers["is_claimed"].any():
         return NextSteps()
     gpu = verdict.gpu
-    snippets = _snippets([gpu.target] * gpu.is_renamed)
+    snippets = [(each.heading, each.code) for each in recipes([gpu.target] * gpu.is_renamed)]
     steps = NextSteps(snippets, "" if gpu.target == UNASSIGNED else gpu.target)
     assumed = verdict.ranking.gpu.target if verdict.step is Step.NAME_GPU else ""
     if (verdict.folder and not assumed) or not (origin.sources and origin.is_alone):
@@ -45,13 +44,3 @@ def next_steps(verdict: Verdict, origin: Origin) -> NextSteps:
 
 def _argument(path: Path) -> str:
     return f"./{path}" if str(path).startswith("-") else str(path)
-
-
-def _snippets(renamed: Sequence[str]) -> list[tuple[str, str]]:
-    code: dict[str, list[str]] = {}
-    for line in load_lines(renamed=renamed):
-        if line.startswith(" "):
-            code[next(reversed(code))].append(line)
-        else:
-            code[line.removesuffix(":")] = []
-    return [(heading, dedent("\n".join(lines))) for heading, lines in code.items()]

@@ -24,8 +24,6 @@ from gemm_tuner.results.gains import Baseline, Gain, Gains, gains_of
 from gemm_tuner.results.ranking import Ranking, winners
 from gemm_tuner.results.verification import Verification
 
-_RIVALS = {Baseline.ACL_DEFAULTS: "ACL's own choices", Baseline.OLD_FILE: "the old tuning file"}
-
 
 class Finding(Enum):
     FASTER = auto()
@@ -56,7 +54,7 @@ class Step(StrEnum):
     KEEP = "nothing. Keep your program as it is"
     EXPORT = "export the tuning files"
     LOAD = "load the files, and time your program with `gemm-tuner verify`"
-    SHIP = "load the files in your program"
+    SHIP = "load the files, and ship them with your program"
 
 
 @dataclass(frozen=True, repr=False)
@@ -151,7 +149,7 @@ class Verdict:
         if self.program:
             problem = self.program.problem.capitalize()
             return f"{problem}, so nothing was written" if problem else self.program.headline
-        rival = _RIVALS[self.gains.baseline]
+        rival = self._rival
         if self.finding is Finding.FASTER:
             so_far = "So far the" if self.unfinished else "The"
             # Else the gain of a few layers would read as the network's.
@@ -174,7 +172,7 @@ class Verdict:
         if self.finding is Finding.NO_WINNER:
             return "No config that ACL takes from a file ran"
         if not gains.compared:
-            return f"No layer was also timed with {_RIVALS[gains.baseline]}"
+            return f"No layer was also timed with {self._rival}"
         if self.finding is not Finding.FASTER:
             gaining = int(gains.layers["beyond_noise"].sum())
             return f"The gain on {counted(gaining, 'layer')} is lost in the total's noise" * (
@@ -232,6 +230,12 @@ class Verdict:
         return " to ".join(dict.fromkeys(ends))
 
     @property
+    def _rival(self) -> str:
+        if self.gains.baseline is Baseline.OLD_FILE:
+            return "the old tuning file"
+        return "ACL's own choices" + f" for a {self.ranking.gpu.target}" * (not self.is_target)
+
+    @property
     def _headline_gains(self) -> list[Gain]:
         """The sizes of one model are alternatives, so they have no total."""
         networks = self.gains.networks
@@ -279,5 +283,5 @@ def judge(
     gpu = gpu._replace(is_renamed=needs_renaming(gpu, model.layers))
     fates = Fates(ranking, model, gpu, file.trees if file else None)
     gains = gains_of(ranking, baseline, fates.withheld)
-    warnings = *faults, *cautions(ranking, gpu)
+    warnings = *faults, *cautions(ranking.results, gpu)
     return Verdict(ranking, gpu, folder if file else None, gains, fates.table(gains), warnings)

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 MAX_CANDIDATES = 20_000_000  # over 30,000 layers with the shipped configs
 LAYERS_A_PART = 300  # more would make a round of the search, and so Ctrl-C, slow
 FEW_LAYERS, LAYERS_A_SECOND = 40, 6
-_NO_CONFIG = "no config that can be timed here is one that ACL would obey for them"
+_NO_CONFIG = "none of the configs that ACL would take for it can be timed here"
 
 
 class Candidates:
@@ -72,7 +72,7 @@ class Candidates:
             device = session.setup.device.name
             raise InputError(f"no layer can be tuned on {device}. {'; '.join(notes)}")
         for note in notes:
-            log.warning("Not tuning %s", note)
+            log.info("Not tuning %s", note)
 
     def space(self, part: int) -> Space:
         if not part:
@@ -96,9 +96,9 @@ def _notes(refused: Mapping[str, list[Layer]]) -> list[str]:
 def _refusal(layer: Layer, session: Session, gpu: Gpu) -> str | None:
     device = session.setup.device
     if runs_mmul(layer, gpu):
-        return f"on {gpu.target} ACL runs its MMUL kernel, which no file configures"
+        return f"on a {gpu.target}, ACL runs its MMUL kernel, which no file configures"
     if not (layer.data_type.is_float or session.runner.capabilities.quantised_layers):
-        return "ACL's benchmark programs do not time qasymm8 as its operators run it"
+        return "ACL's benchmark programs cannot time 8-bit layers as a network runs them"
     if device.is_described and layer.data_type is DataType.F16 and FP16 not in device.extensions:
         return f"the device lacks {FP16}"
     return None

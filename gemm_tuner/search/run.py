@@ -11,11 +11,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from itertools import cycle, islice
 from math import inf
+from math import log as logarithm
 from typing import NamedTuple
 
 import numpy as np
 
 from gemm_tuner.journal.effort import MUCH_LEFT, Stop
+from gemm_tuner.measure.outlook import OUTLOOK
 from gemm_tuner.problem.experiment import Layer
 from gemm_tuner.problem.features import Flags, Floats, Indices
 from gemm_tuner.problem.measurement import Request
@@ -42,7 +44,6 @@ MUCH_LEFT_IN_A_LAYER = 0.2
 CLEAR_LEAD = 0.1  # mid-search, only such a lead earns a full measurement
 CLOSING_LAUNCHES, CLOSING_REQUESTS = 250, 20  # for each layer, roughly, after the exploring
 CLOSING_SHARE = 0.4  # the most of a time budget that is kept for them
-TELLING_S = 10.0
 
 
 class Wish(NamedTuple):
@@ -58,7 +59,7 @@ class Search:
         """`listed` are the networks' layers. `limit_s` is the time that it may take."""
         self._measurer, self._known = measurer, measurer.known
         self._space = space = measurer.space
-        self._started = self._told = time.monotonic()
+        self._started = time.monotonic()
         self._budget, self._limit_s, self._deadline = budget, limit_s, self._started + limit_s
         self._explorer = Explorer(space.features(), space.layer_of, measurer.families, seed)
         self._stakes = Stakes(space.layers, listed)
@@ -150,8 +151,7 @@ class Search:
                 while self._overlaps and not thought.done() and self._grant(self._exploring_ends()):
                     pass
                 picks, self._gains_left = thought.result()
-                self._tell()
-                gain = self.gain_left or 0.0
+                self._tell(gain := self.gain_left or 0.0)
                 if self._budget == Budget() and self._is_settled(gain, last_gain):
                     return Stop.SETTLED
                 last_gain = gain
@@ -304,14 +304,27 @@ class Search:
         space = self._space
         return sorted(candidates, key=lambda each: -stake(space.layers[space.layer_of[each]]))
 
-    def _tell(self) -> None:
-        text = f"{self._known.tried.sum():,} measured; about {self.gain_left:.1%} is left to gain"
-        if log.isEnabledFor(logging.DEBUG):
-            elapsed_s = time.monotonic() - self._started
-            log.debug("%.2f s: %s, by %.2f s of modelling", elapsed_s, text, self._thinking_s)
-        elif time.monotonic() > self._told + TELLING_S:
-            self._told = time.monotonic()
-            log.info("%s", text)
+    def _tell(self, gain: float) -> None:
+        tried, spent_s = int(self._known.tried.sum()), time.monotonic() - self._started
+        log.debug(
+            "%.2f s: %d measured; %.2f s of modelling expects that up to %.1f%% is left to gain",
+            *(spent_s, tried, self._thinking_s, 100 * gain),
+        )
+        if not OUTLOOK.is_watched:
+            return
+        # What is left to gain falls about exponentially.
+        goal = max(SETTLED, noise_of_one_experiment(self._measurer.session.setup.device) / 2)
+        settled = logarithm(max(gain, goal)) / logarithm(goal) if self._budget == Budget() else 0
+        explored = max(settled, tried / self._allowed)
+        OUTLOOK.tell(*self._times_so_far(), (1 - CLOSING_SHARE / 2) * explored)
+
+    def _times_so_far(self) -> tuple[float, float]:
+        """With ACL's choices and with the leaders, by full measurements alone."""
+        full, defaults = self._known.full, np.array(self._space.defaults, np.intp)
+        timed = defaults[~np.isnan(full[defaults])]
+        layers = self._space.layer_of[timed]
+        counts = np.array([self._space.layers[layer].count for layer in layers.tolist()])
+        return counts @ np.exp(full[timed]), counts @ np.exp(self._known.least(full)[layers])
 
     def _exploring_ends(self) -> float:
         if self._deadline == inf or not self._measurer.capabilities.repeats:

@@ -53,7 +53,7 @@ def _resumable() -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        log.info("Interrupted. Run the same command to carry on")
+        log.warning("Interrupted. Run the same command to carry on")
         raise
 
 
@@ -134,12 +134,12 @@ class AppJob:
         field = Field(self._launched, self._baseline, searched.ranking.gpu, self._entries)
         self._program.lock = DeviceLock(searched.session.setup.board)
         with self._program:
-            with timed("The finals in the program"):
+            with timed("Trying the finalists in the program"):
                 raced, rows = self._race(field)
             results = searched.ranking.results
             decided = results.raced | {layer_key(each.experiment): each for each in raced}
             ranking = rank(replace(results, raced=decided))
-            with timed("Verifying"):
+            with timed("Timing the program with and without the files"):
                 files = self._draft(ranking, output, rows)
                 version = str(output.gpu.version)
                 trial = verify_files(self._program, files, self._baseline, self._dims, version)

@@ -16,9 +16,11 @@ from gemm_tuner.acl.targets import GpuChoice
 from gemm_tuner.inputs.given_configs import Configs
 from gemm_tuner.inputs.layers import Inputs
 from gemm_tuner.journal.effort import Effort, Stop
+from gemm_tuner.measure.outlook import OUTLOOK
 from gemm_tuner.measure.session import Session
 from gemm_tuner.problem.experiment import Layer, layer_key
 from gemm_tuner.problem.measurement import Status
+from gemm_tuner.report.formats import counted
 from gemm_tuner.results.evidence import baseline_gpu
 from gemm_tuner.results.ranking import Ranking, rank
 from gemm_tuner.results.settled import search_verdicts
@@ -65,10 +67,11 @@ class DeviceSearch:
         """Raises if no layer can be tuned."""
         self._session, self._gpu = session, gpu
         baseline = baseline_gpu(gpu, session.setup.device)
-        self.networks = given.on(baseline)
+        self.networks = given.on(baseline, is_brief=True)
         self._reach = given.reach(baseline)
         for each in self._reach:
-            log.debug("%s", each)
+            # A warning comes now, while there is time to think again.
+            log.log(logging.WARNING if each.is_little else logging.DEBUG, "%s", each)
         self._candidates = Candidates(
             session, baseline, self.networks.layers, wanted, budget.seconds
         )
@@ -77,12 +80,13 @@ class DeviceSearch:
     def run(self, budget: Budget, seed: int) -> Searched:
         session, started = self._session, time.monotonic()
         capabilities, layers = session.runner.capabilities, self._candidates.layers
-        log.info("Tuning %d layers on %s", len(layers), session.setup.device.name)
         tell_of_other_layers(session, layers)
         limit_s = budget.seconds or inf
         if budget == Budget() and not session.setup.device.is_gpu and capabilities.takes_time:
             limit_s = CPU_LIMIT_S
-            log.info("This is no GPU, so the search ends within %d s; --budget sets more", limit_s)
+            log.debug("On a CPU the search ends within %d s, unless you give --budget", limit_s)
+        stage = f"Tuning {counted(len(layers), 'layer')} on {session.setup.device.name}"
+        OUTLOOK.begin_device(stage, limit_s)
         session.note_layers(*self.networks)
         earlier = search_verdicts(session.searches)
         settled = {layer: earlier.get(layer_key(layer), False) for layer in layers}
@@ -132,7 +136,7 @@ class DeviceSearch:
                 own = Budget() if budget.seconds and number + 1 < len(parts) else budget
                 measurers.append(measurer := Measurer(self._session, space, seed))
                 # The matrices are small, so the search's own threads do better than BLAS's.
-                with threadpool_limits(1):
+                with threadpool_limits(1), OUTLOOK.part(number, len(parts)):
                     search = Search(measurer, self.networks.layers, own, seed, limit_s)
                     stops.append(stop := search.run())
                 gains_left.append(search.gain_left)

@@ -42,8 +42,8 @@ def tell_of_other_layers(session: Session, layers: Sequence[Layer]) -> None:
     earlier = {layer_key(x.experiment) for x in session.past if x.purpose is not Purpose.DRIFT}
     if others := earlier - {*map(layer_key, layers)}:
         log.info(
-            "%s holds %d more from earlier runs, which are merged into the summary and, unless you "
-            "gave --replace, the files",
+            "%s also holds %d layers from earlier runs. The files keep them, unless you gave "
+            "--replace",
             *(session.folder, len(others)),
         )
 

@@ -49,7 +49,7 @@ class Output(NamedTuple):
         if not ran:
             raise KeyboardInterrupt if is_hurried else TunerError("; ".join(faults))
         for fault in faults:
-            log.warning("Left out, as %s", fault)
+            log.warning("A device is left out: %s", fault)
         with timed("Training"):
             models = {x.session.folder: fit(ranking, quick=is_hurried).model for x, ranking in ran}
         for folder, model in models.items():
@@ -61,7 +61,7 @@ class Output(NamedTuple):
         devices = []
         for (each, ranking), export in zip(ran, cycle(exports)):
             model = models[folder := each.session.folder]
-            with timed("The verdict"):
+            with timed("Working out the gain"):
                 verdict = judge(ranking, model, export.folder, self.gpu)
             devices.append(TunedDevice(folder, model, verdict, each.effort))
         timelines = [Timeline(each.dated) for each, _ in ran]
@@ -75,7 +75,7 @@ class Output(NamedTuple):
         replace = bool(self.afresh)
         return write_files([models], folder, self.gpu, self.cover, self.tuner_csvs, replace)
 
-    @timed("The report")
+    @timed("Writing the report")
     def _report(self, devices: list[TunedDevice], timelines: list[Timeline]) -> Path:
         sections = [
             section(each.verdict, each.model, timeline, Origin([each.folder], self.gpu))

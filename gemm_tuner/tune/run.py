@@ -22,6 +22,7 @@ from gemm_tuner.inputs.models.dims import Dims
 from gemm_tuner.inputs.models.options import ModelOptions, Samples
 from gemm_tuner.journal.effort import Stop
 from gemm_tuner.journal.file import JOURNAL_NAME
+from gemm_tuner.measure.outlook import OUTLOOK
 from gemm_tuner.measure.session import DEFAULT_CHOICE, DEFAULT_TIMING, open_sessions
 from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.experiment import DataType
@@ -101,7 +102,7 @@ def tune(
         with timed("Opening the devices"):
             opening = open_sessions(folder, choice, timing, retry_failed=retry_failed)
             sessions = stack.enter_context(opening)
-        with timed("Importing"):
+        with timed("Loading libraries"):
             from gemm_tuner.tune.device import DeviceSearch
             from gemm_tuner.tune.output import Output, has_one_file
 
@@ -110,10 +111,13 @@ def tune(
         afresh = [x for search in searches for x in search.networks.layers] if replace else None
         output = Output(folder, choice.gpu, cover, tuner_csvs, is_one, afresh)
         searched = []
+        OUTLOOK.begin_searches()
         for number, search in enumerate(searches):
-            searched.append(search.run(limit.part(started, len(searches) - number), seed))
+            with OUTLOOK.part(number, len(searches)):
+                searched.append(search.run(limit.part(started, len(searches) - number), seed))
             if is_interrupted := searched[-1].effort.stop is Stop.INTERRUPTED:
                 break
+        OUTLOOK.end_searches()
         if job:
             searched = [job.enter_finalists(searched[0], looks_around=not (configs or budget))]
             stack.close()  # the program gets the device to itself
@@ -133,8 +137,8 @@ def _tuner_csvs(sources: list[Any]) -> list[Path]:
     for path in paths:
         if path.name == TUNER_FILE and path.with_name(MLGO_FILE).exists():
             log.warning(
-                "%s lies beside a %s, so what is called ACL's defaults below may be that file's "
-                "configs. Give a CSV that ACL wrote with no tuning file loaded",
+                "%s may hold the configs of the %s beside it, and not ACL's own. For a true gain, "
+                "give a CSV that ACL wrote with no tuning file loaded",
                 *(path, MLGO_FILE),
             )
     return paths

@@ -3,12 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from enum import IntEnum, auto
-from pathlib import Path
+from itertools import chain
 
 import pandas as pd
 
-from gemm_tuner.acl.file_names import MLGO_FILE, TUNER_FILE
-from gemm_tuner.files.names import REPORT_FILE
+from gemm_tuner.export.summary import ExportSummary
 from gemm_tuner.files.screen import WIDTH, Passage, clipped, fitted, width_of, wrapped
 from gemm_tuner.files.text_table import text_table
 from gemm_tuner.inputs.networks import model_of
@@ -17,7 +16,8 @@ from gemm_tuner.report.formats import counted, duration, speedup_text
 from gemm_tuner.report.verdict import Finding, Step, Verdict
 from gemm_tuner.results.table import SHAPE_COLUMNS
 
-BEST_LAYERS, FEW_NETWORKS, FEW_DEVICES, FEW_REASONS = 5, 5, 4, 2
+BEST_LAYERS, FEW_NETWORKS, FEW_REASONS = 5, 5, 2
+_DEVICE_LINES, _CLOSING_LINES = 4, 7  # the most that cannot be left out, with one warning
 
 
 class Rank(IntEnum):
@@ -28,28 +28,34 @@ class Rank(IntEnum):
     NETWORK = auto()
     CLAIMS = auto()
     PROGRAM = auto()
-    LAYER = auto()
-    GAP = auto()
     REASON = auto()
+    LAYER = auto()
+    REACH = auto()
+    GAP = auto()
 
 
 _GAP = Passage("", Rank.GAP)
 
 
-def summary(verdicts: Sequence[Verdict], folder: Path, has_report: bool, height: int) -> str:
+def summary(
+    verdicts: Sequence[Verdict], exports: Sequence[ExportSummary], written: str, height: int
+) -> str:
+    """`written` tells of the files."""
     passages: list[Passage] = []
-    for verdict in verdicts[:FEW_DEVICES]:
+    shown = verdicts[: (height - _CLOSING_LINES) // _DEVICE_LINES]
+    for verdict in shown:
         passages += _gain(verdict, is_alone=len(verdicts) == 1)
         passages.append(_GAP)
     if len(verdicts) == 1:
         passages += (*_layers(verdicts[0]), _GAP)
-    elif more := len(verdicts[FEW_DEVICES:]):
+    elif more := len(verdicts) - len(shown):
         passages.append(Passage(f"And {counted(more, 'more device')}."))
-    warnings = dict.fromkeys(warning for verdict in verdicts for warning in verdict.warnings)
+    warnings = dict.fromkeys(chain(*(x.warnings for x in verdicts), *(x.warnings for x in exports)))
     passages += (Passage(wrapped(f"Warning: {each}", 2), Rank.WARNING) for each in warnings)
     step = min((verdict.step for verdict in verdicts), key=_urgency)
-    passages += map(Passage, (_files(verdicts, folder, has_report), wrapped(f"Next: {step}.")))
-    return fitted(passages, height)
+    how = f" as {guide.name} shows" if (guide := exports[0].guide_path) else ""
+    action = step.replace("load the files", f"load the files{how}")
+    return fitted([*passages, Passage(written), Passage(wrapped(f"Next: {action}."))], height)
 
 
 def details(verdict: Verdict) -> str:
@@ -124,6 +130,8 @@ def _layers(verdict: Verdict) -> Iterator[Passage]:
     reasons = layers.loc[~layers["is_claimed"], "reason"].str.partition(";")
     for reason, count in reasons[0].value_counts()[:FEW_REASONS].items() if len(reasons) else ():
         yield Passage(wrapped(f"{count:,} left to ACL: {reason}.", 2), Rank.REASON)
+    if len(reaches := verdict.ranking.results.course.reach) == 1 and not reaches[0].is_little:
+        yield Passage(wrapped(f"{reaches[0]}.", 2), Rank.REACH)
 
 
 def _columns(layers: pd.DataFrame) -> dict[str, list[str]]:
@@ -146,12 +154,3 @@ def _columns(layers: pd.DataFrame) -> dict[str, list[str]]:
 def _table(columns: dict[str, list[str]]) -> str:
     right = [number for number, name in enumerate(columns) if name in ("Saved", "Gain")]
     return text_table([[*columns], *zip(*columns.values(), strict=True)], right, margin=2)
-
-
-def _files(verdicts: Sequence[Verdict], folder: Path, has_report: bool) -> str:
-    place = clipped(str(folder), WIDTH - 3, keeps_end=True)
-    if any(verdict.folder != folder for verdict in verdicts):
-        report = f"{REPORT_FILE}, and " * has_report
-        return wrapped(f"Wrote {report}each device's files in its own subfolder, in {place}")
-    *names, last = MLGO_FILE, TUNER_FILE, *[REPORT_FILE] * has_report
-    return wrapped(f"Wrote {', '.join(names)} and {last} in {place}")

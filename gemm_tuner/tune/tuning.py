@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gemm_tuner.acl.targets import GpuChoice
-from gemm_tuner.export.summary import ExportSummary
-from gemm_tuner.files.names import MODEL_FILE
+from gemm_tuner.export.summary import ExportSummary, wrote
+from gemm_tuner.files.names import MODEL_FILE, REPORT_FILE
 from gemm_tuner.files.screen import HEIGHT
 from gemm_tuner.heuristic.model import Model
 from gemm_tuner.journal.effort import Effort
@@ -73,8 +73,11 @@ class Tuning:
         return tuple(each.folder / MODEL_FILE for each in self.devices)
 
     def summary(self, height: int = HEIGHT) -> str:
+        first = self.exports[0]
+        names = first.names if first.folder == self.folder else ["a subfolder for each device"]
+        names += [REPORT_FILE] * (not self.interrupted)
         verdicts = [each.verdict for each in self.devices]
-        return summary(verdicts, self.folder, not self.interrupted, height)
+        return summary(verdicts, self.exports, wrote(names, self.folder), height)
 
     def __fspath__(self) -> str:
         return str(self.folder)

@@ -68,7 +68,7 @@ def test_only_a_settled_layer_goes_back_to_acl(tmp_path, settled, config):
     export(model_of([(A, S)]), tmp_path)
     summary = export(model_of([(replace(A, default_config=R), R)], settled=settled), tmp_path)
     assert runs(tmp_path, A) == [config]
-    assert ("Not changed for g610" in str(summary)) != settled
+    assert ("1 not changed" in str(summary)) != settled
 
 
 def test_answer_that_a_tuner_csv_passes_off_as_acls_own_stays(tmp_path):
@@ -223,7 +223,7 @@ def test_file_past_acls_limit_drops_the_layers_that_are_worth_least(tmp_path, mo
     assert 30 < dropped < 45 and {each.reason for each in summary.left_out} == {Reason.NO_ROOM}
     assert runs(tmp_path, *layers, A) == [None] * dropped + [R] * (60 - dropped)
     assert max(len(tree.values) for tree in read_mlgo(tmp_path).values()) <= 300
-    assert ("no further shapes" in str(summary)) == (cover == "all")
+    assert ("only the measured shapes" in str(summary)) == (cover == "all")
 
 
 @pytest.fixture

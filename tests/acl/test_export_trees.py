@@ -128,7 +128,7 @@ def test_layer_is_claimed_only_on_evidence(tmp_path, cover, winner, evidence, re
     is_claimed = reason is Reason.CLAIMED
     assert runs(summary, layer()) == [R if is_claimed else None]
     assert (summary.layers[1].reason, summary.layers[1].runs) == (reason, R if is_claimed else ACLS)
-    assert is_claimed or f"Left to ACL for g610 (1): {reason}" in str(summary)
+    assert is_claimed or f"1 left to ACL: {reason}" in str(summary)
     assert ("_96_64_128_" in summary.tuner_path.read_text()) == (is_claimed or winner == ACLS)
 
 

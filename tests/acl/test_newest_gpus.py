@@ -34,7 +34,7 @@ LAYER = Layer((32, 64, 128))
 def test_every_way_to_load_the_files_renames_a_fifth_gen_gpu(tmp_path, name, target, renamed):
     model = model_of([(LAYER, R)], replace(G610, name=name))
     summary = export(model, tmp_path, target=target)
-    assert str(summary).count(f"GPUTarget::{renamed});") == 3 * bool(renamed)
+    assert summary.guide_path.read_text().count(f"GPUTarget::{renamed});") == 3 * bool(renamed)
     assert f"_{(renamed or 'g720').lower()}_MP2;" in summary.tuner_path.read_text()
 
 

@@ -95,7 +95,7 @@ def test_reach_is_the_share_of_the_multiply_adds_that_acl_runs():
     assert reach("resnet50", "g720").reached == pytest.approx((share, share)) and share < 1 / 3
     assert reach("resnet50", "g720", data_type="qasymm8").reached == (1, 1)
     assert str(reach("mobilenet_v1", None)) == (
-        "mobilenet_v1: on a GPU like the g610 a tuning file reaches 95% of the multiply-adds; "
+        "mobilenet_v1: on a GPU like the g610, a tuning file reaches 95% of the multiply-adds; "
         "the rest goes to depthwise convolutions (3%), direct convolutions (2%)"
     )
 
@@ -105,9 +105,7 @@ def test_shapes_and_tune_say_the_same_of_the_reach(run_cli, tmp_path):
     (table := tmp_path / "table.csv").write_text(
         "m,n,k,strategy,m0,n0,k0,h0,ir,tr,img,gemm_us\n8,8,8,reshaped_rhs_only,2,4,4,1,1,1,0,9"
     )
-    line = (
-        "list.csv: on g720 a tuning file reaches 25% of the multiply-adds; the rest goes to ACL's"
-    )
+    line = "list.csv: on a g720, a tuning file reaches 25% of the multiply-adds; the rest goes to"
     assert line in run_cli("shapes", listed, "--target", "g720").stderr
     tuned = run_cli("tune", "-g", listed, "--replay", table, "--target", "g720", cwd=tmp_path)
     assert line in tuned.stderr

@@ -91,7 +91,7 @@ def test_no_gain_comes_without_times(open_report, tmp_path):
 def test_the_baseline_is_acls_choice_unless_an_old_file_is_given(open_report, table, tmp_path):
     assert "not known" in open_report(table).text(".headline")
     page = open_report(with_default(table))
-    assert page.text(".headline") == "The GEMMs are 1.13× faster than with ACL's own choices."
+    assert page.text(".headline").endswith("1.13× faster than with ACL's own choices for a g610.")
     assert page.texts(".bars b") == ["170 µs", "150 µs"]
     assert "interval" not in page.text(".verdict")
     page = open_report(table, baseline=write_mlgo(tmp_path / "old.mlgo", SMALL, MEDIUM))

@@ -9,7 +9,6 @@ from gemm_tuner.problem.experiment import Config, DataType, Layer, Shape, Strate
 from gemm_tuner.problem.measurement import Purpose
 from gemm_tuner.runners.base import RunnerLost
 from gemm_tuner.runners.binaries.runner import ProgramRunner
-from gemm_tuner.runners.choice import RunnerChoice
 from gemm_tuner.tune import output
 from gemm_tuner.tune.run import tune
 from tests.search.landscape import CONFIGS, LAYERS, time_us
@@ -53,18 +52,18 @@ def test_two_drivers_of_one_gpu_get_a_file_each(plug_in, tmp_path):
     assert all(answers(first.folder) + answers(second.folder))
 
 
-def test_layers_that_acl_gives_to_mmul_are_not_measured(plug_in, tmp_path, caplog):
+def test_layers_that_acl_gives_to_mmul_are_not_measured(plug_in, tmp_path):
     runner = plug_in(named("Mali-G715"))
     large = Layer(Shape(200, 64, 64))
-    tune([FEW[0], large], tmp_path, configs=SOME_CONFIGS, choice=RunnerChoice(acl_version="v24.08"))
-    assert "Not tuning 200,64,64,1 f32: on g715 ACL runs its MMUL kernel" in caplog.text
+    tuning = tune([FEW[0], large], tmp_path, configs=SOME_CONFIGS, acl_version="v24.08")
+    assert "1 left to ACL: on a g715, ACL runs its MMUL kernel" in str(tuning)
     assert large.shape not in {request.experiment.shape for request in runner.asked}
 
 
 def test_acls_programs_are_not_asked_for_qasymm8(plug_in, tmp_path):
     runner = plug_in()
     runner.capabilities = ProgramRunner.capabilities
-    with pytest.raises(InputError, match="do not time qasymm8"):
+    with pytest.raises(InputError, match="cannot time 8-bit"):
         tune(FEW, tmp_path, data_type="qasymm8")
     assert not runner.asked
 

@@ -67,7 +67,7 @@ def test_layers_from_earlier_runs_are_said_to_be_merged(plug_in, tmp_path, caplo
         tune(LAYERS[:2], tmp_path, configs=TWO_CONFIGS)
     assert "merged" not in caplog.text
     assert len(tune(LAYERS[2], tmp_path, configs=TWO_CONFIGS).devices[0].gains.layers) == 3
-    assert "holds 2 more from earlier runs, which are merged" in caplog.text
+    assert "also holds 2 layers from earlier runs" in caplog.text
 
 
 def test_an_exported_tuner_csv_is_not_silently_taken_for_acls_defaults(plug_in, tmp_path, caplog):
@@ -78,4 +78,4 @@ def test_an_exported_tuner_csv_is_not_silently_taken_for_acls_defaults(plug_in, 
     tune(tmp_path / "acl_tuner.csv", tmp_path / "second", configs=TWO_CONFIGS)
     assert "no tuning file loaded" not in caplog.text
     tune(exported, tmp_path / "second", configs=TWO_CONFIGS)
-    assert "Give a CSV that ACL wrote with no tuning file loaded" in caplog.text
+    assert "give a CSV that ACL wrote with no tuning file loaded" in caplog.text

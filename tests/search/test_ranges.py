@@ -135,4 +135,4 @@ def test_spans_that_do_not_fit_leave_the_measured_layers(plug_in, block, tmp_pat
         True,
         False,
     ]
-    assert "answer for no further shapes" in str(tuning.exports[0].notes)
+    assert "covers only the measured shapes" in str(tuning)

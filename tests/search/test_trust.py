@@ -100,7 +100,7 @@ def test_a_sweep_that_covers_part_of_a_layer_does_not_settle_it(tmp_path):
 def test_a_table_without_acls_choice_gives_no_gain(tmp_path):
     table = CASES / "gain-baseline.csv"
     text = str(api.tune(table, tmp_path, choice=api.RunnerChoice(replay=table), budget="100%"))
-    assert "The gain over ACL's own choices is not known." in text
+    assert "The gain over ACL's own choices for a g610 is not known." in text
 
 
 def test_a_time_that_no_gpu_could_reach_is_a_failure(tmp_path):

@@ -54,22 +54,22 @@ class ModelLayers:
                 names.setdefault(key, layer.name.strip())
         return [replace(layer, count=count, name=names[layer]) for layer, count in counts.items()]
 
-    def log_left_out(self) -> None:
+    def log_left_out(self, level: int) -> None:
         model, by_reason = self._model.path.name, defaultdict(list)
         unknown = [x.reason for x in self.left_out if x.reason.startswith(UNKNOWN_SIZES)]
         for item in self.left_out:
             by_reason[unknown[0] if item.reason in unknown else item.reason].append(item)
-            log.debug("%s: left out %r: %s", model, item.name, item.reason)
         for reason, items in by_reason.items():
             names = list(dict.fromkeys(repr(item.name) for item in items))
-            more = f" and {len(names) - _EXAMPLES} more" if len(names) > _EXAMPLES else ""
-            say = log.warning if reason in unknown else log.info  # GEMMs may be missing
-            say("%s: left out %s%s: %s", model, ", ".join(names[:_EXAMPLES]), more, reason)
+            shown = names if log.isEnabledFor(logging.DEBUG) else names[:_EXAMPLES]
+            listed = ", ".join(shown) + f" and {len(names) - len(shown)} more" * (shown != names)
+            own = logging.WARNING if reason in unknown else level  # GEMMs may be missing
+            log.log(own, "%s: left out %s: %s", model, listed, reason)
             if shapes := dict.fromkeys(str(item.shape) for item in items if item.shape):
-                log.info("  as M,N,K,B: %s", "  ".join(shapes))
+                log.log(level, "  Their M,N,K,B: %s", "  ".join(shapes))
         if unknown and not self._model.is_sampled:
             log.warning(
-                "%s: the list may lack most of its work. To take those sizes from a run, add %s",
+                "%s: most of its GEMMs may be missing. To learn their sizes from a run, add %s",
                 *(model, input_options(self._model.inputs)),
             )
 

@@ -30,14 +30,13 @@ class Reach(Struct, frozen=True):
     uncounted: int  # operations whose work is not known
 
     @property
-    def warning(self) -> str:
-        text = f"Tuning reaches only {_percent(self.reached)} of the work in {self.network}"
-        return ". Much of it goes to ".join([text, *list(self.rest)[:1]]) + "."
+    def is_little(self) -> bool:
+        return self.reached[1] < 0.5
 
     def __str__(self) -> str:
-        gpu = "a GPU like the g610" if self.target == UNASSIGNED else self.target
+        gpu = "GPU like the g610" if self.target == UNASSIGNED else self.target
         share = f"{_percent(self.reached)} of the {'known ' * bool(self.uncounted)}multiply-adds"
-        text = f"{self.network}: on {gpu} a tuning file reaches {share}"
+        text = f"{self.network}: on a {gpu}, a tuning file reaches {share}"
         if self.rest:
             takers = (f"{taker} ({_percent(shares)})" for taker, shares in self.rest.items())
             text += f"; the rest goes to {', '.join(takers)}"
