@@ -3,13 +3,15 @@
 from base64 import b64encode
 from collections import Counter
 from dataclasses import dataclass
+from functools import cache
 from math import prod
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from gemm_tuner.acl.operators import obeys
-from gemm_tuner.problem.experiment import CONFIG_FIELDS, Config, Layer
+from gemm_tuner.problem.experiment import CONFIG_FIELDS, Config, Layer, Variant
 from gemm_tuner.report.formats import counted, shape_name
 from gemm_tuner.results.evidence import Evidence
 from gemm_tuner.results.ranking import Ranking
@@ -79,7 +81,6 @@ def _heat_map(chosen: Winners) -> HeatMap:
     winners, defaults = ([place.get(column, -1) for column in row] for row in marks.tolist())
     shown, rows = cells[layers][:, kept], [evidence.layers[at] for at in layers]
     names, shown_configs = list(numbers), [configs[column] for column in kept]
-    examples = {str(layer.variant): layer for layer in rows}
     return HeatMap(
         evidence.data_type,
         [shape_name(layer.shape) for layer in rows],
@@ -89,7 +90,7 @@ def _heat_map(chosen: Winners) -> HeatMap:
         b64encode(shown.tobytes()).decode(),
         winners,
         defaults,
-        {variant: _unselectable(layer, shown_configs) for variant, layer in examples.items()},
+        _unselectable(rows, shown_configs),
         _caption(shown, cells, merged),
     )
 
@@ -122,8 +123,13 @@ def _cells(evidence: Evidence, columns: NDArray[np.intp], width: int) -> NDArray
     return cells
 
 
-def _unselectable(layer: Layer, configs: list[Config]) -> list[int]:
-    return [at for at, x in enumerate(configs) if not obeys(x, layer.data_type, layer.variant)]
+def _unselectable(layers: list[Layer], configs: list[Config]) -> dict[str, list[int]]:
+    @cache
+    def columns(variant: Variant) -> list[int]:
+        return [at for at, x in enumerate(configs) if not obeys(x, layers[0].data_type, variant)]
+
+    # Most variants differ only in their width, which ACL's choice does not depend on.
+    return {str(x.variant): columns(replace(x.variant, out_width=0)) for x in layers}
 
 
 def _column_name(config: Config, merged: bool) -> str:
