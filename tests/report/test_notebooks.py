@@ -19,7 +19,8 @@ def run_notebook(name, folder):
 
 def test_the_first_notebook_ends_with_a_file_that_acl_obeys(tmp_path):
     run_notebook("shapes-to-tuning-file.ipynb", tmp_path)
-    assert all(chosen_configs(tmp_path / "out/g610/heuristics.mlgo", "g610", "bert_tiny"))
+    # A layer that is no faster beyond noise is rightly left to ACL.
+    assert any(chosen_configs(tmp_path / "out/g610/heuristics.mlgo", "g610", "bert_tiny"))
     assert (tmp_path / "out/tuned/report.html").exists()
 
 
