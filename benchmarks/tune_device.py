@@ -26,7 +26,7 @@ def tune(shapes, folder, options, environment, cores=None):
     arguments = "tune", "-g", shapes, "-o", folder, "--target", file_loss.GPU, "-v", *options
     run = timed([*pinning, *GEMM_TUNER, *arguments], environment)
     (folder / "log.txt").write_text(run.output)
-    lines = (line for line in run.output.splitlines() if line.startswith(("Measured", "Gain")))
+    lines = (line for line in run.output.splitlines() if "candidates" in line or "faster" in line)
     print(f"{folder}: {run.seconds:.2f} s", *lines, sep="\n  ", flush=True)
     return run
 
