@@ -117,7 +117,12 @@ def decision(answers: Answers, layer: Layer, gpu: Gpu) -> Decision:
     """Whether ACL takes a layer's config from the file."""
     forced = _forced_strategy(answers, layer)
     if forced is RHS_ONLY and runs_mmul(layer, gpu):
-        return Decision(Decider.ERROR, None, forced, "validate() fails: the default here is MMUL")
+        return Decision(
+            Decider.ERROR,
+            None,
+            forced,
+            "ACL's validate() fails: the file gives a config to a layer that takes the MMUL kernel",
+        )
     if strategy := forced or _acls_strategy(layer, gpu):
         return _configure(strategy, answers, layer, gpu)
     return Decision(Decider.ACL, note="ACL runs its MMUL kernel, which reads no config")
@@ -163,7 +168,12 @@ def _float_native(leaf: Config, layer: Layer) -> Decision:
     """Float native takes the block sizes of the rhs-only leaf, and has no fallback."""
     config = Config(NATIVE, leaf.m0, leaf.n0, leaf.k0)
     if leaf.export_image:
-        return Decision(Decider.ERROR, None, NATIVE, "validate() fails: native meets an image leaf")
+        return Decision(
+            Decider.ERROR,
+            None,
+            NATIVE,
+            "ACL's validate() fails: the layer runs native, and its config needs cl_image",
+        )
     if reason := invalid_reason(config, layer.data_type):
         return Decision(Decider.ERROR, None, NATIVE, f"native has no fallback: {reason}")
     return Decision(Decider.FILE, config, NATIVE)

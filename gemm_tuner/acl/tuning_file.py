@@ -45,7 +45,7 @@ class TuningFile:
             name = self._stand_in(given, version) or name
         if name not in self.targets:
             held = ", ".join(self.targets) or "none"
-            log.warning("%s has no tree for %r; it has %s", self.path, name, held)
+            log.warning("%s has nothing for the GPU %r. Its GPUs: %s", self.path, name, held)
         return name
 
     def _stand_in(self, given: str, version: AclVersion) -> str | None:
@@ -54,7 +54,7 @@ class TuningFile:
         )
         if own not in self.targets:
             return None
-        log.warning("ACL calls this GPU %r: assuming that set_target renames it %r", FIFTH_GEN, own)
+        log.warning("ACL calls this GPU %r. Assuming that set_target renames it %r", FIFTH_GEN, own)
         return own
 
     def gpu_for(self, device: Device, choice: GpuChoice) -> Gpu:

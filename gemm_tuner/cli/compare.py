@@ -26,10 +26,10 @@ def command(
     b: Annotated[Path, typer.Argument(metavar="B", help="The new one.")],
     on: Annotated[
         list[Path] | None,
-        typer.Option(metavar="SOURCE", help="The times that judge two .mlgo files."),
+        typer.Option(metavar="SOURCE", help="The timings by which to compare two .mlgo files."),
     ] = None,
     tolerance: Annotated[
-        str, typer.Option(metavar="PERCENT", help="A smaller difference is no change.")
+        str, typer.Option(metavar="PERCENT", help="Smaller differences do not count.")
     ] = f"{DEFAULT_TOLERANCE:.0%}",
     fail_on: Annotated[
         FailOn,
@@ -45,7 +45,7 @@ def command(
     target: TargetOption = None,
     acl_version: AclVersionOption = None,
 ) -> None:
-    """Set two sources, or two .mlgo files, side by side.
+    """Compare two sets of timings, or two .mlgo files.
 
     Prints a CSV row for each shape. A speed-up above 1 means that B is faster.
     """

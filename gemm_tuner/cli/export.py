@@ -31,7 +31,7 @@ def command(
     replace: ReplaceOption = False,
     verbose: VerboseOption = False,
 ) -> None:
-    """Add to heuristics.mlgo, acl_tuner.csv and Arm's JSON tables."""
+    """Write heuristics.mlgo, acl_tuner.csv and Arm's JSON tables, or add to them."""
     from gemm_tuner.export.folder import export
 
     summary = export(

@@ -72,12 +72,15 @@ DimOption = Annotated[
 MatmulOption = Annotated[
     bool,
     typer.Option(
-        "--matmul", help="Add a model's products of two activations, if you run them with CLGEMM."
+        "--matmul",
+        help="Also tune MatMul layers, such as attention's, if you run them with CLGEMM.",
     ),
 ]
 FastMathOption = Annotated[
     bool,
-    typer.Option("--fast-math", help="The model runs with fast math, so with more Winograd."),
+    typer.Option(
+        "--fast-math", help="You run the model with fast math, so more convolutions use Winograd."
+    ),
 ]
 InputOption = Annotated[
     list[str] | None,
@@ -90,7 +93,9 @@ InputOption = Annotated[
 OutputOption = Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="Output folder.")]
 ModeOption = Annotated[
     TunerMode,
-    typer.Option("-m", "--mode", case_sensitive=False, help="Breadth of the local-size search."),
+    typer.Option(
+        "-m", "--mode", case_sensitive=False, help="How many local sizes to try, as in ACL's tuner."
+    ),
 ]
 IterationsOption = Annotated[
     int,
@@ -99,7 +104,7 @@ IterationsOption = Annotated[
         metavar="N",
         min=1,
         max=MAX_ITERATIONS,
-        help="The first is the local-size search; the others are samples.",
+        help="For each experiment. The first finds the best local size, and the rest time it.",
     ),
 ]
 LwsOption = Annotated[
@@ -123,7 +128,7 @@ DeviceOption = Annotated[
     typer.Option(
         "--device",
         metavar="DEVICE",
-        help="Numbers from `devices`, part of a name, or all. [default: the best one]",
+        help="A number from `gemm-tuner devices`, part of a name, or all. [default: the best one]",
     ),
 ]
 BinariesOption = Annotated[
@@ -151,11 +156,14 @@ MetricOption = Annotated[
     typer.Option(
         "--metric",
         metavar="REGEX",
-        help="Finds the time in such a command's output. [default: the wall clock]",
+        help="Finds the time in your own command's output. [default: the wall clock]",
     ),
 ]
 TimeoutOption = Annotated[
-    int, typer.Option("--timeout", metavar="SECONDS", help="For one run of the program.")
+    int,
+    typer.Option(
+        "--timeout", metavar="SECONDS", help="The most that one run of the program may take."
+    ),
 ]
 SchedulerOption = Annotated[
     str | None,
@@ -163,7 +171,9 @@ SchedulerOption = Annotated[
 ]
 ReplayOption = Annotated[
     Path | None,
-    typer.Option("--replay", metavar="TABLE", help="Answer from recorded timings, with no device."),
+    typer.Option(
+        "--replay", metavar="TABLE", help="Take times from a CSV of timings instead of a device."
+    ),
 ]
 RetryFailedOption = Annotated[
     bool, typer.Option("--retry-failed", help="Try the experiments that failed before again.")
@@ -174,7 +184,7 @@ TargetOption = Annotated[
         "--target",
         metavar="NAME",
         autocompletion=_complete_target,
-        help="The GPU, such as g610 or Mali-G610.",
+        help="The GPU that the files are for, such as g610 or Mali-G610.",
     ),
 ]
 AclVersionOption = Annotated[
@@ -186,7 +196,7 @@ CoverOption = Annotated[
     typer.Option(
         "--cover",
         case_sensitive=False,
-        help="The shapes that the file answers for. The others are left to ACL.",
+        help="Which shapes the file changes: the measured ones, similar ones too, or all.",
     ),
 ]
 ReplaceOption = Annotated[
@@ -196,14 +206,16 @@ ListOption = Annotated[
     bool, typer.Option("--list", help="Print the ids, shapes and configs as CSV, with no device.")
 ]
 DryRunOption = Annotated[
-    bool, typer.Option("--dry-run", help="Say what is valid, and the memory and time to expect.")
+    bool,
+    typer.Option("--dry-run", help="Count the valid experiments, and estimate memory and time."),
 ]
 TraceOption = Annotated[
     Path | None,
     typer.Option("--trace", metavar="FILE", help="Write a timeline that Perfetto opens."),
 ]
 VerboseOption = Annotated[
-    bool, typer.Option("-v", "--verbose", callback=_show_reasoning, help="Show the reasoning.")
+    bool,
+    typer.Option("-v", "--verbose", callback=_show_reasoning, help="Show every step and detail."),
 ]
 
 

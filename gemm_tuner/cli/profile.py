@@ -119,8 +119,10 @@ def _gemm(
     layout_a: Annotated[str, _option("--layout-a", "row, column or both.", "ORDERS")] = "row",
     layout_b: Annotated[str, _option("--layout-b", "row, column or both.", "ORDERS")] = "row",
     lda: Annotated[str | None, _option("--lda", "A's leading dimension, in elements.")] = None,
-    ldb: Annotated[str | None, _option("--ldb", "B's.")] = None,
-    ldc: Annotated[str | None, _option("--ldc", "C's and the output's.")] = None,
+    ldb: Annotated[str | None, _option("--ldb", "B's leading dimension.")] = None,
+    ldc: Annotated[
+        str | None, _option("--ldc", "The leading dimension of C and the output.")
+    ] = None,
     stride_a: Annotated[
         str | None, _option("--stride-a", "Elements from one A to the next; 0 shares one A.")
     ] = None,

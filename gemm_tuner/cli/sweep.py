@@ -34,12 +34,19 @@ CountOption = Annotated[
 ]
 ShardOption = Annotated[
     str | None,
-    typer.Option("--shard", metavar="I/N", help="One of N shares of whole shapes, equal in cost."),
+    typer.Option(
+        "--shard",
+        metavar="I/N",
+        help="Split the shapes into N parts of equal cost, and measure part I.",
+    ),
 ]
 ExtensionOption = Annotated[
     str,
     typer.Option(
-        "-t", "--extension", metavar="EXT", help="Of the Arm-style result files; none writes none."
+        "-t",
+        "--extension",
+        metavar="EXT",
+        help="For the result files in Arm's format. Give none to write no such files.",
     ),
 ]
 BuildOption = Annotated[
@@ -47,7 +54,7 @@ BuildOption = Annotated[
     typer.Option(
         "--build",
         case_sensitive=False,
-        help="exact compiles what ACL compiles, edge remainders too, and needs more builds.",
+        help="exact compiles each kernel just as ACL does, which takes many more builds.",
     ),
 ]
 HelpOption = Annotated[

@@ -25,7 +25,7 @@ def command(
             "-m",
             "--mode",
             case_sensitive=False,
-            help="off ranks by the times at ACL's untuned local sizes; the others by the best.",
+            help="Give off if you run ACL without its tuner: configs then rank untuned.",
         ),
     ] = None,
     depth: Annotated[

@@ -64,7 +64,7 @@ def confirm(
     readings = [x for each in batches for x in read_readings(tuner_path, each.get(BATCH))]
     readings += [each._replace(layer=other) for each in readings for other in each.others]
     if Path(tuner_path).resolve() == Path(mlgo_path).resolve().with_name(TUNER_FILE):
-        log.warning("an exported %s proves nothing: give a CSV that ACL wrote anew", TUNER_FILE)
+        log.warning("%s may be the one that we exported. Give a new CSV that ACL wrote", TUNER_FILE)
     answers = ask(mlgo, [each.target for each in readings], [each.layer for each in readings])
     judged: dict[str, tuple[Reading, Decision]] = {}
     for reading, answer in zip(readings, answers, strict=True):

@@ -93,7 +93,9 @@ def query(
 def require_no_failure(frame: pd.DataFrame, path: str | Path | None) -> None:
     """Of what `query` returns."""
     if "decided_by" in frame and (failing := (frame["decided_by"] == Decider.ERROR).sum()):
-        raise TunerError(f"{path} makes ACL fail on {failing} of these layers: see `note`")
+        raise TunerError(
+            f"{path} makes ACL fail on {failing} of these layers. The `note` column says why"
+        )
 
 
 def _own_target(given: str | None, version: AclVersion) -> str:
@@ -106,7 +108,11 @@ def _own_target(given: str | None, version: AclVersion) -> str:
 def _warn_of_unused_trees(file: TuningFile, gpus: list[Gpu], layers: list[Layer]) -> None:
     for gpu in dict.fromkeys(gpus):
         if gpu.target not in (*known_targets(gpu.version), FIFTH_GEN):
-            log.warning("ACL %s calls no GPU %r, so it never asks for it", gpu.version, gpu.target)
+            log.warning(
+                "ACL %s knows no GPU named %r, so it ignores that part of the file",
+                gpu.version,
+                gpu.target,
+            )
         asked = {x.data_type for x, each in zip(layers, gpus, strict=True) if each == gpu}
         held = {key.data_type for key in file.trees if key.target == gpu.target}
         if held and (missing := ", ".join(sorted(asked - held))):

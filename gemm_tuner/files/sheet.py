@@ -153,7 +153,7 @@ class Sheet:
         if index < len(top):
             self._find_commented_header(top[index])
         if index and not self.header:
-            log.info("%s: no header names the columns, so they are read in order", self.path)
+            log.info("%s has no header, so its columns are read in the usual order", self.path)
         return index
 
     def _find_commented_header(self, first: Row) -> None:

@@ -20,7 +20,7 @@ def training_lines(training: Training, depth: int = SHOWN_DEPTH) -> Iterator[str
     for data_type, heuristic in training.model.heuristics.items():
         tree = heuristic.tree
         yield f"{data_type} on {training.model.setup.device.name}"
-        yield f"Measured layers with a winner of their own: {len(heuristic.winners)}"
+        yield f"Measured layers with a winner: {len(heuristic.winners)}"
         yield f"The tree for other shapes (leaves: {tree.leaf_count}, depth: {tree.depth}):"
         yield ""
         yield from (f"  {line}" for line in outline(heuristic, depth))

@@ -56,16 +56,18 @@ def read_timed_layers(tuner_path: Path, times_path: Path) -> list[Layer]:
         given = f"{gemms} GEMM launches, of which {found} have a row there"
         raise InputError(expected(str(times_path), allowed, given))
     if found < gemms:
-        log.warning("%s: left out %d GEMM launches that have no row", times_path, gemms - found)
+        log.warning(
+            "%s: left out %d GEMM launches that the tuner CSV lacks", times_path, gemms - found
+        )
     if unseen := sum(bool(parse_gemm_key(key)) for key in table.rows) - len(launched):
-        log.warning("%s: left out %d GEMM rows that were not launched", tuner_path, unseen)
+        log.warning("%s: left out %d GEMMs that the timed run did not launch", tuner_path, unseen)
     if guesses := sum(each.is_guess for each in launched):
         message = "%s: the launches of %d layers look alike, so their counts are estimates"
         log.info(message, times_path, guesses)
     parts = inference.breakdown()
     log.info(
-        "%s: of %.3f ms in kernels, GEMMs that a file reaches take %.0f%%, "
-        "GEMM-like kernels that no file reaches %.0f%%, and other kernels %.0f%%",
+        "%s: of %.3f ms in kernels, tunable GEMMs take %.0f%%, "
+        "GEMM-like kernels that cannot be tuned %.0f%%, and other kernels %.0f%%",
         *(times_path, sum(parts) / 1e3, *(100 * part / sum(parts) for part in parts)),
     )
     return [each.layer for each in launched]

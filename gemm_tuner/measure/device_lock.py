@@ -58,7 +58,7 @@ class DeviceLock:
                     raise Stopped
                 if not self._has_said and time.monotonic() - started > _QUIET_S:
                     self._has_said = True
-                    log.info("Another gemm-tuner is using the device %s: taking turns", self._board)
+                    log.info("Taking turns with another gemm-tuner on the device %s", self._board)
             yield
         finally:
             fcntl.flock(file, fcntl.LOCK_UN)  # closing is not enough if the user's script forked

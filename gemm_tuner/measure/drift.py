@@ -38,7 +38,6 @@ _AGREEING_CHECKS = 3  # noise can spoil one check, but hardly three in the same 
 # if they are quick.
 _LEVEL_CHECKS, _LEVEL_S = 12, 3.0
 _TRIES = 5
-_ANNOUNCED_CHANGES = 2  # a busy CPU has dozens
 _ANNOUNCED_PAUSE_S = 1.0
 
 
@@ -100,12 +99,12 @@ class Pace:
     def note_change(self, count: int, redo: bool) -> None:
         """The speed changed while `count` experiments were timed."""
         self.changes += 1
-        if self.changes == _ANNOUNCED_CHANGES + 1:
-            log.info("%s keeps changing speed. We allow for it; -v shows each change", self._name)
+        if self.changes == 1:  # a busy CPU has dozens
+            log.info("%s changed speed. The times allow for it; -v shows each change", self._name)
         if redo:
             self._say(f"changed speed: measuring the last {count:,} experiments again")
         else:
-            self._say(f"has not settled: {count:,} measurements are less sure")
+            self._say(f"keeps changing speed: {count:,} measurements are less sure")
 
     def wait_for_recovery(self, worked_s: float, seconds_left: float) -> bool:
         """Pauses while the device is slow, within limits. True if it is back at its level."""
@@ -115,7 +114,8 @@ class Pace:
         if self._direction(self._latest_us) < 0 or allowed_s <= 0:
             return False
         if allowed_s >= _ANNOUNCED_PAUSE_S:
-            self._say(f"has slowed to {self._share}: pausing for up to {allowed_s:.0f} s")
+            level = logging.INFO if self.changes <= 1 else logging.DEBUG
+            self._say(f"has slowed to {self._share}: pausing for up to {allowed_s:.0f} s", level)
         for pause_s in (allowed_s / 7, allowed_s * 2 / 7, allowed_s * 4 / 7):
             self._runner.stop.wait(pause_s)
             self._waited_s += pause_s
@@ -131,11 +131,10 @@ class Pace:
             self._adopt()
 
     def _adopt(self) -> None:
-        self._say(f"runs at {self._share}: going on, and allowing for it")
+        self._say(f"runs at {self._share}: scaling its times to match")
         self.level_us = self._latest_us
 
-    def _say(self, what: str) -> None:
-        level = logging.INFO if self.changes <= _ANNOUNCED_CHANGES else logging.DEBUG
+    def _say(self, what: str, level: int = logging.DEBUG) -> None:
         log.log(level, "%s %s", self._name, what)
 
     @property
@@ -161,7 +160,9 @@ class Pace:
                 break
         if self.level_us is not None:
             raise Gone(f"{self._name} now fails even the reference kernel: {check.reason}")
-        log.warning("Drift goes unnoticed, as the reference kernel fails: %.300s", check.reason)
+        log.warning(
+            "Cannot watch for changes of speed, as the reference kernel fails: %.300s", check.reason
+        )
         return None
 
     def _run(self) -> Observation:

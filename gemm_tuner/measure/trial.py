@@ -71,7 +71,9 @@ class Trial:
                     if answered > 1 and doubted[-2:-1] == [jobs[answered - 2]]:
                         break  # two in a row: the context may fail everything from here on
         except RunnerCrashed as error:
-            log.info("Lost the context (%s): trying the suspects one at a time", error)
+            log.info(
+                "The driver stopped (%s). Running the last kernels alone, to find the cause", error
+            )
             doubted += jobs[answered : answered + LOOKAHEAD]
         if doubted:
             self._writer.abandon()

@@ -56,7 +56,7 @@ class Finals:
             before_us = self._total_us()
             self._race({group: new[group] or self._most_in_doubt(group) for group in self._groups})
             saved = (before_us - self._total_us()) / network_us
-            log.debug("Heat %d in the program saved %.1f%%", number + 1, 100 * saved)
+            log.debug("Round %d in the program saved %.1f%%", number + 1, 100 * saved)
             idle = 0 if saved >= WORTH_A_HEAT else idle + 1
 
     def _race_acls_sizes(self) -> None:
@@ -69,7 +69,7 @@ class Finals:
         try:
             rows = self._program.tune(files).rows
         except ProgramFailed as failure:
-            log.warning("Not racing the local sizes of ACL's tuner: %s", failure.what)
+            log.warning("Not trying the local sizes that ACL's tuner picks: %s", failure.what)
             return
         for number, key in keys.items():
             x, y, z, *_ = rows.get(key, leaders[number].lws)

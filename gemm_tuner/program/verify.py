@@ -63,7 +63,9 @@ def read_files(folder: Path) -> Files:
     read_mlgo(mlgo_path)  # ACL would pass over a bad file in silence
     table = read_tuner_table(tuner_path) if tuner_path.exists() else TunerTable()
     if table.rows and tuner_path.read_bytes().splitlines() != str(table).encode().splitlines():
-        log.warning("%s is not as ACL writes it, so the program gets a cleaned copy", tuner_path)
+        log.warning(
+            "%s has lines that ACL may not read, so the program gets a cleaned copy", tuner_path
+        )
     return Files(mlgo_path.read_bytes(), table)
 
 

@@ -37,7 +37,7 @@ def _journal_notes(path: Path, journal: Journal, runs: set[int]) -> Iterable[str
     if dropped := sum(each.count for each in drifts if each.dropped):
         yield f"{path}: measurements dropped because the device changed speed: {dropped:,}."
     if kept := sum(each.count for each in drifts if not each.dropped):
-        yield f"{path}: measurements kept although the device's speed wandered: {kept:,}."
+        yield f"{path}: measurements kept although the device changed speed: {kept:,}."
 
 
 @dataclass
@@ -99,7 +99,7 @@ class ResultsBuilder:
         if scaled := len(self.leveller.scaled_shapes):
             notes.append(
                 f"Shapes that were timed on several boards or at several speeds: {scaled:,}. "
-                "Their times were put on one scale by the reference kernel's."
+                "Their times were scaled to one speed."
             )
         frame = frames[0] if len(frames) == 1 else _merged(frames)
         gpu = GpuChoice()

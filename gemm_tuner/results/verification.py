@@ -10,7 +10,7 @@ from gemm_tuner.files.text_table import text_table
 from gemm_tuner.journal.program_runs import PairedRuns, Uptake
 from gemm_tuner.results.noise import LEAST_NOISE
 
-_PARTS = ("GEMMs that the files reach", "GEMM-like kernels that no file reaches", "other kernels")
+_PARTS = ("tunable GEMMs", "GEMM-like kernels that cannot be tuned", "other kernels")
 _UPTAKES = {
     Uptake.TAKEN: "ACL took the file ({})",
     Uptake.IGNORED: "ACL did not take the file: {}",

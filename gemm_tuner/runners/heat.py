@@ -56,7 +56,7 @@ class Thermostat:
         while hot and not stop.wait(POLL_S):
             condition, hot = self._read(COOL_C)
             if hot and time.monotonic() > deadline:
-                log.warning("%s does not cool down: going on", self._board)
+                log.warning("%s is still hot. Carrying on all the same", self._board)
                 self._stays_hot = True
                 break
         return condition

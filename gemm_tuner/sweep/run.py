@@ -104,9 +104,12 @@ class _Share:
         if view:
             view.restore(self._earlier, self.requests, len(done))
         self.round = session.round(self.requests, view.write if view else None)
-        earlier = f"; {len(self._earlier):,} are there already" if self._earlier else ""
+        earlier = f"; {len(self._earlier):,} are done already" if self._earlier else ""
         log.info(
-            "Measuring %s on %s%s", f"{len(self.requests):,}", session.setup.device.name, earlier
+            "Measuring %s experiments on %s%s",
+            f"{len(self.requests):,}",
+            session.setup.device.name,
+            earlier,
         )
 
     def summary(self, seconds: float) -> SweepSummary:
@@ -143,7 +146,7 @@ def sweep_sessions(
     try:
         drive([share.round for share in shares], show_progress=True)
     except KeyboardInterrupt:
-        log.info("Stopped. What was measured is kept; the same command carries on")
+        log.info("Interrupted. What was measured is kept. Run the same command to carry on")
         raise
     return [share.summary(time.monotonic() - started) for share in shares]
 

@@ -113,7 +113,7 @@ class AppJob:
         device = session.setup.device
         cores = f"_MP{device.compute_units}"
         if device.compute_units and not all(key.endswith(cores) for key in self._baseline.rows):
-            log.warning("The program runs on another device than %s: see --device", device.name)
+            log.warning("The program does not seem to run on %s. Check --device", device.name)
         if self._history.unfinished is not None:
             self._entries = self._history.unfinished
         elif self._launched:
@@ -157,7 +157,7 @@ class AppJob:
     def _race(self, field: Field) -> tuple[tuple[Raced, ...], TunerTable]:
         if not self._launched:
             return (), TunerTable()
-        log.info("Racing %d finalists inside the program", len(self._entries))
+        log.info("Trying %d finalists inside the program", len(self._entries))
         finals = Finals(self._program, field)
         lineup = finals.run()
         return tuple(finals.results(lineup)), field.table(lineup)

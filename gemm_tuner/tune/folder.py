@@ -30,7 +30,7 @@ def require_own_files(folder: Path, replace: bool) -> None:
             continue
         if not (has_journal and _is_damaged(path)):
             raise InputError(
-                f"{path} does not come from a run in that folder, and would be replaced. "
+                f"{path} was not written by a run in that folder, and would be replaced. "
                 "Move it, or choose another folder"
             )
         aside = next(x for n in count(1) if not (x := folder / f"{name}.damaged{n}").exists())

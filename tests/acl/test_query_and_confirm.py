@@ -47,7 +47,7 @@ def test_raw_config_is_not_clamped():
 
 def test_target_without_trees_is_pointed_out(caplog):
     assert query(SMALL, [(1, 2, 3)], "g76")["decided_by"].tolist() == ["acl"]
-    assert "no tree for 'g76'" in caplog.text
+    assert "nothing for the GPU 'g76'" in caplog.text
 
 
 def test_type_without_trees_is_pointed_out(caplog):
@@ -65,7 +65,7 @@ def test_name_that_the_release_never_asks_for_is_pointed_out(tmp_path, caplog):
     query(path, [(96, 64, 128)], acl_version="v24.01")
     assert not caplog.text
     query(path, [(96, 64, 128)], acl_version="v23.11")
-    assert "v23.11 calls no GPU 'g720'" in caplog.text
+    assert "v23.11 knows no GPU named 'g720'" in caplog.text
 
 
 def test_query_on_a_tuner_csv_gives_every_config_of_acls_next_run():
@@ -153,7 +153,7 @@ def test_config_in_an_ambiguous_key_tells_which_layer_it_is(tmp_path):
 def test_commands_export_query_and_confirm(run_cli, tmp_path):
     save_model(model_of([(Layer(Shape(96, 64, 128)), R)]), tmp_path / "model.json")
     exported = run_cli("export", "model.json", "-o", "out", cwd=tmp_path)
-    assert 'reload_from_file("out/heuristics.mlgo")' in exported.stdout, exported.stderr
+    assert "LOADING.md in out" in exported.stdout, exported.stderr
     mlgo = tmp_path / "out" / "heuristics.mlgo"
     frame = pd.read_csv(io.StringIO(run_cli("query", mlgo, "-g", BEFORE, "--explain").stdout))
     [row] = frame[frame["decided_by"] == "file"].itertuples()

@@ -95,7 +95,7 @@ def test_a_faster_board_does_not_choose_the_winner_of_a_shape_that_ranges_cut(tm
     fast = SimulatedRunner(f"{tmp_path}/b", slowness=0.95)
     run_sweep(tmp_path / "b", some_plan(3, 20, first=30), fast)
     assert list(scales([tmp_path / "a", tmp_path / "b"])) == [{1.0}, {1.0}, {0.95}]
-    assert "one scale" in load_one(tmp_path).notes[0]
+    assert "scaled to one speed" in load_one(tmp_path).notes[0]
 
 
 def test_the_ranges_that_no_folder_holds_are_named(tmp_path):

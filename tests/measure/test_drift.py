@@ -102,15 +102,15 @@ def test_noise_and_single_spikes_are_not_taken_for_drift(tmp_path):
 def test_a_device_that_never_settles_does_not_hang_the_sweep(tmp_path):
     run_sweep(tmp_path, PLAN, Drifting(lambda count: 1.005**count), batch_s=1e6)
     assert failures(tmp_path, PLAN) == {}
-    assert any("wandered" in note for note in load_one(tmp_path).notes)
+    assert any("kept although" in note for note in load_one(tmp_path).notes)
 
 
-def test_a_restless_device_is_named_a_few_times_and_its_changes_are_counted(tmp_path, caplog):
+def test_a_restless_device_is_named_once_and_its_changes_are_counted(tmp_path, caplog):
     caplog.set_level(logging.INFO, "gemm_tuner.measure.drift")
     runner = Drifting(lambda count: 1 + count // 40 % 2)
     summary = run_sweep(tmp_path, some_plan(4, 48), runner, batch_s=1e-9, cooling_s=0.01)
     assert summary.speed_changes > 5
     assert f"changes of the device's speed: {summary.speed_changes}" in str(summary)
-    assert len(caplog.messages) == 5  # two for each of the first two changes, and a last word
+    assert len(caplog.messages) == 1
     assert all(line.startswith("Mali-G610 r0p0 ") for line in caplog.messages)
     assert "pausing" not in caplog.text

@@ -43,7 +43,7 @@ def test_row_sums_count_towards_their_layer():
 
 def test_the_printed_table_reads_back_with_its_counts(run_cli, tmp_path):
     done = run_cli("shapes", DATA / "mobilenet_v2.csv", DATA / "mobilenet_v2.json")
-    assert "GEMMs that a file reaches take 81%" in done.stderr
+    assert "tunable GEMMs take 81%" in done.stderr
     (tmp_path / "layers.csv").write_text(done.stdout)
     assert counts(tmp_path / "layers.csv") == counts("mobilenet_v2.csv", "mobilenet_v2.json")
 

@@ -172,7 +172,7 @@ def test_a_finished_job_is_remade_from_its_journal(network, run, out, tmp_path):
     assert contents(out)[0] == files[0]
     page = report(out, tmp_path / "again.html").read_text()
     assert first.verification.headline in re.sub("</?strong>", "", page)
-    assert "GEMM-like kernels that no file reaches" in page
+    assert "GEMM-like kernels that cannot be tuned" in page
     assert tune([(64, 64, 64)], out, configs=CONFIGS).verification is None
     assert chosen(out) == {27: None, 384: SECOND, 512: SECOND, 64: SECOND}
 

@@ -28,7 +28,7 @@ def test_the_users_own_file_is_not_replaced(plug_in, tmp_path, name, has_journal
         tune(LAYER, tmp_path, configs=TWO_CONFIGS)
     (tmp_path / name).write_text('{"mine": 1}')
     runner = plug_in()
-    with pytest.raises(InputError, match=f"{name} does not come from a run in that folder"):
+    with pytest.raises(InputError, match=f"{name} was not written by a run in that folder"):
         tune(LAYERS[1], tmp_path, configs=TWO_CONFIGS)
     assert (tmp_path / name).read_text() == '{"mine": 1}'
     assert not runner.asked

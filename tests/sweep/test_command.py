@@ -50,7 +50,7 @@ def test_arms_flags_sweep_a_range_and_the_same_folder_takes_the_rest(run_cli, in
     assert experiments[0]["ts"] <= launches[0][0]
     assert b"timeline" not in journal_bytes(tmp_path / "out")
 
-    assert "2 are there already" in run_cli("sweep", *inputs, *flags, "-n", "all").stderr
+    assert "2 are done already" in run_cli("sweep", *inputs, *flags, "-n", "all").stderr
     rows = list(csv.DictReader(run_cli("results", tmp_path / "out").stdout.splitlines()))
     rows.sort(key=lambda row: (int(row["m"]), row["status"]))  # drift can reorder them
     assert [(row["m"], row["status"], bool(row["gemm_us"])) for row in rows] == [

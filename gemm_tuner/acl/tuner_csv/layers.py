@@ -88,7 +88,7 @@ def read_tuner_layers(path: str | Path, batch: int | None = None) -> list[Layer]
         first = layers.setdefault((layer.shape, layer.data_type, layer.variant), layer)
         if first.default_config != layer.default_config:
             log.warning(
-                "%s has several configs for %s %s, so it spans several runs: took %s as ACL's own",
+                "%s holds several runs, with different configs for %s %s. Taking %s as ACL's own",
                 *(path, layer.shape, layer.data_type, first.default_config),
             )
     return list(layers.values())

@@ -156,7 +156,9 @@ class _Graph:
         if source.sizes is None or weights.sizes is None or result.sizes is None:
             return _unknown(name, source, weights, result)
         if result.constant:
-            return LeftOut(name, "it multiplies constants, which a converter does once", None, 0)
+            return LeftOut(
+                name, "it multiplies two constants, which is done once and not in each run", None, 0
+            )
         traits = {"name": name, **self._numbers(node, source, weights)}
         is_convolution = "Conv" in node.op_type
         channel_axis = 1 - len(result.sizes) if is_convolution else -1

@@ -114,9 +114,9 @@ MATMUL = (
     "Arm NN runs it on ACL's MatMul kernels, which never read a .mlgo file. "
     "If you run it with CLGEMM, add --matmul"
 )
-DEPTHWISE = "a depthwise convolution has kernels of its own"
+DEPTHWISE = "depthwise convolutions are not GEMMs"
 GROUPED = "ACL has no grouped convolution in NHWC"
-DIRECT = "ACL picks direct convolution, which never reads a .mlgo file"
+DIRECT = "ACL runs it as a direct convolution, which is not a GEMM"
 RECURRENT = "of the recurrent layers, Arm NN has only the unidirectional LSTM"
 LSTM_TYPE = "Arm NN's GPU backend runs an LSTM over a sequence only in f32"
 CHANGING_WEIGHTS = "ACL refuses a convolution whose weights change between runs"
@@ -126,7 +126,7 @@ PER_CHANNEL = (
     "or per_channel=False in ONNX Runtime's quantiser"
 )
 UNKNOWN_SIZES = "its sizes cannot be worked out past"  # the operator that hides them
-OTHER_TYPE = "ACL's GEMM lacks its data type; -d reads it as another"
+OTHER_TYPE = "ACL has no GEMM for its data type. Give -d to tune it as another"
 
 
 def numbered(operations: Iterable[Operation]) -> dict[tuple[str, int], Operation]:

@@ -85,7 +85,10 @@ class TfliteModel:
             return []
         main = self._graphs[0]
         if BATCH in self.dims and BATCH not in sizes[0] and not self._has_told_of_batch:
-            log.info("%s: using its stored batch size; --dim batch=SIZE sets one", self._path.name)
+            log.info(
+                "%s: using the batch size stored in it. --dim batch=SIZE sets another",
+                self._path.name,
+            )
             self._has_told_of_batch = True
         inputs = [[self._input_shape(index, each) for index in main.inputs] for each in sizes]
         stored = [list(main.shape(index)) for index in main.inputs]

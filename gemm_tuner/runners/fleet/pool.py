@@ -158,7 +158,11 @@ class Fleet:
         )
         self._runners.append(runner)
         if runner not in self.runners():
-            log.info("Worker %s stands by: another worker has %s", worker.address, setup.board)
+            log.info(
+                "Worker %s waits, as another worker already measures on %s",
+                worker.address,
+                setup.board,
+            )
         elif self._kinds and _kind(runner) not in self._kinds:
             log.warning("%s is a new kind of GPU or driver: run again to use it", setup.board)
         elif self._kinds:

@@ -161,7 +161,7 @@ def open_devices(choice: RunnerChoice) -> list[Runner]:
                 faults.append(f"device {number}, {devices[number].name}: {fault}")
                 if wants_each:
                     raise TunerError(faults[-1])
-                log.warning("Passing over %s", faults[-1][:300])
+                log.warning("Skipping the device %s", faults[-1][:300])
             if runners and not wants_each:
                 break
         if not runners:
