@@ -24,8 +24,10 @@ from gemm_tuner.journal.records import (
     ObservationLine,
     Planned,
     Profiled,
+    ProgramLine,
     ProgramRun,
     Record,
+    Refused,
     Retry,
     Run,
     Searched,
@@ -54,7 +56,7 @@ class Journal:
     plans: list[Planned] = field(default_factory=list)
     searches: list[Searched] = field(default_factory=list)
     effort: Effort | None = None  # of the last `tune`
-    program_lines: list[ProgramRun | Entered | Verified] = field(default_factory=list)
+    program_lines: list[ProgramLine] = field(default_factory=list)
     last_end: Verified | None = None  # unless another search has begun since
     drifts: list[Drifted] = field(default_factory=list)
     conditions: list[Sensed] = field(default_factory=list)
@@ -128,7 +130,7 @@ class _Reader:
                 journal.last_end, journal.effort = None, NEVER_ENDED
             case Stopped():
                 journal.effort = self._stopped = record.effort
-            case ProgramRun() | Entered() | Verified():
+            case ProgramRun() | Entered() | Verified() | Refused():
                 journal.program_lines.append(record)
                 journal.last_end = record if isinstance(record, Verified) else None
                 journal.effort = self._stopped if journal.last_end else NEVER_ENDED

@@ -141,6 +141,15 @@ class Verified(Line, frozen=True, tag="verified"):
     tuner_keys: tuple[str, ...]  # of the kernels that the program launches with the files
 
 
+class Refused(Line, frozen=True, tag="refused"):
+    """The program's runs so far showed that it cannot be tuned. Once mended, it runs afresh."""
+
+    program: str
+
+
+ProgramLine = ProgramRun | Entered | Verified | Refused
+
+
 class Profiled(Line, frozen=True, tag="profiled"):
     """One row of `profile`. Only `stats` reads it: it is no evidence for tuning."""
 
@@ -165,8 +174,6 @@ Record = (
     | Planned
     | Searched
     | Stopped
-    | ProgramRun
-    | Entered
-    | Verified
+    | ProgramLine
     | Profiled
 )

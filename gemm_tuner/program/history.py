@@ -6,7 +6,7 @@ from pathlib import Path
 from gemm_tuner.journal.file import JournalWriter
 from gemm_tuner.journal.program_runs import Entry
 from gemm_tuner.journal.reading import read_journal
-from gemm_tuner.journal.records import Entered, ProgramRun, Verified
+from gemm_tuner.journal.records import Entered, ProgramLine, ProgramRun, Refused, Verified
 
 
 def digest(*parts: object) -> str:
@@ -30,7 +30,8 @@ class History:
         if own and isinstance(own[-1], Entered):
             self.unfinished = own[-1].entries
         # A job that ended badly starts afresh, since the user may have mended the cause.
-        refusals = sum(isinstance(line, Verified) and not line.is_written for line in own)
+        refusals = sum(isinstance(line, Refused) for line in own)
+        refusals += sum(isinstance(line, Verified) and not line.is_written for line in own)
         self._last = digest(self.program, refusals)
 
     def key(self, *setting: object) -> str:
@@ -41,7 +42,7 @@ class History:
             self._last = digest(key, run.at)
         return run
 
-    def append(self, line: ProgramRun | Entered | Verified) -> None:
+    def append(self, line: ProgramLine) -> None:
         writer = JournalWriter(self._path)
         try:
             writer.append(line)

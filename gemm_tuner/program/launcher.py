@@ -91,11 +91,12 @@ class Launcher:
         return output
 
     def describe_files(self, words: Sequence[str]) -> str:
-        """The sizes and dates of the files that a command names, and of libraries beside them."""
-        names = shlex.join(part for word in words for part in re.split("[=,]", word) if part)
-        describe = 'for each in "$file" "${file%/*}"/*.so*; do stat -Lc "%s %Y" "$each"; done'
-        find = 'file=$(command -v "$name") || file=$name; test -f "$file"'
-        loop = f"for name in {names}; do {find} && {describe}; done"
+        """The sizes and dates of the files that a command names, and of libraries near them."""
+        names = shlex.join(part for word in words for part in re.split("[=,:]", word) if part)
+        find = 'file=$(command -v "$name") || file=$name'
+        files = '"$file" "${file%/*}"/*.so* "$name"/*.so*'
+        describe = f'for each in {files}; do test -f "$each" && stat -Lc "%s %Y" "$each"; done'
+        loop = f"for name in {names}; do {find}; {describe}; done"
         return self._shell.output(f"{self._go_home}{loop} 2>/dev/null")
 
     def _read(self, name: str) -> str:

@@ -23,18 +23,20 @@ from gemm_tuner.inputs.networks import of_scenarios
 from gemm_tuner.journal.effort import Stop
 from gemm_tuner.journal.file import JOURNAL_NAME
 from gemm_tuner.journal.program_runs import Entry, Raced
-from gemm_tuner.journal.records import Entered, Verified
+from gemm_tuner.journal.records import Entered, Refused, Verified
 from gemm_tuner.measure.device_lock import DeviceLock
 from gemm_tuner.measure.folders import require_one_journal
 from gemm_tuner.problem.errors import InputError, TunerError, expected
 from gemm_tuner.problem.experiment import layer_key
 from gemm_tuner.program.finals import Finals
+from gemm_tuner.program.launcher import ProgramFailed
 from gemm_tuner.program.lineup import Field
 from gemm_tuner.program.runs import NO_ANSWERS, Files, Program
 from gemm_tuner.program.verify import read_files, tune_baseline, verify_files
 from gemm_tuner.report.verdict import Unfinished
 from gemm_tuner.results.ranking import Ranking, rank
 from gemm_tuner.results.sources import load_runs
+from gemm_tuner.runners.base import RunnerLost
 from gemm_tuner.runners.choice import RunnerChoice
 from gemm_tuner.tune.device import Searched
 from gemm_tuner.tune.finalists import finalists, measure_finalists
@@ -80,9 +82,21 @@ class AppJob:
             sizes = combinations(Path(program.command.network), dims or {}, [BATCH], needed=[])
             readings = interpret_keys(self._baseline.rows, sizes[0].get(BATCH))
             self.target = readings[0].target if readings else None
-            _require_name(self.target, gpu.target)
+            with self._refusing():
+                _require_name(self.target, gpu.target)
             self._launched = self._find_launches() if readings else []
         self.layers = [each.layer for each in self._launched or readings]
+
+    @contextmanager
+    def _refusing(self) -> Iterator[None]:
+        """Or the next job would reach the same verdict from the journal, whatever was mended."""
+        try:
+            yield
+        except (ProgramFailed, RunnerLost):
+            raise
+        except TunerError:
+            self._history.append(Refused(self._history.program))
+            raise
 
     def _find_launches(self) -> list[Launched]:
         if not self._program.command.times_kernels:
@@ -95,11 +109,12 @@ class AppJob:
         if self.layers:
             name, is_counted = self._program.command.network, bool(self._launched)
             return [*others, of_scenarios(name, {"": self.layers}, is_counted)]
-        if self._baseline.rows:
-            raise TunerError("the program launches no GEMM that a tuning file configures")
-        if not others:
-            allowed = "the program's layers, since it wrote no tuner CSV to {tuner}"
-            raise InputError(expected("-g", allowed, "none"))
+        with self._refusing():
+            if self._baseline.rows:
+                raise TunerError("the program launches no GEMM that a tuning file configures")
+            if not others:
+                allowed = "the program's layers, since it wrote no tuner CSV to {tuner}"
+                raise InputError(expected("-g", allowed, "none"))
         return others
 
     @_resumable()
@@ -159,7 +174,8 @@ class AppJob:
             return (), TunerTable()
         log.info("Trying %d finalists inside the program", len(self._entries))
         finals = Finals(self._program, field)
-        lineup = finals.run()
+        with self._refusing():
+            lineup = finals.run()
         return tuple(finals.results(lineup)), field.table(lineup)
 
     def _draft(self, ranking: Ranking, output: Output, rows: TunerTable) -> Files:

@@ -222,24 +222,27 @@ def test_a_program_without_a_tuner_csv_needs_its_layers_given(network, run, out)
 
 
 @pytest.mark.parametrize(
-    ("settings", "options", "message"),
+    ("settings", "message"),
     [
-        ({"gpu": "5th Gen"}, {}, "(?s)calls this GPU '5th Gen'.*set_target"),
-        ({"gpu": "g52"}, {"target": "g610"}, "--target: expected g52"),
-        ({"ignores_file": True}, {}, "ignores the .mlgo file"),
+        ({"gpu": "5th Gen"}, "(?s)calls this GPU '5th Gen'.*set_target"),
+        ({"ignores_file": True}, "ignores the .mlgo file"),
     ],
 )
-def test_a_program_that_cannot_take_the_file_is_told_why(
-    network, run, out, settings, options, message
+def test_a_program_that_cannot_take_the_file_is_told_why_and_can_be_mended(
+    network, run, out, settings, message
 ):
     network.set(**settings)
     with pytest.raises(TunerError, match=message):
-        run(**options)
+        run()
     assert not (out / FILES[0]).exists()
+    network.set(gpu="g610", ignores_file=False, factors={"8,4,4": 0.5})
+    assert run().verification.uptake == "taken"
 
 
 def test_the_programs_name_for_the_gpu_is_the_files(network, run, out):
     network.set(gpu="g52", factors={"8,4,4": 0.5})
+    with pytest.raises(InputError, match="--target: expected g52"):
+        run(target="g610")
     assert run().verification.uptake == "taken"
     assert ", g52, " in (out / FILES[0]).read_text()
 
@@ -247,7 +250,7 @@ def test_the_programs_name_for_the_gpu_is_the_files(network, run, out):
 def test_a_stored_version_2_journal_keeps_its_meaning():
     stored = Path(__file__).parent / "data" / "version-2.jsonl"  # never to be edited
     kinds = {json.loads(line)["kind"] for line in stored.read_text().splitlines()}
-    assert {"program", "entered", "verified"} <= kinds
+    assert {"program", "entered", "verified", "refused"} <= kinds
     assert not (results := load_one(stored)).notes
     assert results.verification.kernels.ratio == pytest.approx(1.34, abs=0.01)
     winners = {x.shape.k: x.config for x in train(stored).model.heuristics["f32"].winners}
