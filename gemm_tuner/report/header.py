@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gemm_tuner.files.text_files import readable
 from gemm_tuner.inputs.networks import model_of
-from gemm_tuner.report.formats import counted, duration
+from gemm_tuner.report.formats import counted
 from gemm_tuner.report.timeline import Timeline
 from gemm_tuner.report.verdict import Verdict
 
@@ -32,8 +32,7 @@ def header(verdict: Verdict, sources: Sequence[Path], timeline: Timeline) -> Hea
     if effort and not effort.is_live:
         when = f"Replayed {_dates(timeline.span)}", f"{work}, from recorded times"
     elif timeline.span:
-        spent = f" in {duration(round(timeline.spent_s, 1) * 1e6)}"
-        when = _dates(timeline.span), work + spent * (timeline.spent_s > 1 and not verdict.program)
+        when = _dates(timeline.span), work
     else:
         when = "Not recorded", f"{work}, reported {_dates([time.time()])}"
     facts = {

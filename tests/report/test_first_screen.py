@@ -148,7 +148,7 @@ def test_each_device_is_sent_to_its_own_files(open_report, tmp_path):
         save_model(train(folder, evaluate=False, quick=True).model, folder / MODEL_FILE)
         export(folder / MODEL_FILE, folder)
     page = open_report(folders)
-    assert page.texts(".files code") == [str(folders[0]), "g610", str(folders[1]), "g52"]
+    assert page.texts(".files code") == ["g610", str(folders[0]), "g52", str(folders[1])]
     assert not page.texts(".commands")
     with pytest.raises(InputError, match="--model"):
         report(folders[0], tmp_path / "other.html", models=[folders[1] / MODEL_FILE])
@@ -180,6 +180,7 @@ def test_the_copy_button_copies_the_load_lines(open_page, tuning, by):
     lines = page.element(".loading [open] pre").get_property("textContent")
     assert page.element("textarea").get_property("value") == lines
     assert "heuristics.mlgo" in lines
+    assert ("#include" in lines) == ("::" in lines)
 
 
 def test_every_command_runs_as_printed(open_report, tmp_path, monkeypatch):
