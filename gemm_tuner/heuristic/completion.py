@@ -2,48 +2,52 @@
 
 import numpy as np
 
+from gemm_tuner.heuristic.distance import distances, positions
 from gemm_tuner.heuristic.losses import UNUSABLE, Losses
-from gemm_tuner.problem.features import Floats, Floats32, Indices, describe
+from gemm_tuner.problem.features import Flags, Floats, Floats32, Indices, describe
 from gemm_tuner.results.evidence import config_run
 
-TREES = 24
-MAX_EXAMPLES = 8_000
-CAUTION = 1.0  # in standard deviations of the estimate; a search has measured what looked best
-RIDGE = 3.0
+MAX_EXAMPLES = 4_000
+RIDGE = 10.0
 PRODUCT_SCALE = 0.3  # so that the ridge holds products of features back more than the features
+MOST_LOSS = 1.0  # beyond this a config is out of the running, however slow it is
+NOISE = 0.1  # as a share of the variance
+CAUTION = 0.3  # added where nothing like it was measured, since a search measures what looks best
 
 
 def complete(losses: Losses, caution: float = CAUTION) -> Losses:
-    """Learns from all layers and configs at once, so that like configs inform each other."""
-    is_missing, is_known = np.isnan(losses.values), losses.values < UNUSABLE
+    """A trend lets like configs inform each other. Each config's own times then correct it."""
+    is_missing = np.isnan(losses.values)
+    is_known = ~is_missing & (losses.values != UNUSABLE)
     if not is_missing.any() or not is_known.any():
-        return complete_quickly(losses)
-    from sklearn.ensemble import ExtraTreesRegressor
-
-    layers, columns = np.nonzero(is_missing | is_known)
-    features, targets = _features(losses, layers, columns), losses.values[layers, columns]
-    asked, known = np.isnan(targets), np.flatnonzero(~np.isnan(targets))
-    examples = np.random.default_rng(0).permutation(known)[:MAX_EXAMPLES]
-    trend = _trend(features, targets, layers, examples)
-    trend += _layer_means((targets - trend)[known], layers[known], len(losses.layers))[layers]
-    forest = ExtraTreesRegressor(TREES, max_features=0.5, random_state=0)
-    forest.fit(features[examples], (targets - trend)[examples])
-    questions = features[asked]
-    answers = np.array([tree.predict(questions) for tree in forest.estimators_])
+        return losses._replace(values=np.nan_to_num(losses.values))
+    capped = losses._replace(values=np.minimum(losses.values, MOST_LOSS))
+    expected = _expected(capped, is_missing | is_known).clip(-MOST_LOSS, MOST_LOSS)
+    surprises = capped.values - expected
+    places = positions(losses.shapes)
+    likeness = np.exp(-distances(places, places))
     values = losses.values.copy()
-    values[is_missing] = trend[asked] + answers.mean(axis=0) + caution * answers.std(axis=0)
+    for column in np.flatnonzero(is_missing.any(axis=0)):
+        seen, asked = np.flatnonzero(is_known[:, column]), np.flatnonzero(is_missing[:, column])
+        rows = likeness[seen]
+        weights = np.linalg.inv(rows[:, seen] + NOISE * np.eye(len(seen))) @ rows[:, asked]
+        doubt = np.sqrt(1 - (weights * rows[:, asked]).sum(axis=0))
+        estimate = expected[asked, column] + surprises[seen, column] @ weights
+        values[asked, column] = estimate + caution * doubt
     return losses._replace(values=values)
 
 
-def complete_quickly(losses: Losses) -> Losses:
-    """A missing loss is halfway between what is usual for its layer and for its config."""
-    is_known = losses.values < UNUSABLE
-    known = np.where(is_known, losses.values, 0)
-    overall = known.sum() / max(is_known.sum(), 1)
-    by_config = (known.sum(axis=0) + overall) / (is_known.sum(axis=0) + 1)
-    by_layer = (known.sum(axis=1) + overall) / (is_known.sum(axis=1) + 1)
-    usual = (by_layer[:, None] + by_config) / 2
-    return losses._replace(values=np.where(np.isnan(losses.values), usual, losses.values))
+def _expected(losses: Losses, can_run: Flags) -> Floats:
+    """The trend, at each layer's own level."""
+    layers, columns = np.nonzero(can_run)
+    features, targets = _features(losses, layers, columns), losses.values[layers, columns]
+    known = np.flatnonzero(~np.isnan(targets))
+    examples = np.random.default_rng(0).permutation(known)[:MAX_EXAMPLES]
+    trend = _trend(features, targets, layers, examples)
+    levels = _layer_means((targets - trend)[known], layers[known], len(losses.layers))
+    expected = np.zeros(can_run.shape)
+    expected[can_run] = trend + levels[layers]
+    return expected
 
 
 def _features(losses: Losses, layers: Indices, columns: Indices) -> Floats32:

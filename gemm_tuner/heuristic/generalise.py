@@ -1,27 +1,29 @@
 """The tree for shapes that were not measured.
 
-A forest generalises better than one tree, but ACL takes only a tree. So the forest is asked about
-many made-up shapes, and a large tree is fitted to its answers.
+A smooth model generalises better than a tree, but ACL takes only a tree. So the model is asked
+about many made-up shapes, and a large tree is fitted to its answers.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gemm_tuner.heuristic.losses import Losses
-from gemm_tuner.heuristic.prediction import ask_forest, ask_neighbours
+from gemm_tuner.heuristic.distance import ALIGNMENT, distances, positions
+from gemm_tuner.heuristic.losses import UNUSABLE, Losses
+from gemm_tuner.heuristic.prediction import predict
 from gemm_tuner.heuristic.splitting import closeness, fit_tree
 from gemm_tuner.heuristic.synthetic import synthetic_shapes
 from gemm_tuner.heuristic.tree import LEAVE_TO_ACL, Tree
 from gemm_tuner.problem.features import Floats
 
-SHORTLIST = 32
-SYNTHETIC_SHAPES = 24_000
-SYNTHETIC_FOR_A_LAYER = 400
-ACCEPTED_LOSS = 5e-6  # what one leaf may add to the mean loss
-QUICK_COARSENESS = 8
+SHORTLIST = 48
+SYNTHETIC_SHAPES = 18_000
+SYNTHETIC_FOR_A_LAYER = 300
+ACCEPTED_LOSS = 1e-5  # what one leaf may add to the mean loss
+NEIGHBOURS = 5  # the shape itself among them
+FAST = 0.1  # a loss
 
 
-def general_tree(losses: Losses, *, images: bool, quick: bool = False) -> Tree:
+def general_tree(losses: Losses, *, images: bool) -> Tree:
     """Takes losses that have been completed."""
     allowed = [images or not config.export_image for config in losses.configs]
     losses = losses.of_configs(np.flatnonzero(allowed))
@@ -30,11 +32,23 @@ def general_tree(losses: Losses, *, images: bool, quick: bool = False) -> Tree:
     values = losses.values - losses.values.min(axis=1, keepdims=True)
     shortlist = _shortlist(values)
     configs, values = [losses.configs[at] for at in shortlist.tolist()], values[:, shortlist]
-    coarseness = QUICK_COARSENESS if quick else 1
-    count = min(SYNTHETIC_SHAPES // coarseness, SYNTHETIC_FOR_A_LAYER * len(values))
+    count = min(SYNTHETIC_SHAPES, SYNTHETIC_FOR_A_LAYER * len(values))
     shapes = synthetic_shapes(losses.shapes, count)
-    predicted = (ask_neighbours if quick else ask_forest)(losses.shapes, values, shapes)
-    return fit_tree(shapes, predicted, configs, ACCEPTED_LOSS * coarseness * count)
+    predicted = predict(losses.shapes, values, shapes)
+    predicted += _collapses(losses.shapes, values)
+    return fit_tree(shapes, predicted, configs, ACCEPTED_LOSS * count)
+
+
+def _collapses(shapes: NDArray[np.int64], values: Floats) -> Floats:
+    """Each config's mean slowdown from collapsing right beside shapes on which it is fast.
+
+    No branch can steer around that, and a logarithm makes too little of it.
+    """
+    places = positions(shapes)[:ALIGNMENT]
+    nearest = np.argsort(distances(places, places), axis=1, kind="stable")[:, :NEIGHBOURS]
+    collapsed = (values > UNUSABLE) & (values[nearest].min(axis=1) < FAST)
+    is_habit = collapsed.sum(axis=0) > 1  # once may be a disturbance
+    return np.asarray((np.exp(values) * collapsed).mean(axis=0) * is_habit)
 
 
 def _shortlist(values: Floats) -> NDArray[np.intp]:

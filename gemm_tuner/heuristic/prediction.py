@@ -1,55 +1,44 @@
-"""Predicts every candidate's loss on new shapes, from the measured shapes that are like them."""
+"""Predicts every candidate's loss on new shapes, from the measured shapes that are like them.
+
+This is kriging: a Gaussian process that, far from all measurements, holds to the nearest ones.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gemm_tuner.problem.features import Floats
+from gemm_tuner.heuristic.distance import ALIGNMENT, OUTPUTS, distances, positions
+from gemm_tuner.problem.features import Floats, Floats32
 
-TREES = 100
-FOCUS = 3.0  # shapes are alike if their fast configs agree; how slow the slow ones are is no matter
-SLANT = 0.5  # a tree cuts along one feature, so slanted ones let it follow oblique borders
-NEARNESS = (0.3, 0.5, 1, 0.3, 2, 1, 0.5, 0.5, 0.5, 0.5)  # each feature's weight in a distance
-
-
-def ask_forest(
-    measured: NDArray[np.int64], losses: Floats, shapes: NDArray[np.int64]
-) -> NDArray[np.float32]:
-    from scipy.sparse import csr_array
-    from sklearn.ensemble import ExtraTreesRegressor
-
-    known = _describe(measured)
-    speeds = np.exp(-FOCUS * losses)
-    forest = ExtraTreesRegressor(TREES, random_state=0)
-    forest.fit(known, speeds if losses.shape[1] > 1 else speeds.ravel())
-
-    # The trees only say which shapes are alike. Their losses are averaged in full, so that a
-    # config that is sometimes very slow is avoided.
-    starts = np.cumsum([0, *(tree.tree_.node_count for tree in forest.estimators_)])
-
-    def memberships(features: Floats) -> csr_array:
-        leaves = (forest.apply(features) + starts[:-1]).ravel()
-        ones, rows = np.ones(len(leaves), np.float32), np.arange(0, len(leaves) + 1, TREES)
-        return csr_array((ones, leaves, rows), shape=(len(features), starts[-1]))
-
-    members = memberships(known).T
-    leaf_means = members @ losses / np.maximum(members.sum(axis=1), 1)[:, None]
-    return np.asarray(memberships(_describe(shapes)) @ leaf_means.astype(np.float32) / TREES)
+NOISE = 0.2  # in the units of `_disagreement`
+DRIFT = 0.25  # with the number of outputs, whose effect does not level off
+FOCUS = 1.5  # the borders between fast configs matter, and how slow a slow one is hardly does
+ANCHOR = 0.2  # the share of a mean of the full losses, since kriging's negative weights overshoot
+BLOCK = 256  # shapes at a time, to stay in the processor's cache
 
 
-def ask_neighbours(
-    measured: NDArray[np.int64], losses: Floats, shapes: NDArray[np.int64]
-) -> NDArray[np.float32]:
-    """A mean weighted by nearness, for when there is no time even to import scikit-learn."""
-    known, asked = ((_describe(each) * NEARNESS).astype(np.float32) for each in (measured, shapes))
-    squares = (asked**2).sum(axis=1)[:, None] - 2 * asked @ known.T + (known**2).sum(axis=1)
-    weights = (squares + 1) ** -3
-    return np.asarray(weights @ losses.astype(np.float32) / weights.sum(axis=1, keepdims=True))
+def predict(measured: NDArray[np.int64], losses: Floats, shapes: NDArray[np.int64]) -> Floats32:
+    """Both `losses` and the result have a row for each shape and a column for each config."""
+    known, asked = positions(measured), positions(shapes)
+    # No branch can test K's alignment, so a leaf must suit the usual one.
+    asked[ALIGNMENT] = known[ALIGNMENT].mean()
+    # The last row and column make each shape's weights sum to one.
+    system = _disagreement(known, known) - NOISE * np.eye(len(measured))
+    system = np.pad(system, (0, 1), constant_values=1)
+    system[-1, -1] = 0
+    inverse = np.linalg.inv(system)[:, :-1].astype(np.float32)
+    full = losses.astype(np.float32)
+    capped = -np.expm1(-FOCUS * full) / FOCUS
+
+    def answer(places: Floats32) -> Floats32:
+        weights = _disagreement(places, known) @ inverse[:-1] + inverse[-1]
+        squares = weights**2
+        mean = squares @ full / squares.sum(axis=1, keepdims=True)
+        return np.asarray((1 - ANCHOR) * (weights @ capped) + ANCHOR * mean)
+
+    return np.vstack([answer(asked[:, at : at + BLOCK]) for at in range(0, len(shapes), BLOCK)])
 
 
-def _describe(shapes: NDArray[np.int64]) -> Floats:
-    """Above all, the best tile follows from how many work-items there are to keep the GPU busy."""
-    m, n, k, b = np.log2(shapes).T
-    outputs = m + n + b
-    launched = np.ceil(m) + np.ceil(n) + b  # ACL rounds its launches up to powers of two
-    slanted = [outputs + SLANT * size for size in (m, n, k, -k)]
-    return np.column_stack([m, n, k, b, outputs, launched, *slanted])
+def _disagreement(rows: Floats32, columns: Floats32) -> Floats32:
+    """The variogram: how much the losses are expected to differ between two positions."""
+    outputs_apart = np.abs(rows[OUTPUTS, :, None] - columns[OUTPUTS])
+    return np.asarray(np.log1p(distances(rows, columns)) + DRIFT * outputs_apart)

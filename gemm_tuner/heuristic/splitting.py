@@ -10,6 +10,7 @@ from gemm_tuner.heuristic.tree import Leaf, Split, Tree
 from gemm_tuner.problem.experiment import Config
 
 TOLERANCE = 0.03  # a config that loses this much counts as a third of a winner
+DIRECTIONS = 12  # configs rise and fall together, so a few mixtures of them tell shapes apart
 
 Part = tuple[NDArray[np.intp], int]  # the rows that reach a node, and its depth
 
@@ -37,6 +38,7 @@ def fit_tree(
     losses = losses - losses.min(axis=1, keepdims=True)
     scores = closeness(losses)
     scores[scores < 1e-6] = 0  # subnormal numbers are slow
+    scores = scores @ np.linalg.eigh(scores.T @ scores)[1][:, -DIRECTIONS:]
 
     def expand(part: Part) -> Leaf | Split[Part]:
         rows, depth = part
@@ -55,16 +57,17 @@ def fit_tree(
 
 def _best_split(bins: NDArray[np.int16], scores: NDArray[np.float32]) -> tuple[int, int] | None:
     """The feature and the cut that leave the least variance of the scores on both sides."""
-    scores = scores - scores.mean(axis=0)
-    best, best_gain = None, 0.0
-    for feature, column in enumerate(bins):
-        order = np.argsort(column, kind="stable")
-        values = column[order]
-        ends = np.flatnonzero(values[1:] != values[:-1]) + 1
-        if len(ends):
-            below = np.add.reduceat(scores[order], [0, *ends])[:-1].cumsum(axis=0)
-            gains = np.einsum("ij,ij->i", below, below) / (ends * (len(values) - ends))
-            if gains[at := gains.argmax()] > best_gain:
-                middle = (values[ends[at] - 1] + values[ends[at]] - 1) // 2
-                best, best_gain = (feature, int(middle)), gains[at]
-    return best
+    count = len(scores)
+    order = np.argsort(bins, axis=1, kind="stable")
+    values = np.sort(bins, axis=1, kind="stable")
+    features, lasts = np.nonzero(np.diff(values, axis=1, append=np.int16(-1)))
+    starts = np.append(0, features * count + lasts + 1)[:-1]  # of each run of equal values
+    # Each feature's scores sum to nothing, so one running sum serves them all.
+    centred = (scores - scores.mean(axis=0))[order.ravel()]
+    below = np.add.reduceat(centred, starts).cumsum(axis=0)
+    pairs = (lasts + 1) * (count - lasts - 1)
+    gains = np.einsum("ij,ij->i", below, below) / np.where(pairs, pairs, np.inf)
+    if not gains[best := gains.argmax()]:
+        return None
+    feature, last = int(features[best]), lasts[best]
+    return feature, int(values[feature, last] + values[feature, last + 1] - 1) // 2

@@ -1,4 +1,4 @@
-"""Made-up shapes, like the measured ones, on which a tree can learn what the forest knows."""
+"""Made-up shapes, like the measured ones, on which a tree can learn what is predicted for them."""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import structs
 from threadpoolctl import threadpool_limits
 
-from gemm_tuner.heuristic.completion import complete, complete_quickly
+from gemm_tuner.heuristic.completion import complete
 from gemm_tuner.heuristic.evaluation import Evaluation, cross_validate
 from gemm_tuner.heuristic.generalise import general_tree
 from gemm_tuner.heuristic.losses import Losses
@@ -45,8 +45,8 @@ def train(
 ) -> Training:
     """Fits a tree for each data type.
 
-    `quick` takes a fraction of a second: measured shapes get the same configs, and other shapes
-    somewhat worse ones. `mode="off"` ranks by the times at ACL's untuned local sizes.
+    `quick` is accepted, and changes nothing.
+    `mode="off"` ranks by the times at ACL's untuned local sizes.
     `keep_caveats` also uses the times that ACL's operators are known not to match.
     """
     results = load_one(sources)
@@ -54,10 +54,10 @@ def train(
         results = replace(results, frame=results.frame.assign(caveat=""))
     if mode and TunerMode(mode) is TunerMode.OFF:
         results = _untuned(results)
-    return fit(rank(results), evaluate=evaluate, quick=quick)
+    return fit(rank(results), evaluate=evaluate)
 
 
-def fit(ranking: Ranking, *, evaluate: bool = False, quick: bool = False) -> Training:
+def fit(ranking: Ranking, *, evaluate: bool = False) -> Training:
     results = ranking.results
     heuristics, evaluations, notes = {}, {}, list(results.notes)
     # The arrays are small: more threads gain nothing, and would change the order of sums.
@@ -68,14 +68,14 @@ def fit(ranking: Ranking, *, evaluate: bool = False, quick: bool = False) -> Tra
             if np.isnan(evidence.time_us).all():
                 continue
             losses = Losses.of(evidence)
-            completed = complete_quickly(losses) if quick else complete(losses)
+            completed = complete(losses)
             images = _may_use_images(losses)
             heuristics[data_type] = Heuristic(
-                general_tree(completed, images=False, quick=quick),
+                general_tree(completed, images=False),
                 tuple(winner_records(winners, results.proofs)),
                 tuple(winners.leaves.items()),
                 tuple(near_ties(evidence)),
-                general_tree(completed, images=True, quick=quick) if images else None,
+                general_tree(completed, images=True) if images else None,
             )
             if evaluate and (evaluation := cross_validate(losses, images=images)):
                 evaluations[data_type] = evaluation

@@ -42,7 +42,7 @@ def report(
 ) -> Path:
     """One section for each kind of GPU, driver and runner. Returns the path.
 
-    A section draws the trees of its own model among `models` or in its folder, else a quick fit.
+    A section draws the trees of its own model among `models` or in its folder, else fits them.
     `baseline` is an old .mlgo file, to state the gain against instead of ACL's own choices.
     """
     path = Path(path)
@@ -65,7 +65,7 @@ def report(
         own = [each for each in saved if _kind(each.model) == _kind(results)]
         offered = [*known, *(each.model for each in own)]
         given = next((each for each in offered if _kind(each) == _kind(results)), None)
-        model = given or _quick_model(ranking)
+        model = given or _fitted_model(ranking)
         folders = [*origin.sources, *(folder for each in own for folder in each.folders)]
         folder = next((each for each in folders if (each / MLGO_FILE).is_file()), None)
         try:
@@ -73,7 +73,7 @@ def report(
         except InputError as error:  # an old file need fit only one of the devices
             refusals.append(error)
             verdict = judge(ranking, model, folder, choice)
-        sections.append(section(verdict, model, Timeline(recorded), origin, quick=not given))
+        sections.append(section(verdict, model, Timeline(recorded), origin))
     if len(refusals) == len(runs):
         raise refusals[0]
     return write_page(sections, path)
@@ -91,10 +91,10 @@ def _saved_models(paths: list[Path]) -> Iterator[_Saved]:
                 yield _Saved(load_model(file), (file.parent, path))
 
 
-def _quick_model(ranking: Ranking) -> Model:
+def _fitted_model(ranking: Ranking) -> Model:
     if not any(each.rows for each in ranking.by_type):
         return Model(ranking.results.setup, ranking.results.timing, {})
-    return fit(ranking, quick=True).model
+    return fit(ranking).model
 
 
 def write_page(sections: list[Section], path: Path) -> Path:

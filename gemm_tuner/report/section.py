@@ -30,14 +30,11 @@ class Section:
     charts: list[Chart]
     heat_maps: list[HeatMap]
     trees: list[TreeView]
-    quick_trees: bool  # fitted for the page alone
     failures: list[Failure]
     notes: tuple[str, ...]
 
 
-def section(
-    verdict: Verdict, model: Model, timeline: Timeline, origin: Origin, *, quick: bool = False
-) -> Section:
+def section(verdict: Verdict, model: Model, timeline: Timeline, origin: Origin) -> Section:
     results, rows = verdict.ranking.results, shape_rows(verdict)
     frame = results.frame
     charts = (
@@ -56,7 +53,6 @@ def section(
         charts=list(filter(None, charts)),
         heat_maps=heat_maps(verdict.ranking),
         trees=tree_views(model),
-        quick_trees=quick,
         failures=failures(frame),
         notes=(*results.notes, *ran_as),
     )

@@ -184,7 +184,7 @@ class AppJob:
             for name in MLGO_FILE, TUNER_FILE:
                 if (self._folder / name).is_file():
                     shutil.copyfile(self._folder / name, Path(scratch, name))
-            output.export([fit(ranking, quick=True).model], Path(scratch))
+            output.export([fit(ranking).model], Path(scratch))
             files = read_files(Path(scratch))
         files.table.update(rows)
         return files

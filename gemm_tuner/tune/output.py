@@ -43,7 +43,7 @@ class Output(NamedTuple):
     afresh: Sequence[Layer] | None  # to replace the files: the layers that the new ones hold
 
     def write(self, searches: Sequence[Searched], is_hurried: bool) -> Tuning:
-        """In a hurry, the trees for unmeasured shapes are simpler, and there is no report."""
+        """In a hurry, there is no report."""
         ran = [(each, each.ranking) for each in searches if each.ranking]
         faults = [each.fault for each in searches if not each.ranking]
         if not ran:
@@ -51,7 +51,7 @@ class Output(NamedTuple):
         for fault in faults:
             log.warning("A device is left out: %s", fault)
         with timed("Training"):
-            models = {x.session.folder: fit(ranking, quick=is_hurried).model for x, ranking in ran}
+            models = {x.session.folder: fit(ranking).model for x, ranking in ran}
         for folder, model in models.items():
             save_model(model, folder / MODEL_FILE)
         if self.has_one_file:

@@ -63,7 +63,7 @@ def test_name_is_diagnosed_from_any_kernels_key(tmp_path):
 
 
 def test_table_that_lists_no_extensions_leaves_mmul_alone(tmp_path):
-    summary = export(train(DATA / "g720-mmul.csv", quick=True), tmp_path)
+    summary = export(train(DATA / "g720-mmul.csv"), tmp_path)
     assert [each.reason for each in summary.layers] == [Reason.MMUL]
     [row] = query(tmp_path, [(128, 576, 576)]).itertuples()
     assert (row.decided_by, row.strategy) == ("acl", "mmul")

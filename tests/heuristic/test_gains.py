@@ -17,7 +17,7 @@ ROWS = [row(A, 10), row(B, 20), row(C, 50), row(A, 40, OTHER), row(B, 10, OTHER)
 
 
 def old_file(folder, rows):
-    model = train(table(rows), evaluate=False, quick=True).model
+    model = train(table(rows), evaluate=False).model
     export([model], folder, cover="measured")
     return folder / "heuristics.mlgo"
 

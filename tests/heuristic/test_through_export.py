@@ -36,7 +36,7 @@ def test_acl_runs_each_winner_and_no_failure(tmp_path_factory, measured, data_ty
         for (shape, variant, config), (time, purpose) in measured.items()
     )
     assume(len(winners(results)))
-    training = train(results, evaluate=False, quick=True)
+    training = train(results, evaluate=False)
     assert len(gains(results).layers) == len(training.model.heuristics[data_type].winners)
     assert list(training_lines(training))
     folder = tmp_path_factory.mktemp("export")

@@ -1,9 +1,11 @@
 import random
+import sys
 from tempfile import TemporaryDirectory
 
 import pytest
 
 from gemm_tuner.export.folder import export
+from gemm_tuner.heuristic import losses
 from gemm_tuner.heuristic.evaluation import BEST_SINGLE, TREE_ALL, assign_folds
 from gemm_tuner.heuristic.model import load_model, save_model
 from gemm_tuner.heuristic.text import outline
@@ -38,12 +40,36 @@ def answers(model, shapes, cover="all"):
         return chosen_configs(export(model, folder, cover=cover), None, shapes, raw=True)
 
 
-@pytest.mark.parametrize("quick", [False, True])
-def test_measured_shapes_lose_nothing_and_unseen_ones_far_less_than_one_config_would(quick):
-    model = fit(toy_rows(), quick=quick)
+def test_measured_shapes_lose_nothing_and_unseen_ones_far_less_than_one_config_would():
+    model = fit(toy_rows())
     assert toy_lost(GRID, answers(model, GRID)) == 0
     single = min(toy_lost(UNSEEN, [config] * len(UNSEEN)) for config in TILES)
     assert toy_lost(UNSEEN, answers(model, UNSEEN)) < single / 3
+
+
+def test_quick_is_accepted_and_changes_nothing():
+    rows = toy_rows(GRID[::3])[::2]
+    assert fit(rows, quick=True).heuristics == fit(rows).heuristics
+
+
+def test_fitting_does_not_import_scikit_learn(monkeypatch):
+    """Importing it takes longer than the whole fit."""
+    for name in ["sklearn", *(name for name in sys.modules if name.startswith("sklearn."))]:
+        monkeypatch.setitem(sys.modules, name, None)
+    assert fit(toy_rows()[::5]).heuristics["f32"].tree.leaf_count > 1
+
+
+def test_what_wins_only_on_an_odd_k_does_not_spread_to_its_neighbours():
+    depths = (64, 128, 147, 256, 363, 512, 1024, 2048)
+    rows = [row(A, 10, SHAPE._replace(k=k)) for k in depths]
+    rows += [row(B, 8 if k % 2 else 11, SHAPE._replace(k=k)) for k in depths]
+    assert answers(fit(rows), [SHAPE._replace(k=k) for k in (144, 368)]) == [A, A]
+
+
+def test_a_config_that_collapses_on_odd_depths_goes_to_no_unmeasured_shape():
+    shapes = [SHAPE._replace(k=k) for k in (*range(64, 640, 16), 147, 363)]
+    rows = [row(A, 300 if s.k % 2 else 10, s) for s in shapes] + [row(B, 11, s) for s in shapes]
+    assert fit(rows).heuristics["f32"].tree.configs == [B]
 
 
 def test_unmeasured_is_not_slow():
@@ -73,13 +99,21 @@ def test_a_config_is_never_routed_to_a_shape_on_which_it_failed(cover):
     partly, wholly = SHAPE._replace(m=65), SHAPE._replace(m=66)
     rows = [row(A, 1), row(B, 9), row(A, "timeout", partly), row(B, 9, partly)]
     rows += [row(A, "run_failed", wholly), row(B, "run_failed", wholly)]
-    assert answers(fit(rows, quick=True), [SHAPE, partly, wholly], cover) == [A, B, None]
+    assert answers(fit(rows), [SHAPE, partly, wholly], cover) == [A, B, None]
 
 
 def test_a_config_that_gave_a_wrong_result_goes_to_no_unmeasured_shape():
     far = Shape(4000, 4000, 4000)
     model = fit([row(A, 1), row(B, 9), row(A, "wrong_result", far), row(B, 9, far)])
     assert model.heuristics["f32"].tree.configs == [B]
+
+
+def test_a_wrong_result_counts_on_a_layer_outside_the_sample(monkeypatch):
+    monkeypatch.setattr(losses, "MAX_LAYERS", 2)
+    shapes = [SHAPE._replace(m=m) for m in (10, 20, 30)]
+    rows = [row(config, time, s) for s in shapes for config, time in ((A, 1), (B, 9))]
+    rows[2] = row(A, "wrong_result", shapes[1])
+    assert fit(rows).heuristics["f32"].tree.configs == [B]
 
 
 def test_no_cover_gives_an_unmeasured_shape_an_image():
@@ -123,7 +157,7 @@ def test_results_without_a_time_are_an_error(rows):
 
 def test_near_ties_keep_each_strategys_best_within_arms_tolerance():
     rows = [row(A, 100), row(B, 109), row(rhs_only(4), 111), row(native(4), 500)]
-    (ties,) = fit(rows, quick=True).heuristics["f32"].near_ties
+    (ties,) = fit(rows).heuristics["f32"].near_ties
     assert [each.config for each in ties.contenders] == [A, B, native(4)]
 
 

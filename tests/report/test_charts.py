@@ -72,7 +72,7 @@ def test_drift_is_against_each_boards_own_median():
 
 
 def test_the_roofline_counts_operations_and_bytes(results):
-    model = train(results, evaluate=False, quick=True).model
+    model = train(results, evaluate=False).model
     verdict = judge(rank(results), model, None, GpuChoice())
     roof, winners = roofline(shape_rows(verdict)).series
     operations = 2 * 8 * 64 * 32

@@ -145,7 +145,7 @@ def test_each_device_is_sent_to_its_own_files(open_report, tmp_path):
     for folder in folders:
         runner = SimulatedRunner(device=replace(DEVICE, name=folder.name))
         write_journal(folder, LAYERS[:1], [SMALL], runner)
-        save_model(train(folder, evaluate=False, quick=True).model, folder / MODEL_FILE)
+        save_model(train(folder, evaluate=False).model, folder / MODEL_FILE)
         export(folder / MODEL_FILE, folder)
     page = open_report(folders)
     assert page.texts(".files code") == ["g610", str(folders[0]), "g52", str(folders[1])]
@@ -156,7 +156,7 @@ def test_each_device_is_sent_to_its_own_files(open_report, tmp_path):
 
 def test_the_page_names_the_gpu_that_the_exported_file_names(open_report, tmp_path):
     folder = write_journal(tmp_path / "run", LAYERS[:1], [SMALL])
-    export(train(folder, evaluate=False, quick=True).model, folder, target="g710")
+    export(train(folder, evaluate=False).model, folder, target="g710")
     assert open_report(folder).text(".target") == "g710"
 
 

@@ -31,7 +31,7 @@ MARKUP = "</script><img src=x onerror=alert(1)>\"'&amp;"
 
 def test_a_folders_own_tree_unfolds_to_its_deepest_leaf(open_report, tmp_path):
     folder = write_journal(tmp_path / "run", LAYERS[:1], [SMALL])
-    model = train(folder, evaluate=False, quick=True).model
+    model = train(folder, evaluate=False).model
     steps = [
         (Branch("workload", i + 0.5, 2 * i + 1, 2 * i + 2), Leaf(None))
         for i in range(OPEN_BRANCHES + 1)

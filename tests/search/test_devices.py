@@ -89,10 +89,9 @@ def test_a_lost_board_leaves_files_for_what_is_known(plug_in, tmp_path):
 
 
 def test_ctrl_c_after_the_search_still_leaves_the_files(plug_in, tmp_path, monkeypatch):
-    def fit(ranking, quick, real=output.fit):
-        if not quick:
-            raise KeyboardInterrupt
-        return real(ranking, quick=quick)
+    def fit(ranking, real=output.fit):
+        monkeypatch.setattr(output, "fit", real)
+        raise KeyboardInterrupt
 
     plug_in()
     monkeypatch.setattr(output, "fit", fit)

@@ -18,7 +18,7 @@ WORDS = "provisional", "headline", "interval", "basis", "claims", "warnings", "s
 
 
 def read_later(folder):
-    model = api.train(folder, evaluate=False, quick=True).model
+    model = api.train(folder, evaluate=False).model
     return judge(rank(folder), model, folder, GpuChoice())
 
 
