@@ -84,7 +84,7 @@ class Live(logging.Handler):
         pause_s = REDRAW_S if self._is_terminal else FIRST_LINE_S
         while not self._closed.wait(pause_s):
             if self._is_terminal:
-                self._write(self._bar(_columns() - 1))
+                self._write(self._bar(_columns() - len("^C ")))  # which must not wrap the line
             else:
                 self._write(clipped(". ".join(self._facts(pause_s)), WIDTH) + "\n")
                 self._logged += 1
@@ -104,7 +104,8 @@ class Live(logging.Handler):
         """The figures come first, since a narrow terminal cuts the end."""
         figures = []
         if speedup := OUTLOOK.speedup:
-            figures.append(f"{speedup:.1f}× so far" if speedup >= 1.05 else "little gain so far")
+            gain = f"GEMMs {speedup:.1f}× faster" if speedup >= 1.05 else "little gain"
+            figures.append(f"{gain} so far")
         if 0 < (left_s := self._left_s()) < inf:
             # A budget is used up, but the limit on a CPU seldom is.
             is_limit = self._deadline == inf and OUTLOOK.deadline < OUTLOOK.ends

@@ -75,7 +75,8 @@ def _type_or_none(cell: str) -> NamedType | None:
 def log_ignored(sheet: Sheet, names: Iterable[str]) -> None:
     """A misspelt column would silently take its default. `query` reads `target`."""
     ignored = [name for name in names if name not in ("target", "share", "")]
-    if transposes := list(filter(_TRANSPOSE.fullmatch, ignored)):
+    has_configs = "m0" in ignored  # then `transpose_rhs` is a config's field
+    if transposes := [name for name in ignored if _TRANSPOSE.fullmatch(name) and not has_configs]:
         log.warning(
             "%s: ignored the transpose columns %s: ACL's GEMM kernels take row-major operands",
             *(sheet.path, ", ".join(transposes)),

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import pandas as pd
+from msgspec.structs import replace
 
 from gemm_tuner.acl.mlgo.trees import Mlgo
 from gemm_tuner.acl.targets import Gpu
@@ -17,8 +18,8 @@ from gemm_tuner.results.gains import Gains, untimed_defaults
 from gemm_tuner.results.ranking import Ranking
 from gemm_tuner.results.table import LAYER_COLUMNS
 
-NOT_MEASURED = "it was not measured"
-NO_WINNER = "no config that ACL takes from a file ran on it"
+NOT_MEASURED = "not measured"
+NO_WINNER = "no config that ACL takes from a file could run"
 _BY_EVIDENCE = Reason.CLAIMED, Reason.NO_FASTER, Reason.UNSETTLED
 
 
@@ -26,6 +27,9 @@ class Fates:
     def __init__(self, ranking: Ranking, model: Model, gpu: Gpu, mlgo: Mlgo | None) -> None:
         """Without a file, it tells what an export would do."""
         self._ranking = ranking
+        # Most layers of a large job may be unmeasured, and ACL's choice is slow to look up.
+        shapes = {winner.shape for each in model.heuristics.values() for winner in each.winners}
+        model = replace(model, layers=tuple(x for x in model.layers if x.shape in shapes))
         wish_lists = (WishList.of(model, gpu, data_type) for data_type in model.heuristics)
         known = {layer_key(x.layer): x for each in wish_lists for x in layers_under(mlgo, each)}
         self._won = {

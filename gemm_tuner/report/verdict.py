@@ -49,7 +49,7 @@ class Step(StrEnum):
     RAISE_BUDGET = "run again with a larger --budget, or none. It carries on from here"
     FINISH = "finish the run that measured these layers, by running it again"
     MEND = "read why the experiments failed, in the report"
-    TUNE_ON_BOARD = "tune on your Mali: run this on the board, or add --via adb or --via ssh://HOST"
+    TUNE_ON_BOARD = "tune on your Mali, with --via adb, --via ssh://HOST or on the board itself"
     NAME_GPU = "give --target with the name of the GPU that these times are from"
     KEEP = "nothing. Keep your program as it is"
     EXPORT = "export the tuning files"
@@ -151,12 +151,13 @@ class Verdict:
             return f"{problem}, so nothing was written" if problem else self.program.headline
         rival = self._rival
         if self.finding is Finding.FASTER:
+            varying = ", depending on size" * (" to " in self.figure)
             so_far = "So far the" if self.unfinished else "The"
             # Else the gain of a few layers would read as the network's.
             whose = f" of {counted(self.gains.compared, 'layer')}" * (
                 2 * self.gains.compared < len(self.layers)
             )
-            return f"{so_far} GEMMs{whose} are {self.figure} faster than with {rival}"
+            return f"{so_far} GEMMs{whose} are {self.figure} faster than with {rival}{varying}"
         if self.finding is Finding.NO_WINNER:
             return "No layer has a winner"
         if self.finding is Finding.NO_GAIN:

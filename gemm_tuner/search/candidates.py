@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 MAX_CANDIDATES = 20_000_000  # over 30,000 layers with the shipped configs
 LAYERS_A_PART = 300  # more would make a round of the search, and so Ctrl-C, slow
 FEW_LAYERS, LAYERS_A_SECOND = 40, 6
-_NO_CONFIG = "none of the configs that ACL would take for it can be timed here"
+_NO_CONFIG = "none of the configs that ACL would take can be timed here"
 
 
 class Candidates:

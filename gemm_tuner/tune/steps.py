@@ -12,6 +12,7 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def timed(step: str) -> Iterator[None]:
-    started, OUTLOOK.stage = time.monotonic(), step
+    started, outer, OUTLOOK.stage = time.monotonic(), OUTLOOK.stage, step
     yield
+    OUTLOOK.stage = outer
     log.debug("%s took %.2f s", step, time.monotonic() - started)

@@ -118,7 +118,8 @@ def _networks(verdict: Verdict) -> list[tuple[str, str]]:
 
 def _layers(verdict: Verdict) -> Iterator[Passage]:
     layers = verdict.layers
-    best = layers[layers["saved_us"] > 0].nlargest(BEST_LAYERS, "saved_us")
+    saving = layers[layers["saved_us"] > 0]
+    best = saving.nlargest(BEST_LAYERS, "saved_us")
     yield Passage(f"{verdict.claims}.", Rank.CLAIMS)
     if len(best) and verdict.finding is Finding.FASTER:
         columns = _columns(best)
@@ -126,7 +127,8 @@ def _layers(verdict: Verdict) -> Iterator[Passage]:
             room = WIDTH - 2 - max(map(width_of, _table(columns).splitlines()))
             columns = {"Layer": [clipped(x, max(room, 5), keeps_end=True) for x in names]} | columns
         heading, first, *others = (clipped(x, WIDTH) for x in _table(columns).splitlines())
-        yield from (Passage(text, Rank.LAYER) for text in (f"{heading}\n{first}", *others))
+        caption = "These save most:\n" * (len(best) < len(saving))
+        yield from (Passage(x, Rank.LAYER) for x in (f"{caption}{heading}\n{first}", *others))
     reasons = layers.loc[~layers["is_claimed"], "reason"].str.partition(";")
     for reason, count in reasons[0].value_counts()[:FEW_REASONS].items() if len(reasons) else ():
         yield Passage(wrapped(f"{count:,} left to ACL: {reason}.", 2), Rank.REASON)

@@ -82,7 +82,9 @@ def test_a_log_gets_the_gain_so_far_and_the_time_left(plug_in, tmp_path, monkeyp
     with live.Live(budget_s=600, has_program=False):
         tune(layer, tmp_path, configs=CONFIGS[:24])
     lines = capsys.readouterr().err
-    assert re.search(r"^3\.0× so far, about \d+ \w+ left\. Tuning 1 layer", lines, re.M)
+    assert re.search(
+        r"^GEMMs 3\.0× faster so far, about \d+ \w+ left\. Tuning 1 layer", lines, re.M
+    )
     assert "left. Writing" not in lines
 
 
