@@ -209,6 +209,8 @@ def test_files_that_make_a_program_slower_are_not_written(network, run, out):
     with pytest.raises(TunerError, match=r"(?s)slower with these files.*95% interval"):
         run("own", "{mlgo}", "{tuner}", metric=r"took (\S+)")
     assert contents(out) == files
+    page = report(out, out.with_name("later.html")).read_text()
+    assert "slower with these files, so nothing was written" in page and "× faster" not in page
     network.set(factors={"8,4,4": 0.5})
     assert run("own", "{mlgo}", "{tuner}", metric=r"took (\S+)").verification.whole.low > 1
 
