@@ -1,5 +1,6 @@
 #!/bin/sh
 # Installs gemm-tuner into .venv, and a CPU OpenCL runtime if no device works.
+# A Mali counts even without an ICD file. A PC that only tunes phones can use pip alone.
 # Usage: ./setup.sh [EXTRAS], such as ./setup.sh onnx,tflite
 set -eu
 cd "$(dirname "$0")"

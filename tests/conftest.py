@@ -3,6 +3,10 @@ import sys
 
 import pytest
 
+from tests.runtimes import agent
+
+__all__ = ["agent"]
+
 
 def pytest_addoption(parser):
     parser.addoption("--browser", choices=["chromium", "firefox"], default="chromium")

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from gemm_tuner.runners.boards.links import Local
 from gemm_tuner.runners.choice import RunnerChoice
-from gemm_tuner.runners.opencl.runner import open_devices
+from gemm_tuner.runners.opencl.runner import open_on
 from tests.capabilities import need
 
 INTEL = Path(os.environ.get("INTEL_OPENCL", "/opt/intel-opencl"))
@@ -42,10 +43,22 @@ def runtime(name):
         yield
 
 
+def as_a_board():
+    """This machine, reached through the agent."""
+    link = Local()
+    link.name = "board"
+    return link
+
+
+@pytest.fixture(params=[False, True], ids=["directly", "through the agent"], scope="module")
+def agent(request):
+    return request.param
+
+
 @contextmanager
-def runner_on(name="default", **choice):
+def runner_on(name="default", agent=False, **choice):
     with runtime(name):
-        (runner,) = open_devices(RunnerChoice(**choice))
+        (runner,) = open_on(as_a_board() if agent else None, RunnerChoice(**choice))
     with closing(runner):
         yield runner
 

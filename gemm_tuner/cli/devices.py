@@ -1,15 +1,25 @@
 """gemm-tuner devices"""
 
 import logging
+from typing import Annotated
+
+import typer
 
 from gemm_tuner.problem.errors import TunerError
 
+ViaOption = Annotated[
+    str | None,
+    typer.Option(
+        "--via", metavar="BOARD", help="Those of adb[:SERIAL] or ssh://[USER@]HOST[:PORT]."
+    ),
+]
 
-def command() -> None:
+
+def command(via: ViaOption = None) -> None:
     """List the OpenCL devices, their limits and their names in ACL."""
     from gemm_tuner.runners.devices import devices
 
-    inventory = devices()
+    inventory = devices(via)
     for device in inventory.devices:
         print(device)
     if not inventory.any_works:

@@ -142,7 +142,7 @@ ViaOption = Annotated[
     typer.Option(
         "--via",
         metavar="BOARD",
-        help="Run them on adb[:SERIAL] or ssh://[USER@]HOST[:PORT]. May be repeated.",
+        help="Measure on adb[:SERIAL] or ssh://[USER@]HOST[:PORT]. May be repeated.",
     ),
 ]
 APP = typer.Option(

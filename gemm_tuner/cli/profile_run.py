@@ -56,6 +56,12 @@ DeviceOption = Annotated[
     str | None,
     typer.Option("--device", metavar="DEVICE", help="A number from `devices`, or part of a name."),
 ]
+ViaOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--via", metavar="BOARD", help="Measure on adb[:SERIAL] or ssh://[USER@]HOST[:PORT]."
+    ),
+]
 
 
 def run(
@@ -74,6 +80,7 @@ def run(
     lws: options.LwsOption = None,
     device: DeviceOption = None,
     jobs: options.JobsOption = "auto",
+    via: ViaOption = None,
     acl_version: options.AclVersionOption = None,
     list_only: options.ListOption = False,
     dry: options.DryRunOption = False,
@@ -82,7 +89,7 @@ def run(
 ) -> None:
     options.require_one_mode(list_only, dry, trace)
     timing = options.parse_timing(mode, iterations, lws)
-    choice = options.parse_choice(device=device, jobs=jobs, acl_version=acl_version)
+    choice = options.parse_choice(device=device, jobs=jobs, via=via, acl_version=acl_version)
     settings = Settings(
         data_type or DataType.F32, inputs, seed, timing, clblast, choice.gpu.version
     )

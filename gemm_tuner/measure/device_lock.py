@@ -1,7 +1,6 @@
 """Lets processes take turns on a device, whatever folders they write to."""
 
 import fcntl
-import hashlib
 import logging
 import os
 import tempfile
@@ -10,6 +9,8 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+
+from gemm_tuner.runners.base import lock_name
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +37,7 @@ class DeviceLock:
         """A runner without a board, such as a replay, has no device to share."""
         self._board = board
         self._has_said = False
-        digest = hashlib.sha256(board.encode()).hexdigest()[:16]
-        self._stem = Path(tempfile.gettempdir()) / f"gemm-tuner-{digest}"
+        self._stem = Path(tempfile.gettempdir()) / lock_name(board)
 
     @contextmanager
     def held(self, stop: threading.Event) -> Iterator[None]:

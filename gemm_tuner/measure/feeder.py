@@ -84,6 +84,8 @@ class Feeder:
             self.clear_of_suspicion()
         except Gone as error:
             self.lost = error
+        finally:
+            self.runner.rest()
 
     def clear_of_suspicion(self) -> None:
         """For Ctrl-C and deadlines, which are no experiment's fault."""
@@ -127,6 +129,7 @@ class Feeder:
             if self._losses == _LOSSES_IN_A_ROW:
                 raise Gone(str(error)) from None
         finally:
+            self.runner.rest()
             answers, self.answers = self.answers, []
             answered = {job.place for job, _ in answers}
             task.backlog.put_back([job for job in batch if job.place not in answered])

@@ -8,11 +8,10 @@ from gemm_tuner.journal.process import is_running_elsewhere, is_this_boot
 from gemm_tuner.journal.reading import Unfinished
 from gemm_tuner.problem.experiment import Experiment, Shape
 from gemm_tuner.problem.measurement import Observation, Request, Status
+from gemm_tuner.runners.base import LOOKAHEAD
 
 # One death while running alone can be a random kill. Two are the experiment's doing.
 STRIKES_TO_BLAME = 2
-# How far a runner may be ahead of the answers that have been read from it.
-LOOKAHEAD = 16
 TURNS = 3
 _WENT_DOWN = "the driver or the machine went down twice while this ran alone"
 _SET_ASIDE = "set aside: this config took the driver or the machine down on two shapes"

@@ -7,7 +7,7 @@ from contextlib import closing
 from gemm_tuner.journal.run_writer import RunWriter
 from gemm_tuner.measure.backlog import Job
 from gemm_tuner.measure.cost import Patience
-from gemm_tuner.measure.suspects import LOOKAHEAD, Suspects
+from gemm_tuner.measure.suspects import Suspects
 from gemm_tuner.measure.watched_runner import TimedOut, WatchedRunner
 from gemm_tuner.problem.measurement import Observation, Request, Status
 from gemm_tuner.runners.base import RunnerCrashed
@@ -74,7 +74,7 @@ class Trial:
             log.info(
                 "The driver stopped (%s). Running the last kernels alone, to find the cause", error
             )
-            doubted += jobs[answered : answered + LOOKAHEAD]
+            doubted += jobs[answered : answered + self._runner.lookahead]
         if doubted:
             self._writer.abandon()
             self._suspects.add(job.request.experiment for job in doubted)

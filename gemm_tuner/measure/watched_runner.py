@@ -54,6 +54,7 @@ class WatchedRunner:
 
     def __init__(self, runner: Runner, speed: Speed, trace: Trace | None) -> None:
         self._runner, self.setup = runner, runner.setup
+        self.lookahead, self.rest = runner.capabilities.lookahead, runner.rest
         self.speed, self._trace = speed, trace
         self.stop = threading.Event()
         self.is_open = False

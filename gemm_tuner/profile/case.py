@@ -1,6 +1,7 @@
 """A case is one problem run by one kernel: a row of the output."""
 
 import shlex
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 from msgspec.structs import asdict
@@ -67,8 +68,11 @@ class Case(NamedTuple):
     def request(self) -> "CaseRequest":
         return CaseRequest(self.experiment, timing=self.settings.timing, case=self)
 
-    def command(self, device_number: int, lws: Size3 | None = None) -> str:
-        """Runs this case again, with the same inputs and, if it is known, the same local size."""
+    def command(self, place: Mapping[str, object], lws: Size3 | None = None) -> str:
+        """Runs this case again, with the same inputs and, if it is known, the same local size.
+
+        `place` has the options that name the device.
+        """
         settings = self.settings
         sizes = ",".join(map(lws_text, [lws] if lws else settings.timing.local_sizes))
         options = {
@@ -79,7 +83,7 @@ class Case(NamedTuple):
             "-m": settings.timing.mode,
             "--lws": sizes or None,
             "--acl-version": None if settings.version == NEWEST else settings.version,
-            "--device": device_number,
+            **place,
         }
         words = [str(word) for pair in options.items() if pair[1] is not None for word in pair]
         problem = self.problem.operation, *self.problem.options()

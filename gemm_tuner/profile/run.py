@@ -76,7 +76,7 @@ class _Recorder:
         self.observations[number] = observation
         if status not in (Status.OK, Status.UNSUPPORTED):
             what = f"Case {number}, {case.kernel}: {status}: {observation.reason}"
-            command = case.command(self._runner.device_number)
+            command = case.command(self._runner.place)
             log.error("%s\n%s", what, indent(observation.details or f"reproduce: {command}", "  "))
         elif observation.agrees_with_clblast is False:
             log.warning("Case %d matches the host's reference, but CLBlast differs", number)

@@ -6,7 +6,7 @@ from gemm_tuner.runners.choice import RunnerChoice
 
 def open_attached(choice: RunnerChoice) -> list[Runner]:
     """The caller closes them."""
-    if choice.binaries or choice.via:
+    if choice.binaries:
         from gemm_tuner.runners.binaries import open_boards
 
         return open_boards(choice)

@@ -6,6 +6,7 @@ they work the same on every board.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from hashlib import sha256
 from typing import NamedTuple, Protocol
 
 from msgspec import Struct
@@ -16,6 +17,7 @@ from gemm_tuner.problem.measurement import Condition, Observation, Request, Setu
 from gemm_tuner.problem.rules import invalid_reason
 
 ASSUMED_BUILD_S = 0.3  # until one has been timed
+LOOKAHEAD = 16
 
 
 class RunnerCrashed(TunerError):
@@ -34,6 +36,7 @@ class Capabilities(Struct, frozen=True, kw_only=True):
     screens: bool = True  # it keeps to a request's local sizes, so one launch costs less than all
     builds: bool = False  # kernels are built ahead, and requests can share a build
     quantised_layers: bool = True  # qasymm8 is timed as ACL's operators run it
+    lookahead: int = LOOKAHEAD  # how far it may be ahead of the answers that have been read
 
 
 class Building(NamedTuple):
@@ -69,10 +72,13 @@ class Runner(ABC):
     def ready(self) -> Condition:
         """Called before each batch, with no time limit.
 
-        Opens a fresh context after `kill` or a crash, and waits for a board that is hot or away.
+        Opens a fresh context after `kill` or a crash, and waits for a hot, busy or absent board.
         `RunnerLost` from here means that it is gone for good.
         """
         return Condition()
+
+    def rest(self) -> None:
+        """Called after each batch. Until the next `ready`, others may use the device."""
 
     def build_key(self, request: Request) -> Hashable | None:
         """Equal for requests that share a build; None where nothing is left to build."""
@@ -99,6 +105,11 @@ class Runner(ABC):
 
     def close(self) -> None:
         self.kill()
+
+
+def lock_name(board: str) -> str:
+    """Of the files, in the temporary folder, by which processes take turns on a device."""
+    return f"gemm-tuner-{sha256(board.encode()).hexdigest()[:16]}"
 
 
 class Pool(Protocol):

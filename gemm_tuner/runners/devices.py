@@ -1,4 +1,4 @@
-"""The local OpenCL devices: their limits, whether they work, and what ACL calls them."""
+"""A machine's OpenCL devices: their limits, whether they work, and what ACL calls them."""
 
 from contextlib import closing
 from typing import NamedTuple
@@ -8,9 +8,16 @@ from gemm_tuner.acl.versions import KNOWS_G1, AclVersion
 from gemm_tuner.files.text_table import text_table
 from gemm_tuner.problem.device import DOT_PRODUCTS, FP16, IMAGE_FROM_BUFFER, Device
 from gemm_tuner.problem.memory import budget_bytes
+from gemm_tuner.runners.boards.links import parse_link
 from gemm_tuner.runners.choice import RunnerChoice
-from gemm_tuner.runners.opencl.context import ChosenDevice, Context
-from gemm_tuner.runners.opencl.inventory import list_devices, mali_advice, no_device_advice
+from gemm_tuner.runners.opencl.child import Child
+from gemm_tuner.runners.opencl.context import Context
+from gemm_tuner.runners.opencl.inventory import (
+    list_devices,
+    mali_advice,
+    no_device_advice,
+    open_machine,
+)
 from gemm_tuner.runners.opencl.runner import OpenClRunner
 
 # ACL changed how it names GPUs with each of these releases.
@@ -68,14 +75,18 @@ class Inventory(NamedTuple):
         return any(each.fault is None for each in self.devices)
 
 
-def devices() -> Inventory:
-    """Tries to build and time a kernel on each device."""
-    listed = []
-    for number, device in enumerate(list_devices()):
-        context = Context(ChosenDevice(number, device, floors_multiply=True))
-        with closing(OpenClRunner(context, RunnerChoice())) as runner:
-            listed.append(ListedDevice(number, device, runner.fault()))
+def devices(via: str | None = None) -> Inventory:
+    """Tries to build and time a kernel on each device, here or on the board that `via` names."""
+    link, listed = parse_link(via) if via is not None else None, list[ListedDevice]()
+    with closing(Child(is_for_agent=bool(link))) as child, closing(open_machine(link)) as machine:
+        listing = list_devices(child, machine)
+        for chosen in listing.devices:
+            context = Context(chosen, None if listed else child, machine.another())
+            with closing(OpenClRunner(context, RunnerChoice())) as runner:
+                listed.append(ListedDevice(chosen.number, chosen.device, runner.fault()))
     inventory = Inventory(listed, [])
     if any(is_mali(each.device) for each in listed):
         return inventory
-    return inventory._replace(advice=mali_advice() if inventory.any_works else no_device_advice())
+    if not inventory.any_works:
+        return inventory._replace(advice=no_device_advice(machine, listing))
+    return inventory if link else inventory._replace(advice=mali_advice())

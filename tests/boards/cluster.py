@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import distributed
 import psutil
 
-from tests.boards.rig import MALI_VERSION, write
+from tests.boards.rig import pose_as
 from tests.processes import wait_for
 
 # All workers share this machine's cores, so they do not watch themselves a hundred times a second.
@@ -69,20 +69,18 @@ class Cluster:
         self.workers = []
 
     def add(self, *gpus, host=None):
-        """Starts one worker for each GPU name, which its clinfo will report."""
+        """Starts one worker for each GPU name, which its agents will report unless it is None."""
         wanted = len(self._local.scheduler.workers) + len(gpus)
         for gpu in gpus:
             home = self._root / f"worker{len(self.workers)}"
-            facts = {"NAME": gpu, "VERSION": MALI_VERSION, "TYPE": "GPU", "MAX_COMPUTE_UNITS": 4}
-            lines = (f"echo '[ARM/0] CL_DEVICE_{key} {value}'" for key, value in facts.items())
-            write(home / "clinfo", "\n".join(["#!/bin/sh", *lines]), 0o755)
+            home.mkdir()
             command = [
                 *(sys.executable, "-m", "distributed.cli.dask_worker", self.address),
                 *("--host", host or f"127.0.0.{len(self.workers) + 1}", "--nthreads", "1"),
                 *("--no-nanny", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"),
                 *("--local-directory", home),
             ]
-            environment = {**os.environ, **QUIET, "PATH": f"{home}{os.pathsep}{os.environ['PATH']}"}
+            environment = os.environ | QUIET | (pose_as(gpu, home) if gpu else {})
             with (home / "log").open("w") as log:
                 self.workers.append(subprocess.Popen(command, env=environment, stderr=log))
         wait_for(lambda: len(self._local.scheduler.workers) >= wanted, limit_s=300)

@@ -5,16 +5,18 @@ from importlib.util import find_spec
 import pytest
 
 from gemm_tuner.runners import heat
-from gemm_tuner.runners.binaries import open_boards, runner
+from gemm_tuner.runners.binaries import open_boards
+from gemm_tuner.runners.boards import absence
 from gemm_tuner.runners.choice import RunnerChoice
+from tests.boards.real_adb import RealPhone, can_be_confined
 from tests.boards.rig import Phone, Programs, Sshd, install_script, write
 from tests.capabilities import need
 
 
 @pytest.fixture
 def tools(tmp_path, monkeypatch):
-    """A folder at the front of PATH. Its clinfo finds nothing, whatever this machine has."""
-    write(tmp_path / "tools/clinfo", "#!/bin/sh\n", 0o755)
+    """A folder at the front of PATH. Its adb finds no phone, whatever this machine has."""
+    write(tmp_path / "tools/adb", "#!/bin/sh\nexit 1\n", 0o755)
     monkeypatch.setenv("PATH", f"{tmp_path / 'tools'}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("TMPDIR", str(tmp_path))  # so that tests share no device lock
     return tmp_path / "tools"
@@ -40,8 +42,18 @@ def phone(tmp_path, tools, monkeypatch):
 
 
 @pytest.fixture
+def real_phone(request, tmp_path, tools):
+    """Or the stand-in, where adbd cannot be confined."""
+    if not can_be_confined():
+        yield request.getfixturevalue("phone")
+        return
+    with closing(RealPhone(tmp_path / "phone", tools)) as phone:
+        yield phone
+
+
+@pytest.fixture
 def open_board(programs, monkeypatch):
-    monkeypatch.setattr(runner, "RETRY_S", 0.05)
+    monkeypatch.setattr(absence, "RETRY_S", 0.05)
     monkeypatch.setattr(heat, "POLL_S", 0.05)
     with ExitStack() as stack:
 

@@ -36,7 +36,7 @@ def shell(phone, words):
         bufsize=0,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env={"PATH": "system/bin"},
+        env={"PATH": "system/bin", "HOME": str(phone)},
         cwd=phone,
         start_new_session=True,
     )
@@ -52,6 +52,7 @@ def shell(phone, words):
 
     signal.signal(signal.SIGTERM, hang_up)
     sources = [0, process.stdout.fileno()]
+    is_text = True  # until the agent starts, whose messages must keep their lengths
     while not (phone / "unplugged").exists():
         for source in select.select(sources, [], [], 0.05)[0]:
             data = os.read(source, 1 << 16)
@@ -64,9 +65,11 @@ def shell(phone, words):
             elif (phone / "silent").exists():
                 pass
             elif source:
-                os.write(1, data.replace(bytes(phone), b""))
+                is_text = is_text and b"\0agent " not in data
+                sys.stdout.buffer.write(data.replace(bytes(phone), b"") if is_text else data)
+                sys.stdout.flush()
             else:
-                for root in (b"/data/local/", b"/sys/class/"):
+                for root in (b"/data/local/", b"/sys/class/") if is_text else ():
                     data = data.replace(root, bytes(phone) + root)
                 process.stdin.write(data)
     hang_up()

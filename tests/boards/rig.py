@@ -1,7 +1,6 @@
 """Boards for tests: stand-ins for ACL's programs and for a phone, and a real sshd."""
 
 import getpass
-import shlex
 import shutil
 import socket
 import subprocess
@@ -20,7 +19,15 @@ from tests.processes import wait_for
 HERE = Path(__file__).parent
 MALI_VERSION = "OpenCL 3.0 v1.r38p1-01eac0.c1a71ccca2acf211eb87c5db5322f569"
 SSHD = shutil.which("sshd", path="/usr/sbin:/usr/bin:/sbin")
-TOYS = "cat chmod find grep mkdir mv printf rm setsid sleep stat sync tail tr"
+TOYS = "cat chmod find mkdir mv printf rm setsid sleep stat sync tail uname"
+OLD_GREP = f"""test "$1" = -qF || exec toybox grep "$@"
+{shutil.which("head")} -zn1 ${{3:+"$3"}} | toybox grep -qF "$2\""""
+# Makes the agent's devices pass for a Mali.
+POSE = """\
+from gemm_tuner.runners.opencl.agent_library import Library
+info = Library._info
+Library._info = lambda *given: info(*given) | {facts!r}
+"""
 
 
 def request(m=64, m0=4, data_type=DataType.F32, variant=PLAIN, **options):
@@ -46,6 +53,13 @@ def write(path, text, mode=0o644):
 def install_script(name, path, marker, folder):
     source = (HERE / name).read_text().replace(marker, str(folder))
     write(path, f"#!{sys.executable} -IS\n{source}", 0o755)
+
+
+def pose_as(name, folder):
+    """The environment for Python processes whose agents then find a Mali of this name."""
+    facts = {"NAME": name, "VERSION": MALI_VERSION, "TYPE": 4, "MAX_COMPUTE_UNITS": 4}
+    write(folder / "site/sitecustomize.py", POSE.format(facts=facts))
+    return {"PYTHONPATH": str(folder / "site")}
 
 
 class Programs:
@@ -74,13 +88,14 @@ class Programs:
 class Phone:
     """Its shell is mksh and its tools are toybox, as on Android."""
 
-    def __init__(self, phones, serial, gles="Mali-G78"):
+    def __init__(self, phones, serial):
         need(shutil.which("mksh") and shutil.which("toybox"), "mksh and toybox")
-        self.root = phones / serial
+        self.root, self.via = phones / serial, f"adb:{serial}"
         (self.root / "data/local/tmp").mkdir(parents=True)
-        line = f"GLES: ARM, {gles}, OpenGL ES 3.2 v1.r38p1-01eac0"
-        self.tool("dumpsys", f'test "$1" = SurfaceFlinger && echo {shlex.quote(line)}')
-        self.tool("getprop", "echo gs101")
+        self.tool("getprop", "")  # so it gets the agent for glibc
+        # Before Android 14, toybox's grep stops at a NUL.
+        self.tool("grep", OLD_GREP)
+        (self.root / "system/bin/toybox").symlink_to(shutil.which("toybox"))
         (self.root / "system/bin/sh").symlink_to(shutil.which("mksh"))
         for name in TOYS.split():
             (self.root / "system/bin" / name).symlink_to(shutil.which("toybox"))
@@ -90,6 +105,12 @@ class Phone:
 
     def processes(self):
         return [each for each in psutil.process_iter(["cwd"]) if each.info["cwd"] == str(self.root)]
+
+    def unplug(self):
+        """Only until its connections have ended."""
+        (self.root / "unplugged").touch()
+        wait_for(lambda: not self.processes())
+        (self.root / "unplugged").unlink()
 
     def heat(self, celsius):
         zone = self.root / "sys/class/thermal/thermal_zone3"
@@ -115,7 +136,8 @@ class Sshd:
         write(
             root / "sshd_config",
             f"ListenAddress 127.0.0.1:{self.port}\nHostKey {root}/host\nPidFile none\n"
-            f"AuthorizedKeysFile {root}/user.pub\nStrictModes no\nSetEnv HOME={self.home}\n",
+            f"AuthorizedKeysFile {root}/user.pub\nStrictModes no\n"
+            f"SetEnv HOME={self.home} TMPDIR={self.home}\n",
         )
         write(root / "known_hosts", f"[127.0.0.1]:{self.port} {(root / 'host.pub').read_text()}")
         write(
@@ -140,6 +162,9 @@ class Sshd:
                 with suppress(psutil.NoSuchProcess):
                     process.kill()
             self._process.wait()
+
+    def processes(self):
+        return self._process.children(recursive=True)
 
     def logins(self):
         return self._log().count("Accepted publickey")

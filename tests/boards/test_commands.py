@@ -1,13 +1,14 @@
 """The real `sweep` and `tune`, over a real sshd and a real Dask cluster."""
 
 import io
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
 
 from gemm_tuner import api
-from tests.boards.rig import request
+from tests.boards.rig import pose_as, request
 from tests.processes import wait_for
 
 CONFIGS = ["4,4,4,1,1,1,0", "2,4,4,1,1,1,0", "4,8,4,1,1,1,0", "4,4,4,9999,1,1,1"]
@@ -38,10 +39,10 @@ def sweep(tmp_path, programs, run_cli):
 
 @pytest.fixture
 def tune(tmp_path, programs, run_cli):
-    def run(*options):
+    def run(*options, env=None):
         (tmp_path / "shapes.csv").write_text("96,32,16,1\n1,64,32,1\n")
         arguments = ("-g", "shapes.csv", "-o", "tuned", "-e", programs.folder, "--budget", "2%")
-        return run_cli("tune", *arguments, *options, cwd=tmp_path)
+        return run_cli("tune", *arguments, *options, cwd=tmp_path, env=env)
 
     return run
 
@@ -72,10 +73,10 @@ def test_tune_over_ssh_asks_for_the_target_that_the_board_does_not_tell(
 
 
 def test_tune_on_a_phone_names_the_gpu_itself(tune, phone, tmp_path):
-    done = tune("--via", "adb")
+    done = tune("--via", "adb", env=os.environ | pose_as("Mali-G78 r1p1", tmp_path))
     assert done.returncode == 0, done.stderr
     assert ", g78," in (tmp_path / "tuned/heuristics.mlgo").read_text()
-    assert "_g78_MP" not in (tmp_path / "tuned/acl_tuner.csv").read_text()
+    assert "_g78_MP4;" in (tmp_path / "tuned/acl_tuner.csv").read_text()
 
 
 def test_layers_that_the_programs_only_approximate_are_counted(programs, tmp_path):

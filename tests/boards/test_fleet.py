@@ -14,7 +14,6 @@ from gemm_tuner.problem.measurement import Status, Timing, TunerMode
 from gemm_tuner.runners.base import RunnerCrashed, RunnerLost
 from gemm_tuner.runners.binaries.runner import ProgramRunner
 from gemm_tuner.runners.choice import RunnerChoice
-from gemm_tuner.runners.opencl.runner import OpenClRunner
 from gemm_tuner.runners.pools import open_pools
 from tests.boards.rig import HERE, has_ended, request
 from tests.processes import wait_for
@@ -25,8 +24,8 @@ from tests.runtimes import measure
 def open_fleet(cluster, programs):
     with ExitStack() as stack:
 
-        def open_with(binaries=programs.folder):
-            pools = open_pools(RunnerChoice(scheduler=cluster.address, binaries=binaries))
+        def open_with(binaries=programs.folder, via=()):
+            pools = open_pools(RunnerChoice(scheduler=cluster.address, binaries=binaries, via=via))
             for pool in pools:
                 stack.callback(pool.close)
             return pools
@@ -121,16 +120,17 @@ next(pool.runners()[0].measure([request(m=13)]))
     assert next(pool.runners()[0].measure([request()])).status is Status.OK
 
 
-def test_a_runner_has_the_capabilities_that_its_worker_reports(cluster, open_fleet):
-    cluster.add("Mali-G610")
+def test_a_runner_has_the_capabilities_that_its_worker_reports(phone, cluster, open_fleet):
+    cluster.add(None)
     [pool] = open_fleet()
     [runner] = pool.runners()
     assert runner.capabilities == ProgramRunner.capabilities
     assert runner.build_key(request()) is None
     pool.close()
 
-    [runner] = open_fleet(binaries=None)[0].runners()
-    assert runner.capabilities == OpenClRunner.capabilities
+    [runner] = open_fleet(binaries=None, via=["adb"])[0].runners()
+    assert runner.setup.board == f"{phone.via}:0"
+    assert runner.capabilities.builds
     assert runner.build_key(request())
     assert measure(runner, [request()])[0].status is Status.OK
     assert runner.build_key(request()) is None

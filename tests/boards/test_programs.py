@@ -138,12 +138,10 @@ def test_a_bad_address_is_refused(programs, via):
 def test_a_folder_without_the_programs_is_refused(tmp_path):
     with pytest.raises(InputError, match="benchmark_cl_gemm"):
         open_boards(RunnerChoice(binaries=tmp_path))
-    with pytest.raises(InputError, match="-e"):
-        open_boards(RunnerChoice(via=("adb",)))
 
 
 @pytest.mark.parametrize(("via", "program"), [("adb", "adb"), ("ssh://board", "ssh")])
 def test_a_missing_client_is_named(programs, tools, monkeypatch, via, program):
-    monkeypatch.setenv("PATH", str(tools))
+    monkeypatch.setenv("PATH", str(tools / "nothing"))
     with pytest.raises(TunerError, match=f"needs `{program}` on the PATH"):
         open_boards(RunnerChoice(binaries=programs.folder, via=(via,)))

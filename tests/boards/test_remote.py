@@ -11,8 +11,8 @@ from gemm_tuner.problem.errors import TunerError
 from gemm_tuner.problem.measurement import Status
 from gemm_tuner.runners import heat
 from gemm_tuner.runners.base import RunnerCrashed, RunnerLost
-from gemm_tuner.runners.binaries import open_boards, runner
-from gemm_tuner.runners.boards import links, shell
+from gemm_tuner.runners.binaries import open_boards
+from gemm_tuner.runners.boards import absence, links, shell
 from gemm_tuner.runners.choice import RunnerChoice
 from tests.boards.rig import Phone, has_ended, request, write
 from tests.processes import wait_for
@@ -30,13 +30,13 @@ def interrupt(board, programs, how):
 
 def test_programs_are_copied_once_and_then_one_connection_serves(programs, open_board, sshd):
     open_board(sshd.via).close()
-    assert sshd.logins() == 2
+    assert sshd.logins() == 4  # a shell, two copies and the agent
     board = open_board(sshd.via)
     for batch in range(1, 3):
         board.ready()
         assert len(list(board.measure([request(m=batch), request(m=batch + 2)]))) == 2
-    assert sshd.logins() == 3
-    [copy] = (sshd.home / ".cache/gemm-tuner").iterdir()
+    assert sshd.logins() == 6
+    [copy] = (sshd.home / ".cache/gemm-tuner").glob("acl-*")
     assert (copy / "libarm_compute.so").read_text() == "a library"
     assert Path(programs.runs()[-1][2]) == copy
 
@@ -108,13 +108,13 @@ def test_a_pulled_cable_stops_the_program_and_is_waited_for_up_to_a_limit(
     error, pid = interrupt(board, programs, (phone.root / "unplugged").touch)
     assert isinstance(error, RunnerLost)
     wait_for(lambda: has_ended(pid), limit_s=15)
-    monkeypatch.setattr(runner, "AWAY_LIMIT_S", 0.2)
+    monkeypatch.setattr(absence, "AWAY_LIMIT_S", 0.2)
     with pytest.raises(RunnerLost, match="'R58M12AB' not found"):
         board.ready()
     (phone.root / "unplugged").unlink()
     board.ready()
     assert next(board.measure([request()])).status is Status.OK
-    assert len((phone.root / "pushed").read_text().splitlines()) == 6
+    assert len((phone.root / "pushed").read_text().splitlines()) == 7
 
 
 def test_a_link_that_falls_silent_ends_at_both_ends(programs, open_board, phone, monkeypatch):

@@ -77,14 +77,14 @@ def check_property(runner, strategy, data_type, count, images=0, shapes=SHAPES, 
 
 
 @pytest.fixture(scope="module")
-def default():
-    with runner_on(acl_version="v23.11") as runner:  # and so the older rounding
+def default(agent):
+    with runner_on(agent=agent, acl_version="v23.11") as runner:  # and so the older rounding
         yield runner
 
 
 @pytest.fixture(scope="module")
-def intel():
-    with runner_on("intel") as runner:
+def intel(agent):
+    with runner_on("intel", agent) as runner:
         assert {FP16, KHR_DOT} <= set(runner.setup.device.extensions)
         yield runner
 
@@ -125,7 +125,7 @@ def test_pointwise_convolution_takes_its_lines_as_batches(default, data_type):
 
 @pytest.mark.parametrize("signed", [False, True])
 @pytest.mark.parametrize("runtime", ["default", "intel"])
-def test_each_channel_is_requantised_by_its_own_scale(request, runtime, signed):
+def test_each_channel_is_requantised_by_its_own_scale(request, agent, runtime, signed):
     variant = Variant(signed=signed, row_sums=not signed, shared_rhs=True, per_channel=True)
     rhs_only = Config.from_fields(Strategy.RESHAPED_RHS_ONLY, 2, 3 if signed else 1, 4, 2, 1, 1, 0)
     for config, shape in product((rhs_only, Config(Strategy.NATIVE, 2, 4, 4)), SHAPES):

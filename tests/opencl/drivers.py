@@ -4,6 +4,7 @@ import os
 import sys
 import textwrap
 
+import numpy as np
 import pytest
 from platformdirs import user_cache_path
 
@@ -40,3 +41,10 @@ def in_native_kernel(statement):
     """Code that makes the native kernel run this statement first."""
     start = "    sums_t tile[M0];\n    CLEAR(tile);\n\n    int done = 0;\n    for (; K0 > 1"
     return EDIT_SOURCE.format(old=start, new=f"{statement}\n{start}")
+
+
+def leak(host, size_bytes):
+    """Runs in the driver's process, and takes memory that is never given back."""
+    host.leaked = host.bench.driver.upload(np.ones(size_bytes, np.uint8))
+    host.bench.driver.read(host.bench.driver.upload(np.ones(1)), np.uint8)
+    yield None

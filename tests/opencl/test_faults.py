@@ -17,10 +17,10 @@ from gemm_tuner.problem.experiment import Config, DataType, Experiment, Shape, S
 from gemm_tuner.problem.measurement import Request, Status, Timing
 from gemm_tuner.problem.memory import memory_bytes
 from gemm_tuner.runners.base import FixedPool
-from gemm_tuner.runners.opencl import builders
+from gemm_tuner.runners.opencl import builders, context
 from tests.opencl.drivers import in_native_kernel
 from tests.processes import is_gone, wait_for
-from tests.runtimes import measure, runner_on
+from tests.runtimes import in_driver, measure, runner_on
 
 pytestmark = pytest.mark.usefixtures("own_device_lock")
 
@@ -37,16 +37,19 @@ def statuses(observations):
 
 
 @pytest.mark.parametrize(("fault", "status"), [(SPIN, Status.TIMEOUT), (SEGFAULT, Status.CRASHED)])
-def test_only_the_culprit_is_blamed(customise, tmp_path, fault, status):
+def test_only_the_culprit_is_blamed(customise, tmp_path, agent, fault, status):
     customise(in_native_kernel(fault))
     patience = Patience(answer_s=1.5, first_answer_s=20, cooling_s=0)
-    with runner_on() as runner, Session(tmp_path, FixedPool(runner), patience=patience) as session:
+    with (
+        runner_on(agent=agent) as runner,
+        Session(tmp_path, FixedPool(runner), patience=patience) as session,
+    ):
         assert statuses(session.measure(REQUESTS)) == [Status.OK, status, Status.OK]
 
 
-def test_a_failed_build_keeps_its_log_and_spares_the_rest_of_its_program(customise):
+def test_a_failed_build_keeps_its_log_and_spares_the_rest_of_its_program(customise, agent):
     customise(in_native_kernel("#if M0 == 3\n#error no threes\n#endif"))
-    with runner_on(jobs=1) as runner:
+    with runner_on(agent=agent, jobs=1) as runner:
         observations = measure(runner, REQUESTS)
     assert statuses(observations) == [Status.OK, Status.BUILD_FAILED, Status.OK]
     assert "no threes" in observations[1].reason
@@ -153,6 +156,55 @@ def test_a_damaged_cache_is_built_again(customise, tmp_path):
         path.write_bytes(path.read_bytes()[:100])
     with runner_on() as runner:
         assert statuses(measure(runner, REQUESTS[:1])) == [Status.OK]
+
+
+def test_a_local_size_that_the_driver_refuses_is_skipped(customise, agent):
+    customise(
+        "from gemm_tuner.problem.local_sizes import LaunchLimits\n"
+        "LaunchLimits.allow = lambda *_: True\n"
+    )
+    experiment, too_large = REQUESTS[0].experiment, (8192, 8192, 1)
+    searched = Request(experiment, timing=Timing(local_sizes=(too_large, (2, 2, 1))))
+    pinned = Request(REQUESTS[2].experiment, pinned=(("gemm", too_large),))
+    with runner_on(agent=agent) as runner:
+        observations = measure(runner, [searched, pinned])
+    assert [each.launches[0].lws for each in observations] == [(2, 2, 1), (0, 0, 0)]
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "reason"),
+    [
+        ("arguments = (*arguments, 1)", "clSetKernelArg failed: -49"),
+        ("arguments = (self.allocate(1 << 50), *arguments[1:])", "clCreateBuffer failed: -61"),
+    ],
+)
+def test_a_call_that_fails_is_charged_to_its_own_experiment(customise, sabotage, reason):
+    customise(
+        "from gemm_tuner.runners.opencl.agent_driver import AgentDriver\n"
+        "launch = AgentDriver.launch\n"
+        "def risky(self, kernel, arguments, gws, sizes):\n"
+        f"    if gws == (4, 64, 1): {sabotage}\n"
+        "    return launch(self, kernel, arguments, gws, sizes)\n"
+        "AgentDriver.launch = risky\n"
+    )
+    odd = Request(Experiment(Shape(128, 8, 8), REQUESTS[0].experiment.config, DataType.F32))
+    with runner_on(agent=True) as runner:
+        observations = measure(runner, [*REQUESTS, odd, *REQUESTS])
+    assert statuses(observations) == [*[Status.OK] * 3, Status.RUN_FAILED, *[Status.OK] * 3]
+    assert reason in observations[3].reason
+
+
+def test_a_driver_whose_memory_grows_is_restarted(customise, monkeypatch, agent):
+    monkeypatch.setattr(context, "LOOK_S", 0)
+    customise("from gemm_tuner.runners.opencl import bench\nbench._GROWTH_SHARE = 0\n")
+    with runner_on(agent=agent) as runner:
+        measure(runner, REQUESTS[:1])
+        first = runner.context.child
+        measure(runner, REQUESTS[:1])
+        assert runner.context.child is first
+        in_driver(runner, "tests.opencl.drivers:leak", 300 << 20)
+        assert statuses(measure(runner, REQUESTS[:1])) == [Status.OK]
+        assert not first.is_alive
 
 
 def test_a_caller_that_stops_early_gets_no_stale_answers():

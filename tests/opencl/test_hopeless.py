@@ -35,7 +35,7 @@ def test_a_hopeless_config_gets_one_launch_and_counts_as_done(customise, run_cli
     assert "measured" not in done.stderr
     redone = (tmp_path / "out/journal.jsonl").read_text().count('"dropped":true')
     assert len((tmp_path / "tally").read_text()) <= 3 * (1 + redone)
-    table = pd.read_csv(io.StringIO(run_cli("results", tmp_path / "out").stdout)).fillna("")
+    table = pd.read_csv(io.StringIO(run_cli("results", tmp_path / "out").stdout), na_filter=False)
     marks = {(row.m0, row.purpose, row.reason, row.checked) for row in table.itertuples()}
     assert marks == {(3, "screening", HOPELESS, True), (2, "full", "", True), (4, "full", "", True)}
     file = json.loads((tmp_path / "out/native_9_8_8_1_3_2_2_f32.mlgo_benchmark").read_text())

@@ -84,7 +84,9 @@ def test_bad_input_is_refused_before_any_device_opens(arguments, message):
 @given(gemms() | convs(2) | convs(3) | sparse_gemms())
 def test_the_reproducing_command_names_the_same_case(problem):
     case = plan_cases(problem, Settings())[-1]
-    listed = invoke([*shlex.split(case.command(0, (4, 2, 1)))[1:], "--list"]).splitlines()
+    listed = invoke(
+        [*shlex.split(case.command({"--device": 0}, (4, 2, 1)))[1:], "--list"]
+    ).splitlines()
     wanted = list_cases([case]).to_csv(index=False).splitlines()
     assert listed[0] == wanted[0]
     cells = [

@@ -54,7 +54,7 @@ def run_clblast(_: Host) -> Iterator[None]:
 
 
 def run(
-    host: Host, request: CaseRequest, device_number: int, failures: Path | None
+    host: Host, request: CaseRequest, place: dict[str, object], failures: Path | None
 ) -> Iterator[Observation]:
     """Saves a wrong result in the folder `failures`."""
     (testbed,), case = _loaded, request.case
@@ -73,7 +73,7 @@ def run(
         yield replace(timed, error_share=finding.error_share)
         return
     lws = next(launch.lws for launch in timed.launches if launch.role is Role.GEMM)
-    command = case.command(device_number, lws)
+    command = case.command(place, lws)
     lines = list(finding.details)
     if failures is not None:
         contents = _evidence(host.bench, case, testbed, memory)

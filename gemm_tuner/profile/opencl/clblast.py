@@ -69,7 +69,8 @@ class GemmCall(NamedTuple):
         """From the end of one call to the end of the next, so that all of its kernels count."""
         events = [self.enqueue() for _ in range(count + 1)]
         stamps_ns, _ = self.driver.wait(self.driver.fence(events))
-        return [(end - earlier_end) / 1000 for (_, earlier_end), (_, end) in pairwise(stamps_ns)]
+        ends = (end for _, end in filter(None, stamps_ns))
+        return [(later - earlier) / 1000 for earlier, later in pairwise(ends)]
 
 
 @cache

@@ -19,6 +19,7 @@ from gemm_tuner.profile.case import CaseRequest, Peak, Settings
 from gemm_tuner.profile.opencl.specs import COPY_SPECS, NOISE_SPEC, arithmetic_specs, case_specs
 from gemm_tuner.runners.base import FixedPool, Runner, RunnerCrashed
 from gemm_tuner.runners.choice import RunnerChoice
+from gemm_tuner.runners.disconnects import Disconnects
 from gemm_tuner.runners.opencl.builders import BUILD_LIMIT_S
 from gemm_tuner.runners.opencl.driver import DriverError
 from gemm_tuner.runners.opencl.runner import OpenClRunner, open_devices
@@ -44,12 +45,13 @@ def patience_for(peak: Peak | None) -> Patience:
 class CaseRunner(Runner):
     """It refuses the drift checks, so its times stay as measured, beside the measured peak."""
 
-    def __init__(self, runner: OpenClRunner, settings: Settings) -> None:
+    def __init__(self, runner: OpenClRunner, settings: Settings, via: str | None = None) -> None:
         self._runner, self.setup, self._data_type = runner, runner.setup, settings.data_type
-        self.device_number = runner.context.chosen.number
+        self.place: dict[str, object] = {"--via": via, "--device": runner.context.chosen.number}
+        self._disconnects = Disconnects()
         self.failures: Path | None = None  # where wrong results are saved
         self._wrong_results = 0
-        self._uses_clblast = settings.clblast
+        self._uses_clblast = settings.clblast and not runner.context.chosen.address
         self._clblast_fault: TunerError | None = None  # told with the next answer, so not on Ctrl-C
 
     def memory_bytes(self, request: CaseRequest) -> int:
@@ -59,7 +61,7 @@ class CaseRunner(Runner):
         if reason := refusal(request.case, self.setup.device):
             return reason
         needed, total = host_bytes(request.case.problem), psutil.virtual_memory().total
-        if self.setup.device.shares_host_memory:
+        if self.setup.device.shares_host_memory and not self._runner.machine.route:
             needed += self.memory_bytes(request)
         if needed > 0.6 * total:
             return f"needs {needed >> 20} MiB with its reference; the host has {total >> 20} MiB"
@@ -71,6 +73,7 @@ class CaseRunner(Runner):
             return None
         specs = [NOISE_SPEC, *COPY_SPECS, *arithmetic_specs(self._data_type, self._runner.chooser)]
         with DeviceLock(self.setup.board).held(threading.Event()):
+            self.ready()
             self._runner.build(specs, lambda *_: None)
             if failure := self._runner.build_failure(*specs):
                 raise TunerError(f"the kernels that measure the peak did not build: {failure[1]}")
@@ -79,6 +82,9 @@ class CaseRunner(Runner):
 
     def ready(self) -> Condition:
         return self._runner.ready()
+
+    def rest(self) -> None:
+        self._runner.rest()
 
     def build_key(self, request: Request) -> Hashable | None:
         return tuple(self._runner.unbuilt(self._specs(request))) or None
@@ -93,7 +99,7 @@ class CaseRunner(Runner):
                 )
 
     def measure(self, requests: Sequence[Request]) -> Iterator[Observation]:
-        return map(self._observe, requests)
+        return self._disconnects.watch(map(self._observe, requests), requests)
 
     def kill(self) -> None:
         self._runner.kill()
@@ -115,7 +121,7 @@ class CaseRunner(Runner):
             if self._call("load", request) and self._uses_clblast:
                 with self._clblast_may_fail():
                     self._call("run_clblast")
-            observation: Observation = self._call("run", request, self.device_number, failures)
+            observation: Observation = self._call("run", request, self.place, failures)
         except DriverError as error:
             return Observation.failed(request, Status.RUN_FAILED, str(error))
         if self._clblast_fault:
@@ -142,9 +148,11 @@ class CaseRunner(Runner):
 @contextmanager
 def open_case_runner(choice: RunnerChoice, settings: Settings) -> Iterator[CaseRunner]:
     """On the one device that `choice` names, or on the best for these settings."""
+    if len(choice.via) > 1:
+        raise InputError(expected("--via", "one board", len(choice.via)))
     runners = open_devices(replace(choice, data_types=(settings.data_type,)))
     with closing(FixedPool(*runners)):
         if len(runners) > 1:
             raise InputError(expected("--device", "one device", len(runners)))
         assert isinstance(runners[0], OpenClRunner)
-        yield CaseRunner(runners[0], settings)
+        yield CaseRunner(runners[0], settings, *choice.via)

@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec.structs import replace
 
-from gemm_tuner.problem.geometry import Role
+from gemm_tuner.problem.geometry import Role, Size3
 from gemm_tuner.problem.layout import Layout
 from gemm_tuner.profile.buffers import SPARSE_HEIGHTS, SPARSE_SPAN, sparse_storage
 from gemm_tuner.profile.case import Case, CaseRequest
@@ -34,6 +34,11 @@ def sparse_step(case: Case, kernel: Kernel, workspace: Workspace, rhs: Array, ds
     )
 
 
+def _launches(step: Step, lws: Size3, driver: Driver) -> bool:
+    launches = driver.launch(step.kernel.handle, step.arguments, step.gws, [lws])
+    return all(driver.wait(driver.fence(launches)).stamps_ns)
+
+
 def with_sparse_sizes(request: CaseRequest, step: Step, driver: Driver) -> CaseRequest:
     """A kernel that uses local memory runs at its one local size, and at no other."""
     timing, height = request.timing, request.case.kernel.config.v0
@@ -44,9 +49,9 @@ def with_sparse_sizes(request: CaseRequest, step: Step, driver: Driver) -> CaseR
     needed, most = step.kernel.resources.local_bytes or 0, driver.info["LOCAL_MEM_SIZE"]
     if needed > most:
         raise Unsupported(f"needs {needed:,} bytes of local memory; the device has {most:,}")
-    if not step.kernel.limits.allow(lws := (SPARSE_SPAN, height, 1), step.gws):
+    lws = SPARSE_SPAN, height, 1
+    if not (step.kernel.allows(lws, step.gws) and _launches(step, lws, driver)):
         raise Unsupported(f"needs work-groups of {SPARSE_SPAN}x{height}, which the device refuses")
-    driver.launch(step.kernel.handle, step.arguments, step.gws, [lws])
     step.kernel.has_run = True  # or the timer would first launch a lone work-item
     samples = replace(timing, iterations=timing.samples)
     return replace(request, timing=samples, pinned=((Role.GEMM, lws),))

@@ -1,10 +1,7 @@
 """The runner for ACL's programs: the same on this machine, over ssh and over adb."""
 
-import logging
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
-from multiprocessing.pool import ThreadPool
 
 from gemm_tuner.acl.programs import program_for
 from gemm_tuner.acl.result_json import parse_result
@@ -15,49 +12,22 @@ from gemm_tuner.runners.binaries import translate
 from gemm_tuner.runners.binaries.board import Board, ProgramOutput
 from gemm_tuner.runners.binaries.identify import identify
 from gemm_tuner.runners.binaries.install import Bundle, find_bundle
-from gemm_tuner.runners.boards.links import Link, Local, parse_link
+from gemm_tuner.runners.boards.absence import wait_for_board
+from gemm_tuner.runners.boards.links import Link
+from gemm_tuner.runners.boards.opening import open_each
 from gemm_tuner.runners.choice import RunnerChoice
 from gemm_tuner.runners.disconnects import Disconnects
 from gemm_tuner.runners.heat import Thermostat
 
-log = logging.getLogger(__name__)
-
-AWAY_LIMIT_S = 600.0
-RETRY_S = 2.0
 _CANNOT_START = (126, 127)  # the shell's exit statuses
 
 
 def open_boards(choice: RunnerChoice) -> list[Runner]:
-    if not choice.binaries:
-        raise InputError("--via runs ACL's programs on the board: name their folder with -e")
+    assert choice.binaries
     if choice.device:
         raise InputError("-e takes no --device: ACL's programs use the first OpenCL device")
     bundle = find_bundle(choice.binaries)
-    links: list[Link] = [parse_link(via) for via in choice.via] or [Local()]
-    if len({link.name for link in links}) < len(links):
-        raise InputError(expected("--via", "each board once", ", ".join(choice.via)))
-    return _open_all(links, bundle)
-
-
-def _open_all(links: list[Link], bundle: Bundle) -> list[Runner]:
-    """Side by side. After a failure or Ctrl-C none stays open, even one that is still opening."""
-    opened: list[Runner] = []
-    abandoned = threading.Event()
-
-    def open_one(link: Link) -> Runner:
-        opened.append(runner := ProgramRunner(link, bundle))
-        if abandoned.is_set():
-            runner.close()
-        return runner
-
-    try:
-        with ThreadPool(len(links)) as threads:  # unlike an executor, it does not hold up Ctrl-C
-            return threads.map(open_one, links)
-    except BaseException:
-        abandoned.set()
-        for runner in opened:
-            runner.close()
-        raise
+    return open_each(choice.via, lambda link: [ProgramRunner(link, bundle)])
 
 
 class ProgramRunner(Runner):
@@ -84,44 +54,27 @@ class ProgramRunner(Runner):
             try:
                 return self._thermostat.wait_until_cool(self._killed)
             except RunnerLost:
-                self._reconnect()
+                wait_for_board(self.setup.board, self._reconnect, self._killed)
 
     def _reconnect(self) -> None:
-        deadline = time.monotonic() + AWAY_LIMIT_S
-        away = False
-        while not self._killed.is_set():
-            try:
-                self._board.reconnect()
-                self._board.shell.run("true")
-            except RunnerLost as error:
-                if time.monotonic() > deadline:
-                    raise RunnerLost(f"{error} (for {AWAY_LIMIT_S / 60:.0f} minutes)") from None
-                if not away:
-                    log.warning("%s\nWaiting up to %.0f minutes for it", error, AWAY_LIMIT_S / 60)
-                away = True
-                self._killed.wait(RETRY_S)
-            else:
-                if away:
-                    log.info("%s is back", self.setup.board)
-                return
-        raise RunnerCrashed("stopped while waiting for the board")
+        self._board.reconnect()
+        self._board.shell.run("true")
 
     def prepare(self, requests: Sequence[Request], progress: Callable[[int, int], None]) -> None:
         translate.require_possible(requests, self._board.bundle)
 
     def measure(self, requests: Sequence[Request]) -> Iterator[Observation]:
-        for request in requests:
-            yield translate.refusal(request) or self._measure(request)
+        answers = (translate.refusal(request) or self._measure(request) for request in requests)
+        return self._disconnects.watch(answers, requests)
 
     def _measure(self, request: Request) -> Observation:
         try:
             run = self._board.run(request.experiment, translate.program_timing(request))
-        except RunnerLost as error:
+        except RunnerLost:
             # A time limit that ran out while the cable was pulled is not the experiment's fault.
             if self._killed.is_set() and not self._board.shell.is_silent:
                 raise RunnerCrashed("the program was killed") from None
-            raise self._disconnects.explain(error, request.experiment) from None
-        self._disconnects.finished(request.experiment)
+            raise
         return translate.answer(request, self._read(request, run))
 
     def _read(self, request: Request, run: ProgramOutput) -> Observation:

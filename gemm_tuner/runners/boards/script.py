@@ -12,7 +12,9 @@ newline='
 discard() {
   folder=$temporary/gemm-tuner-$1
   rm -f "$folder/open"
-  pid=$(cat "$folder/pid") && grep -qF "$folder" "/proc/$pid/cmdline" && kill -9 "$pid"
+  # The shell drops the NULs between arguments. Before Android 14, grep would stop at the first.
+  pid=$(cat "$folder/pid") &&
+    case $(cat "/proc/$pid/cmdline") in *"$folder"*) kill -9 "$pid" ;; esac
   mv "$cache/draft-$1" "$cache/draft-$1-gone" # so that a half-removed copy is never installed
   rm -rf "$folder" "$cache/draft-$1-gone"
 } 2>/dev/null

@@ -64,6 +64,9 @@ class RunnerActor:
     def kill(self, number: int) -> None:
         self._runners[number].kill()
 
+    def rest(self, number: int) -> None:
+        self._runners[number].rest()
+
     async def poll(self, number: int | None) -> News:
         self._note_call()
         news = self._news[number]

@@ -3,9 +3,10 @@
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from gemm_tuner.problem.measurement import Condition, Observation, Request, Setup
-from gemm_tuner.runners.base import ASSUMED_BUILD_S, Building, Capabilities, Runner, RunnerLost
+from gemm_tuner.runners.base import ASSUMED_BUILD_S, Building, Capabilities, Runner
 from gemm_tuner.runners.disconnects import Disconnects
 from gemm_tuner.runners.fleet.worker import Worker
 from gemm_tuner.runners.opencl.kernels import KernelChooser
@@ -29,6 +30,9 @@ class FleetRunner(Runner):
         condition: Condition = next(self.worker.stream("ready", self.number))
         return condition
 
+    def rest(self) -> None:
+        self.worker.tell("rest", self.number)
+
     def build_key(self, request: Request) -> Hashable | None:
         if not self.capabilities.builds:
             return None
@@ -46,12 +50,8 @@ class FleetRunner(Runner):
 
     def measure(self, requests: Sequence[Request]) -> Iterator[Observation]:
         answers = self.worker.stream("measure", self.number, tuple(requests))
-        for answered, request in enumerate(requests, 1):
-            try:
-                observation = next(answers)
-            except RunnerLost as error:
-                raise self.disconnects.explain(error, request.experiment) from None
-            self.disconnects.finished(request.experiment)
+        watched = self.disconnects.watch(answers, requests)
+        for answered, observation in enumerate(islice(watched, len(requests)), 1):
             try:
                 yield observation
             except GeneratorExit:
@@ -60,4 +60,4 @@ class FleetRunner(Runner):
                 raise
 
     def kill(self) -> None:
-        self.worker.kill(self.number)
+        self.worker.tell("kill", self.number)

@@ -18,7 +18,7 @@ class Worker:
         self.address = address
         self._client = client
         self._task: Any = None  # the actor lives as long as this future
-        self._kills: dict[int | None, Any] = {}  # each runner's latest
+        self._told: dict[tuple[str, int | None], Any] = {}  # each runner's latest of each
         self._failure = ""
 
     @property
@@ -40,8 +40,9 @@ class Worker:
         """Starts one of the actor's pieces of work, and yields what it sends."""
         while True:
             with self._lost_on_failure():
-                if method != "poll" and number in self._kills:  # it must not hit the new work
-                    self._kills[number].result(SILENCE_S)
+                for order in ("kill", "rest") if method != "poll" else ():
+                    if told := self._told.get((order, number)):  # it must not hit the new work
+                        told.result(SILENCE_S)
                 news = getattr(self._actor, method)(number, *arguments).result(SILENCE_S)
             for item in news:
                 if item is None:
@@ -51,11 +52,11 @@ class Worker:
                 yield item
             method, arguments = "poll", ()
 
-    def kill(self, number: int) -> None:
+    def tell(self, order: str, number: int) -> None:
         """Returns at once, since a silent worker must not stall the others. Never raises."""
-        if number not in self._kills or self._kills[number].done():
+        if (order, number) not in self._told or self._told[order, number].done():
             with suppress(RunnerLost), self._lost_on_failure():
-                self._kills[number] = self._actor.kill(number)
+                self._told[order, number] = getattr(self._actor, order)(number)
 
     def close(self) -> None:
         if self._task and self._task.status == "finished":

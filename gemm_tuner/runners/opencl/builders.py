@@ -4,18 +4,18 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import cache
 from math import ceil, prod
 from statistics import median
 from threading import Condition, Thread
 from typing import NamedTuple
 
-import psutil
-
 from gemm_tuner.problem.errors import TunerError
 from gemm_tuner.problem.measurement import Status
 from gemm_tuner.runners.base import ASSUMED_BUILD_S, Building, RunnerCrashed
 from gemm_tuner.runners.choice import Parallel, RunnerChoice
+from gemm_tuner.runners.machine import Machine
 from gemm_tuner.runners.opencl.cache import BuildCache, require_room
 from gemm_tuner.runners.opencl.child import Child, ChildTimeout
 from gemm_tuner.runners.opencl.context import HOST, Context
@@ -50,14 +50,13 @@ def paying_builders(queued_s: float, start_s: float, most: int) -> int:
     return max(min(ceil(queued_s / start_s), most), 1)
 
 
-def most_builders(choice: RunnerChoice) -> int:
+def most_builders(choice: RunnerChoice, machine: Machine) -> int:
     """As many as the user asks for, or else as the cores and the free memory allow."""
     if choice.parallel is Parallel.NEVER or choice.jobs:
         return 1 if choice.parallel is Parallel.NEVER else choice.jobs or 1
-    from joblib import cpu_count  # it knows a container's limits
-
-    room = int(_MEMORY_SHARE * psutil.virtual_memory().available / _BUILDER_BYTES)
-    return int(cpu_count() if choice.parallel is Parallel.ALWAYS else min(cpu_count(), 1 + room))
+    if choice.parallel is Parallel.ALWAYS:
+        return machine.cores()
+    return min(machine.cores(), 1 + int(_MEMORY_SHARE * machine.free_bytes() / _BUILDER_BYTES))
 
 
 class Builders:
@@ -65,7 +64,7 @@ class Builders:
 
     def __init__(self, main: Context, choice: RunnerChoice) -> None:
         self.failures: dict[KernelSpec, Failure] = {}
-        self._main, self._most = main, most_builders(choice)
+        self._main, self._most = main, most_builders(choice, main.machine)
         self._is_fixed = bool(choice.jobs) or choice.parallel is not Parallel.AUTO
         self._cache = BuildCache(main.chosen.device)
         self._done = self._cache.kernel_names()  # built, or failed
@@ -86,8 +85,14 @@ class Builders:
         with self._changed:
             for child in children:
                 self._hired += 1
-                self._contexts.append(context := Context(self._main.chosen, child))
+                context = Context(self._main.chosen, child, self._main.machine)
+                self._contexts.append(context)
                 Thread(target=self._serve, args=(context,), daemon=True).start()
+
+    def make_up_for_losses(self) -> None:
+        """Lets others be hired for those that were lost with their board."""
+        with self._changed:
+            self._hired = len(self._contexts)
 
     def order(self, specs: Sequence[KernelSpec]) -> None:
         """Returns at once. With one builder allowed, that is the measuring context, later."""
@@ -228,6 +233,8 @@ class Builders:
         self.failures[spec] = Status.BUILD_FAILED, reason
 
     def _attempt(self, context: Context, group: list[KernelSpec]) -> _Complaint | None:
+        with suppress(RunnerCrashed):  # it is then closed too
+            context.close_if_grown()
         context.open()
         try:
             (complaint,) = context.stream(f"{HOST}:build", group, limit_s=BUILD_LIMIT_S)

@@ -15,9 +15,11 @@ from gemm_tuner.runners.base import RunnerCrashed
 from gemm_tuner.runners.opencl.cache import cache_home
 
 _STANDARD_ERROR = 2
-_DEFAULT_ENVIRONMENT = {
+DRIVER_ENVIRONMENT = {
     "POCL_WORK_GROUP_SPECIALIZATION": "0",  # or PoCL compiles again for every local size
     "CUDA_DEVICE_MAX_CONNECTIONS": "1",  # we use one queue; NVIDIA opens contexts 3× as fast
+}
+_DEFAULT_ENVIRONMENT = DRIVER_ENVIRONMENT | {
     "PYOPENCL_NO_CACHE": "1",  # we keep our own
     "OPENBLAS_NUM_THREADS": "1",  # spinning BLAS threads would disturb a CPU device
     "OMP_NUM_THREADS": "1",
@@ -31,7 +33,9 @@ class ChildTimeout(RunnerCrashed):
 class Child:
     """Calls functions, named as `module:function`, that take the child's `Host` first."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_for_agent: bool = False) -> None:
+        """The process imports its kind of driver at once, while the parent does other things."""
+        driver = "agent_driver" if is_for_agent else "local_driver"
         self.started_at = time.monotonic()
         paths = {"PYTHONPATH": os.pathsep.join(sys.path), "XDG_CACHE_HOME": str(cache_home())}
         self._closing = Lock()
@@ -44,6 +48,7 @@ class Child:
                     "-m",
                     "gemm_tuner.runners.opencl.host",
                     str(theirs.fileno()),
+                    f"gemm_tuner.runners.opencl.{driver}",
                 ],
                 stdin=subprocess.PIPE,  # never written: its end tells the child that we are gone
                 stdout=_STANDARD_ERROR,  # some drivers print a banner

@@ -1,8 +1,8 @@
 """All that the child process needs of an OpenCL device.
 
-A driver may be at the far end of a slow link. So only `build`, `binary`, `kernel_info` and `wait`
-need an answer. The other calls join one queue, in order, and return a handle at once. Handles are
-opaque, and dropping one frees it once the queue has no more use for it.
+A driver may be at the far end of a slow link. So only building, the questions and `wait` need an
+answer. The other calls join one queue, in order, and return a handle at once. Handles are opaque,
+and dropping one frees it once the queue has no more use for it.
 """
 
 from abc import ABC, abstractmethod
@@ -16,6 +16,11 @@ from gemm_tuner.problem.errors import TunerError
 from gemm_tuner.problem.experiment import DataType
 from gemm_tuner.problem.geometry import Size3
 from gemm_tuner.runners.opencl.description import DeviceInfo, build_options, describe
+
+# Launches on the device, beyond the latest fence's. Mali's driver takes memory for each.
+MOST_IN_FLIGHT = 128
+# CL_OUT_OF_RESOURCES, CL_INVALID_WORK_GROUP_SIZE and CL_INVALID_WORK_ITEM_SIZE
+SIZE_REFUSALS = -5, -54, -55
 
 
 class DriverError(TunerError):
@@ -36,6 +41,8 @@ class Buffer(Protocol):
 
 Handle: TypeAlias = Any  # means something only to the driver that gave it
 Argument: TypeAlias = Buffer | int | bytes | None  # an int is a uint; other values come packed
+# A launch's start and end in nanoseconds, by the device's clock. None for a refused local size.
+Stamps: TypeAlias = tuple[int, int] | None
 
 
 class KernelInfo(NamedTuple):
@@ -47,12 +54,14 @@ class KernelInfo(NamedTuple):
 class Readout(NamedTuple):
     """What a fence asked for."""
 
-    stamps_ns: list[tuple[int, int]]  # each launch's start and end, by the device's clock
+    stamps_ns: list[Stamps]
     contents: bytes
 
 
 class Driver(ABC):
     """One open device."""
+
+    round_trip_s = 0.0  # above 0 for a device of another machine
 
     def __init__(self, info: DeviceInfo) -> None:
         self.info = info
@@ -62,6 +71,24 @@ class Driver(ABC):
     @abstractmethod
     def build(self, code: str | bytes) -> tuple[Handle, str]:
         """A program and the compiler's log, from source or from a binary. Or `BuildFailed`."""
+
+    def load(self, binaries: Sequence[bytes]) -> list[Handle | None]:
+        """A program for each binary that the driver takes."""
+        programs = []
+        for binary in binaries:
+            try:
+                programs.append(self.build(binary)[0])
+            except BuildFailed:
+                programs.append(None)
+        return programs
+
+    @abstractmethod
+    def free_bytes(self) -> int | None:
+        """In the memory of the device's machine, if that tells."""
+
+    @abstractmethod
+    def resident_bytes(self) -> int:
+        """Of the process that holds the driver."""
 
     @abstractmethod
     def binary(self, program: Handle) -> bytes: ...
@@ -94,7 +121,7 @@ class Driver(ABC):
     def launch(
         self, kernel: Handle, arguments: Sequence[Argument], gws: Size3, sizes: Sequence[Size3]
     ) -> list[Handle]:
-        """One launch at each local size."""
+        """One launch at each local size. Only the next fence can ask for their times."""
 
     @abstractmethod
     def fence(self, launches: Sequence[Handle], read: Buffer | None = None) -> Handle:

@@ -7,38 +7,75 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
+from importlib import import_module
 from multiprocessing.connection import Connection
+from operator import attrgetter
 from pkgutil import resolve_name
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.errors import TunerError
 from gemm_tuner.problem.measurement import Observation, Request
+from gemm_tuner.runners.machine import Route
 from gemm_tuner.runners.opencl.bench import Bench
+from gemm_tuner.runners.opencl.context import ChosenDevice
 from gemm_tuner.runners.opencl.description import describe
-from gemm_tuner.runners.opencl.driver import BuildFailed, DriverError
-from gemm_tuner.runners.opencl.local_driver import LocalDriver, all_devices, device_info
+from gemm_tuner.runners.opencl.driver import BuildFailed, Driver, DriverError
 from gemm_tuner.runners.opencl.source import KernelSpec
 from gemm_tuner.runners.opencl.timer_check import timer_fault
 
+if TYPE_CHECKING:
+    from gemm_tuner.runners.opencl.agent_library import Address, Library
+
 T = TypeVar("T")
+_identity = attrgetter("name", "driver", "version")
+_LOADED_TOGETHER = 64
 
 
 class Host:
     bench: Bench
+    library: "Library | None" = None  # that an agent has found
 
 
 def list_devices(_: Host) -> Iterator[list[Device]]:
+    from gemm_tuner.runners.opencl.local_driver import all_devices, device_info
+
     yield [describe(device_info(device)) for device in all_devices()]
 
 
-def open_device(host: Host, number: int, device: Device, floors_multiply: bool) -> Iterator[None]:
-    found = all_devices()
-    if number >= len(found) or describe(device_info(found[number])).name != device.name:
-        raise TunerError(f"{device.name} is no longer among the OpenCL devices")
-    host.bench = Bench(LocalDriver(found[number]), floors_multiply)
+def list_through(host: Host, route: Route) -> Iterator[tuple[str, list[Device], list[str]]]:
+    """Answers with a library, its devices, and what was wrong with the others."""
+    from gemm_tuner.runners.opencl.agent_library import connect, find_library
+
+    host.library, complaints = find_library(connect(route))
+    name, infos = (host.library.name, host.library.infos) if host.library else ("", [])
+    yield name, list(map(describe, infos)), complaints
+
+
+def open_device(host: Host, chosen: ChosenDevice) -> Iterator[None]:
+    driver = _through(host, chosen.address) if chosen.address else _local(chosen.number)
+    if not driver or _identity(driver.device) != _identity(chosen.device):
+        raise TunerError(
+            f"{chosen.device.name} is no longer among the OpenCL devices, or has another driver"
+        )
+    host.bench = Bench(driver, chosen.floors_multiply)
     gc.freeze()  # a full collection would leave the device idle for some milliseconds
     yield None
+
+
+def _local(number: int) -> Driver | None:
+    from gemm_tuner.runners.opencl.local_driver import LocalDriver, all_devices
+
+    found = all_devices()
+    return LocalDriver(found[number]) if number < len(found) else None
+
+
+def _through(host: Host, address: "Address") -> Driver | None:
+    from gemm_tuner.runners.opencl.agent_driver import AgentDriver
+    from gemm_tuner.runners.opencl.agent_library import Library, connect
+
+    library = host.library or Library(connect(address.route), address.library)
+    return AgentDriver(library, address.place) if address.place < len(library.infos) else None
 
 
 def _complaint(build: Callable[[T], object], what: T) -> str | None:
@@ -56,7 +93,13 @@ def build(host: Host, specs: Sequence[KernelSpec]) -> Iterator[str | None]:
 
 def load(host: Host, specs: Sequence[KernelSpec]) -> Iterator[str | None]:
     """Like `build`, but for each kernel in turn, and from the cache where it can."""
-    return (_complaint(host.bench.programs.kernel, spec) for spec in specs)
+    for start in range(0, len(specs), _LOADED_TOGETHER):
+        host.bench.programs.load(some := specs[start : start + _LOADED_TOGETHER])
+        yield from (_complaint(host.bench.programs.kernel, spec) for spec in some)
+
+
+def has_grown(host: Host) -> Iterator[bool]:
+    yield host.bench.has_grown()
 
 
 def try_out(host: Host, fill: KernelSpec) -> Iterator[str | None]:
@@ -98,6 +141,7 @@ def _serve(pipe: Connection) -> None:
 
 if __name__ == "__main__":
     _die_with_parent()
+    import_module(sys.argv[2])
     try:
         _serve(Connection(int(sys.argv[1])))
     finally:

@@ -4,23 +4,72 @@ import os
 from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from gemm_tuner.problem.device import FP16, Device
-from gemm_tuner.problem.errors import InputError, expected
+from gemm_tuner.problem.errors import InputError, TunerError, expected
 from gemm_tuner.problem.experiment import DataType
 from gemm_tuner.runners.choice import RunnerChoice
+from gemm_tuner.runners.machine import HERE, Machine, Route
 from gemm_tuner.runners.opencl.child import Child
-from gemm_tuner.runners.opencl.context import HOST, OPEN_LIMIT_S
+from gemm_tuner.runners.opencl.context import HOST, OPEN_LIMIT_S, ChosenDevice
+from gemm_tuner.runners.opencl.description import MALI_LIBRARIES
 from gemm_tuner.runners.opencl.kernels import timed_source_digest
 
+if TYPE_CHECKING:
+    from gemm_tuner.runners.boards.links import Link
+
+_LIBRARY_FOLDERS = "/usr/lib", "/usr/lib/aarch64-linux-gnu", "/usr/lib/arm-linux-gnueabihf"
 _OPEN_SOURCE_DRIVERS = ("panfrost", "panthor", "lima")
 
 
-def list_devices(child: Child | None = None) -> list[Device]:
-    if child is None:
-        with closing(Child()) as own:
-            return list_devices(own)
-    return list(child.call(f"{HOST}:list_devices", limit_s=OPEN_LIMIT_S))
+class Listing(NamedTuple):
+    devices: list[ChosenDevice]
+    tried: list[str]  # the libraries that were of no use, and why
+
+
+def open_machine(link: "Link | None") -> Machine:
+    if link is None:
+        return HERE
+    from gemm_tuner.runners.agent.board import Board
+
+    return Board(link)
+
+
+def list_devices(child: Child, machine: Machine = HERE) -> Listing:
+    """The child is then ready to open one of them."""
+    if machine.route:
+        return _list_through(child, machine.route)
+    found = child.call(f"{HOST}:list_devices", limit_s=OPEN_LIMIT_S)
+    listed = [ChosenDevice(number, device) for number, device in enumerate(found)]
+    if any(device.is_gpu for device in found) or not _may_have_a_mali():
+        return Listing(listed, [])
+    # Some boards have Mali's library but no ICD file, so ACL sees what PyOpenCL does not.
+    from gemm_tuner.runners.agent.install import install_agent
+    from gemm_tuner.runners.boards.links import Local
+
+    try:
+        others, tried = _list_through(child, install_agent(Local()))
+    except TunerError as error:
+        return Listing(listed, [str(error)])
+    gpus = (each for each in others if each.device.is_gpu)
+    listed += (each._replace(number=number) for number, each in enumerate(gpus, len(found)))
+    return Listing(listed, tried)
+
+
+def _list_through(child: Child, route: Route) -> Listing:
+    from gemm_tuner.runners.opencl.agent_library import Address
+
+    library, found, tried = child.call(f"{HOST}:list_through", route, limit_s=OPEN_LIMIT_S)
+    addresses = (Address(route, library, place) for place in range(len(found)))
+    return Listing([ChosenDevice(x.place, found[x.place], address=x) for x in addresses], tried)
+
+
+def _may_have_a_mali() -> bool:
+    """Without loading a driver into this process."""
+    folders = [*os.environ.get("LD_LIBRARY_PATH", "").split(":"), *_LIBRARY_FOLDERS]
+    libraries = (Path(folder, name) for folder in folders for name in MALI_LIBRARIES)
+    return any(map(os.path.exists, [Path("/dev/mali0"), *libraries]))
 
 
 def select_devices(devices: list[Device], choice: RunnerChoice) -> tuple[list[int], bool]:
@@ -57,7 +106,7 @@ def mali_advice(root: Path = Path("/")) -> list[str]:
             ]
         return [
             f"A Mali is present ({node}), but no OpenCL driver lists it. Install your board "
-            "vendor's libmali, and write that library's path into /etc/OpenCL/vendors/mali.icd."
+            "vendor's libmali."
         ]
     for link in sorted(root.glob("sys/class/drm/renderD*/device/driver")):
         if (driver := link.resolve().name) in _OPEN_SOURCE_DRIVERS:
@@ -68,7 +117,13 @@ def mali_advice(root: Path = Path("/")) -> list[str]:
     return []
 
 
-def no_device_advice() -> list[str]:
+def no_device_advice(machine: Machine, listing: Listing) -> list[str]:
+    tried = "".join(f"\n  {complaint}" for complaint in listing.tried)
+    said = [f"These libraries were tried on {machine.name}:{tried}"] if tried else []
+    return said if machine.route else _local_advice() + said
+
+
+def _local_advice() -> list[str]:
     return mali_advice() or [
         "Install your GPU's OpenCL driver. To try the tuner on a CPU, install PoCL "
         "(Debian and Ubuntu: sudo apt-get install pocl-opencl-icd), or run ./setup.sh."
@@ -76,6 +131,8 @@ def no_device_advice() -> list[str]:
 
 
 def version_lines() -> list[str]:
-    drivers = [f"{d.name}: {d.platform}, {d.version}, driver {d.driver}" for d in list_devices()]
+    with closing(Child()) as child:
+        found = [each.device for each in list_devices(child).devices]
+    drivers = [f"{d.name}: {d.platform}, {d.version}, driver {d.driver}" for d in found]
     product = [f"gemm-tuner {version('gemm-tuner')}", f"kernels {timed_source_digest()}"]
     return product + (drivers or ["no OpenCL driver"])

@@ -2,6 +2,7 @@
 
 import ctypes
 import warnings
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from itertools import cycle
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
+import psutil
 import pyopencl as cl
 from numpy.typing import NDArray
 
@@ -18,6 +20,8 @@ from gemm_tuner.problem.geometry import Size3
 from gemm_tuner.problem.measurement import DRIVER_LWS
 from gemm_tuner.runners.opencl.description import DEVICE_QUERIES, DeviceInfo
 from gemm_tuner.runners.opencl.driver import (
+    MOST_IN_FLIGHT,
+    SIZE_REFUSALS,
     Argument,
     Buffer,
     BuildFailed,
@@ -87,8 +91,8 @@ class _KernelHandle:
 
 
 class _Fence(NamedTuple):
-    last: cl.Event
-    launches: Sequence[cl.Event]
+    last: cl.Event | None
+    launches: Sequence[cl.Event | None]
     memory: NDArray[np.uint8] | None
 
 
@@ -105,6 +109,14 @@ class LocalDriver(Driver):
         access, shape = cl.map_flags.READ | cl.map_flags.WRITE, (_SLOTS, _SLOT_BYTES)
         slots, _ = cl.enqueue_map_buffer(self.queue, self._pinned, access, 0, shape, np.uint8)
         self._slots = cycle(slots)
+        self._launches = 0  # ever queued
+        self._fences: deque[tuple[int, cl.Event]] = deque()  # each with the launches before it
+
+    def free_bytes(self) -> int:
+        return psutil.virtual_memory().available
+
+    def resident_bytes(self) -> int:
+        return psutil.Process().memory_info().rss
 
     def build(self, code: str | bytes) -> tuple[cl.Program, str]:
         given = (code,) if isinstance(code, str) else ([self._device], [code])
@@ -159,29 +171,46 @@ class LocalDriver(Driver):
         arguments: Sequence[Argument],
         gws: Size3,
         sizes: Sequence[Size3],
-    ) -> list[cl.Event]:
+    ) -> list[cl.Event | None]:
         queue, handle = self.queue, kernel.handle
         if not kernel.knows_types:  # or PyOpenCL would guess each type on every call
             handle.set_scalar_arg_dtypes([_value_type(argument) for argument in arguments])
             kernel.knows_types = True
         handle.set_args(*arguments)
-        enqueue = cl.enqueue_nd_range_kernel
-        return [enqueue(queue, handle, gws, None if lws == DRIVER_LWS else lws) for lws in sizes]
+        self._launches += len(sizes)
+        enqueue, launches = cl.enqueue_nd_range_kernel, []
+        for lws in sizes:
+            try:
+                launches.append(enqueue(queue, handle, gws, None if lws == DRIVER_LWS else lws))
+            except cl.Error as error:
+                if lws == DRIVER_LWS or error.code not in SIZE_REFUSALS:
+                    raise
+                launches.append(None)
+        return launches
 
     @_with_our_errors
-    def fence(self, launches: Sequence[cl.Event], read: Buffer | None = None) -> _Fence:
+    def fence(self, launches: Sequence[cl.Event | None], read: Buffer | None = None) -> _Fence:
         if read is None:
-            last, memory = launches[-1], None
+            last, memory = next(filter(None, reversed(launches)), None), None
         else:
             size = read.size
             memory = next(self._slots)[:size] if size <= _SLOT_BYTES else np.empty(size, np.uint8)
             last = cl.enqueue_copy(self.queue, memory, read, is_blocking=False)
         self.queue.flush()
+        while self._fences and self._launches - self._fences[0][0] > MOST_IN_FLIGHT:
+            with suppress(cl.Error):  # that fence's own wait reports it
+                self._fences.popleft()[1].wait()
+        if last:
+            self._fences.append((self._launches, last))
         return _Fence(last, launches, memory)
 
     @_with_our_errors
     def wait(self, fence: _Fence) -> Readout:
         last, launches, memory = fence
-        last.wait()
-        stamps = [(e.get_profiling_info(_START), e.get_profiling_info(_END)) for e in launches]
+        if last:
+            last.wait()
+        stamps = [
+            each and (each.get_profiling_info(_START), each.get_profiling_info(_END))
+            for each in launches
+        ]
         return Readout(stamps, b"" if memory is None else memory.tobytes())

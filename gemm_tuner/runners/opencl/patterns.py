@@ -36,7 +36,7 @@ class PatternStore:
         self._floors_multiply = floors_multiply
         self._limit_bytes = _BUDGET_SHARE * budget_bytes(driver.device)
         self._kept: dict[object, Patterns] = {}
-        self._kept_bytes = 0
+        self.kept_bytes = 0
 
     def bytes_to_make(self, experiment: Experiment) -> int:
         return 0 if layer_key(experiment) in self._kept else reference_bytes(experiment.shape)
@@ -44,8 +44,8 @@ class PatternStore:
     def of(self, experiment: Experiment) -> Patterns:
         key = shape, data_type, variant = layer_key(experiment)
         if key not in self._kept:
-            if self._kept_bytes > self._limit_bytes:
-                self._kept, self._kept_bytes = {}, 0
+            if self.kept_bytes > self._limit_bytes:
+                self._kept, self.kept_bytes = {}, 0
             reference = make_reference(shape, data_type, variant, self._floors_multiply)
             joined, places = bytearray(), {}
             for name, array in reference._asdict().items():
@@ -55,5 +55,5 @@ class PatternStore:
                     joined += array.tobytes() + bytes(-array.nbytes % _ALIGNMENT)
             buffer = self._driver.upload(np.frombuffer(joined, np.uint8))
             self._kept[key] = Patterns(buffer, places, reference.stage)
-            self._kept_bytes += len(joined)
+            self.kept_bytes += len(joined)
         return self._kept[key]

@@ -1,6 +1,7 @@
 """The one timing loop: searches each kernel's local size, then samples it. Runs in the child."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import chain
 from statistics import median
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from gemm_tuner.problem.geometry import Role, Size3
 from gemm_tuner.problem.local_sizes import tuner_sizes, untuned_lws
 from gemm_tuner.problem.measurement import DRIVER_LWS, Launch, Observation, Request, Status
 from gemm_tuner.runners.opencl.driver import Driver
-from gemm_tuner.runners.opencl.timer import MAX_QUEUED, Step, Timer, Waiting
+from gemm_tuner.runners.opencl.timer import MAX_QUEUED, SizeRefused, Step, Timer, Waiting
 from gemm_tuner.runners.opencl.workspace import Check
 
 
@@ -48,6 +49,18 @@ class Sampler:
 
         `helpers` keeps the times of kernels beside the GEMM, for later requests that share them.
         """
+        while True:
+            with suppress(SizeRefused):
+                return (yield from self._time(request, steps, reset, compare, helpers))
+
+    def _time(
+        self,
+        request: Request,
+        steps: Sequence[Step],
+        reset: Callable[[], None] | None,
+        compare: Callable[[], Check] | None,
+        helpers: dict[object, Launch] | None,
+    ) -> Waiting[Observation]:
         if request.traced:
             steps = [step._replace(trace=[]) for step in steps]
         searches = request.pinned is None
@@ -74,7 +87,7 @@ class Sampler:
         queued = list(chain.from_iterable(map(self.timer.enqueue, steps, sizes)))
         check = compare() if compare else None
         stamps_ns, contents = yield self._driver.fence(queued, check.buffer if check else None)
-        if check and (fault := check.fault(contents)):
+        if check and all(stamps_ns) and (fault := check.fault(contents)):
             return Observation.failed(request, Status.WRONG_RESULT, fault)
 
         launches, spent_ns = [], 0.0
@@ -106,16 +119,20 @@ class Sampler:
 
     def _pick(self, step: Step, request: Request) -> Waiting[Pick]:
         """As ACL's tuner does: the untuned size, then each of the others once."""
-        limits, timing = step.kernel.limits, request.timing
+        kernel, timing = step.kernel, request.timing
         untuned = untuned_lws(request.experiment, step.role, self._driver.device)
-        untuned = untuned if limits.allow(untuned, step.gws) else DRIVER_LWS
+        untuned = untuned if kernel.allows(untuned, step.gws) else DRIVER_LWS
         if request.pinned is not None:
             pinned = dict(request.pinned).get(step.role, untuned)
-            return Pick(pinned if limits.allow(pinned, step.gws) else untuned, untuned)
+            return Pick(pinned if kernel.allows(pinned, step.gws) else untuned, untuned)
         if timing.local_sizes and step.role is Role.GEMM:
-            rivals = [lws for lws in timing.local_sizes if limits.allow(lws, step.gws)] or [untuned]
+            rivals = [lws for lws in timing.local_sizes if kernel.allows(lws, step.gws)] or [
+                untuned
+            ]
         else:
-            rivals = [untuned, *tuner_sizes(timing.mode, step.gws, limits)]
+            rivals = [untuned, *tuner_sizes(timing.mode, step.gws, kernel.limits)]
+            if kernel.refused:
+                rivals = [lws for lws in rivals if kernel.allows(lws, step.gws)]
         sizes = list(dict.fromkeys([untuned, *rivals]))
         times = yield from self.timer.run_ns(step, sizes)
         times, spent_ns = yield from self.timer.resolve_ns(step, sizes, times)

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from gemm_tuner.problem.geometry import Role, Size3
 from gemm_tuner.problem.measurement import DRIVER_LWS, Span
-from gemm_tuner.runners.opencl.driver import Argument, Driver, Handle, Readout
+from gemm_tuner.runners.opencl.driver import Argument, Driver, Handle, Readout, Stamps
 from gemm_tuner.runners.opencl.programs import Kernel
 
 T = TypeVar("T")
@@ -20,6 +20,10 @@ MAX_QUEUED = 32  # launches of one experiment; some drivers run out of memory on
 # random places within a tick, so the mean of several resolves a fraction of one.
 RESOLVED_TICKS = 16
 MAX_REPEATS = 32
+
+
+class SizeRefused(Exception):
+    """The driver refused a local size, which its kernel will no longer allow."""
 
 
 class Step(NamedTuple):
@@ -55,10 +59,12 @@ class Timer:
             kernel.has_run = True
         return self._driver.launch(kernel.handle, step.arguments, step.gws, sizes)
 
-    def read_ns(
-        self, step: Step, sizes: Sequence[Size3], stamps_ns: Sequence[tuple[int, int]]
-    ) -> list[float]:
+    def read_ns(self, step: Step, sizes: Sequence[Size3], given: Sequence[Stamps]) -> list[float]:
         """The lengths of the launches at these sizes."""
+        if len(stamps_ns := [*filter(None, given)]) < len(given):
+            refused = (lws for lws, each in zip(sizes, given, strict=True) if not each)
+            step.kernel.refused.update((lws, step.gws) for lws in refused)
+            raise SizeRefused
         if step.trace is not None:
             pairs = zip(sizes, stamps_ns, strict=True)
             step.trace.extend(Span(step.name, lws, *stamps) for lws, stamps in pairs)

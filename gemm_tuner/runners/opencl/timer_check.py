@@ -42,6 +42,7 @@ def timer_fault(driver: Driver, fill: Handle) -> str | None:
         sent = time.monotonic_ns()
         launches = driver.launch(fill, arguments, (_COLUMNS, rows, 1), [DRIVER_LWS])
         (stamps,) = driver.wait(driver.fence(launches)).stamps_ns
+        assert stamps  # the driver chose the local size
         return _Reading(sent, time.monotonic_ns(), *stamps)
 
     first = launch(1)

@@ -60,6 +60,11 @@ class Workspace:
     def held_bytes(self) -> int:
         return sum(buffer.size for buffer in self.buffers.values())
 
+    def growth(self, sizes: dict[str, int]) -> int:
+        """The bytes that `load` would add."""
+        held = self.buffers
+        return sum(max(x - held[name].size, 0) if name in held else x for name, x in sizes.items())
+
     def load(self, experiment: Experiment, patterns: Patterns, sizes: dict[str, int]) -> None:
         """Writes the operands. Nothing of the previous shape may still be waiting to launch."""
         self._patterns, self.stage = patterns, patterns.stage
@@ -121,9 +126,7 @@ class Workspace:
         return lambda *last: launch(kernel.handle, first + last, gws, (DRIVER_LWS,))
 
     def _reserve(self, sizes: dict[str, int]) -> None:
-        held = {name: buffer.size for name, buffer in self.buffers.items()}
-        grown = held | {name: max(size, held.get(name, 0)) for name, size in sizes.items()}
-        if sum(grown.values()) > budget_bytes(self.device):
+        if self.held_bytes + self.growth(sizes) > budget_bytes(self.device):
             self.buffers.clear()
         for name, size in sizes.items():
             if name not in self.buffers or self.buffers[name].size < size:
