@@ -180,4 +180,4 @@ def test_a_board_that_never_cools_is_waited_for_once(open_board, phone, caplog, 
     phone.tool("dumpsys", "echo 'Thermal Status: 3'")
     board.ready()
     board.ready()
-    assert caplog.text.count("does not cool") == 1
+    assert caplog.text.count("is still hot") == 1
