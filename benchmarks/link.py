@@ -8,7 +8,6 @@ and its time is the whole command's. Each figure is the median of the rounds.
 import argparse
 import os
 import shlex
-import subprocess
 import sys
 import tempfile
 from collections import defaultdict
@@ -17,7 +16,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.reference_job import Job, cold_command
+from benchmarks.cold import GEMM_TUNER, cold_command, timed
+from benchmarks.reference_job import Job
 from gemm_tuner.problem.measurement import Purpose
 from gemm_tuner.results.sources import load_observations, load_one
 from gemm_tuner.results.table import CONFIG_COLUMNS, LAYER_COLUMNS
@@ -38,8 +38,7 @@ def via(delay_ms):
 
 def sweep(job_options, folder, delay_ms):
     """The rate, and each experiment's time."""
-    words = ["sweep", *job_options, "-t", "none", "-o", folder, *via(delay_ms)]
-    subprocess.run([sys.executable, "-m", "gemm_tuner", *map(str, words)], check=True)
+    timed([*GEMM_TUNER, "sweep", *job_options, "-t", "none", "-o", folder, *via(delay_ms)], None)
     recorded, _ = load_observations(folder)
     times = [each.at for each in recorded if each.observation.purpose is not Purpose.DRIFT]
     frame = load_one(folder).frame.set_index([*LAYER_COLUMNS, *CONFIG_COLUMNS])
@@ -58,11 +57,11 @@ def agreement(times, judge):
 
 
 def tune(options, folder, delay_ms):
-    seconds, done = cold_command("tune", *shlex.split(options), "-v", "-o", folder, *via(delay_ms))
-    Path(folder, "log.txt").write_text(done.stderr + done.stdout)
+    done = cold_command("tune", *shlex.split(options), "-v", "-o", folder, *via(delay_ms))
+    Path(folder, "log.txt").write_text(done.output)
     frame = load_one(folder).frame
     best_us = (frame["time_us"] * frame["count"]).groupby([frame[x] for x in LAYER_COLUMNS]).min()
-    return {"tune, s": seconds, "tune measured": len(frame), "tuned GEMMs, µs": best_us.sum()}
+    return {"tune, s": done.seconds, "tune measured": len(frame), "tuned GEMMs, µs": best_us.sum()}
 
 
 def main():
