@@ -35,11 +35,18 @@ class Features(NamedTuple):
     values: Floats32  # standardised, without the columns that never vary
     kinds: Indices  # each column's FeatureGroup
     log_work: Floats  # multiply-adds, for each layer
+    layer_of: Indices
+    blocks: Indices  # equal for configs whose inner loops a compiler sees as the same
 
 
 def describe(
-    layers: Sequence[Layer], configs: Sequence[Config], layer_ids: Indices, config_ids: Indices
+    layers: Sequence[Layer],
+    configs: Sequence[Config],
+    layer_ids: Indices,
+    config_ids: Indices,
+    in_detail: bool = False,
 ) -> Features:
+    """`in_detail` adds what trees find by themselves, but a smooth model must be told."""
     table = np.array([(STRATEGIES.index(c.strategy), *c[1:]) for c in configs], dtype=np.int32)
     strategy, m0, n0, k0, v0, h0, *flags = table[config_ids].T
     launched = [
@@ -53,29 +60,41 @@ def describe(
     others = (strategy == STRATEGIES.index(each) for each in STRATEGIES if each is not _USUAL)
     m0 = np.where(reshapes_lhs, m0, np.minimum(m0, m))
     h0 = np.where(reshapes_rhs & (h0 == 0), n // n0, h0)
-    tiles = np.ceil(m / m0) * np.ceil(n / n0)
+    down, across = np.ceil(m / m0), np.ceil(n / n0)
+    tiles = down * across
     # The kernels that read the plain LHS finish K one element at a time.
     steps = np.where(reshapes_lhs, np.ceil(k / k0), k // k0 + k % k0)
-    load = np.where(table[config_ids, Config._fields.index("transpose_rhs")], k0, n0)
+    _, interleave_rhs, transpose_rhs, _ = flags
+    load = np.where(transpose_rhs, k0, n0)
 
     sizes = (load, m0, n0, k0, np.maximum(v0, 1), np.maximum(h0, 1), m0 * n0, k0 * (m0 + n0))
     columns = {
-        FeatureGroup.LAYER: (
+        FeatureGroup.LAYER: [
             column[layer_ids] for column in np.array([*map(_layer_row, layers)]).T
-        ),
-        FeatureGroup.CONFIG: (*others, *flags, *map(np.log2, sizes)),
-        FeatureGroup.JOINT: map(np.log2, (tiles * b, tiles * m0 * n0 / (m * n), steps * k0 / k)),
+        ],
+        FeatureGroup.CONFIG: [*others, *flags, *map(np.log2, sizes)],
+        FeatureGroup.JOINT: [*np.log2([tiles * b, tiles * m0 * n0 / (m * n), steps * k0 / k])],
     }
+    if in_detail:
+        stride = np.where(interleave_rhs, load, n0 * k0)  # between neighbours' loads of the RHS
+        # Hardware has favourite sizes, so time is not smooth in them.
+        special = m0 == 1, m0 == 4, n0 == 4, k0 == 8
+        columns[FeatureGroup.CONFIG] += (np.log2(stride), *special)
+        launch = np.ceil(np.log2(down)) + np.ceil(np.log2(across))  # ACL rounds both up
+        columns[FeatureGroup.JOINT] += (launch + np.log2(b), launch - np.log2(tiles))
     varying = [
         (kind, ((column - column.mean()) / max(column.std(), LEAST_SPREAD[kind])).astype("f4"))
         for kind, group in columns.items()
         for column in group
         if column.min() < column.max()
     ] or [(FeatureGroup.CONFIG, np.zeros(len(layer_ids), "f4"))]
+    block = np.array([strategy, m0, n0, k0, transpose_rhs], dtype=np.intp)
     return Features(
         np.stack([column for _, column in varying], axis=1),
         np.array([kind for kind, _ in varying]),
         np.log([layer.shape for layer in layers]).sum(axis=1),
+        layer_ids,
+        np.asarray(np.ravel_multi_index(block, block.max(axis=1) + 1)),
     )
 
 

@@ -1,29 +1,40 @@
 """How alike two candidates' log times are, learned from the measurements so far."""
 
-from typing import Any
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import lapack
 
-from gemm_tuner.problem.features import FeatureGroup, Floats, Indices
+from gemm_tuner.problem.features import FeatureGroup, Features, Floats, Floats32, Indices
 
-Points = NDArray[np.floating[Any]]
-
-# Three Matérn terms start with different jobs, and learning moves them: a smooth trend in
-# everything, what is peculiar to a config, and a layer's general level.
-#                           layer config joint
-START_RELEVANCE = np.array([[0.2, 0.2, 0.2], [0.1, 0.6, 0.1], [0.5, 0.03, 0.03]])
-START_VARIANCES = np.array([0.1, 0.01, 0.1])
-START_NOISE = 1e-3  # a variance; it also holds whatever the features cannot explain
-NOISE_RANGE = 3e-5, 0.1
-SLOPE_UNITS = 0.1, 0.4
-PRIOR_PULL = 1.5  # towards the start, in log units; it decides only while there is little data
+# Where learning starts. The terms are a smooth trend in everything, what is peculiar to a block
+# on similar layers, the level of similar layers, a layer's own level, and noise. The noise also
+# holds whatever the features cannot explain.
+START_VARIANCES = 0.05, 0.002, 0.05, 0.003, 1e-3
+START_RELEVANCE = 0.14, 0.1, 0.35  # of each feature, in the first three terms
+LEAST_NOISE = 5e-5  # with less, single precision is too coarse to factorise
+SLOPE_UNIT = 0.1  # a slope acts on a feature's whole range, so it moves in smaller steps
+PULL = 4.0  # towards the start, in log units; it decides only while there is little data
 LEARNING_RATE = 0.25
-AVERAGING = 0.05  # predictions use an average of the steps, as each sees only one block
+AVERAGING = 0.05  # predictions use an average of the steps, as each sees only one sample
 
 
-def _matern(a: Points, b: Points) -> tuple[Points, Points]:
+class Points(NamedTuple):
+    """Some candidates."""
+
+    values: Floats32  # the layer's features come first
+    layers: Indices
+    blocks: Indices
+
+    @classmethod
+    def of(cls, features: Features) -> Self:
+        return cls(features.values, features.layer_of, features.blocks)
+
+    def at(self, places: Indices | slice) -> Self:
+        return type(self)(self.values[places], self.layers[places], self.blocks[places])
+
+
+def _matern(a: Floats32, b: Floats32) -> tuple[Floats32, Floats32]:
     """Matérn 3/2, and the exponential that its gradient needs. In place: this is the hot spot."""
     distance = a @ (-2 * b.T)
     distance += np.einsum("ij,ij->i", a, a)[:, None]
@@ -37,105 +48,115 @@ def _matern(a: Points, b: Points) -> tuple[Points, Points]:
 
 
 class Covariance:
-    """A constant, Matérn terms and noise. `logs` holds what is learned, as logarithms.
+    """A constant, and the terms of `START_VARIANCES`.
 
-    Its rows are each term's relevance of each feature, then how the terms' size and the noise vary
-    with each feature. Its last column is each term's variance, 0, and the noise's variance.
+    `logs` holds what is learned: the variances, the three terms' relevances, and the slopes by
+    which each feature scales all but the noise.
     """
 
-    def __init__(self, logs: Floats) -> None:
-        self.logs = logs
+    def __init__(self, logs: Floats, features: int, layer_features: int) -> None:
+        widths = len(START_VARIANCES), features, layer_features, layer_features
+        variances, *relevances, slopes = np.split(logs.astype(np.float32), np.cumsum(widths))
+        self.relevances, self._slopes = [*map(np.exp, relevances)], slopes
+        self._variances, self.noise = np.exp(variances[:-1]), np.exp(variances[-1]) + LEAST_NOISE
 
-    @property
-    def relevance(self) -> Floats:
-        return np.exp(self.logs[:-2, :-1])
+    def _size(self, points: Points) -> Floats32:
+        return np.asarray(np.exp(np.clip(points.values @ self._slopes, -2, 2)))
 
-    @property
-    def variances(self) -> Floats:
-        return np.exp(self.logs[:-2, -1])
+    def _scaled(self, points: Points) -> list[Floats32]:
+        return [points.values[:, : len(each)] * each for each in self.relevances]
 
-    def _size(self, points: Points) -> Points:
-        return np.exp(np.clip(points @ self.logs[-2, :-1].astype(points.dtype), -2, 2))
-
-    def noise(self, points: Points) -> Floats:
-        noise: Floats = np.exp(points @ self.logs[-1, :-1] + self.logs[-1, -1])
-        return noise.clip(*NOISE_RANGE)
-
-    def within(self, points: Points) -> Floats:
-        """Of measurements, so with their noise."""
-        precise = points.astype(float)  # single precision is too coarse to factorise
-        return np.asarray(self.between(precise, precise) + np.diag(self.noise(precise)))
-
-    def between(self, a: Points, b: Points) -> Points:
-        total = np.zeros((len(a), len(b)), a.dtype)
-        terms = zip(self.relevance.astype(a.dtype), self.variances.tolist(), strict=True)
-        for relevance, variance in terms:
-            term, _ = _matern(a * relevance, b * relevance)
-            term *= variance
-            total += term
+    def between(self, a: Points, b: Points) -> Floats32:
+        # All but the first term depend on the layers alone, which are far fewer.
+        layers, firsts, layer_of = np.unique(a.layers, return_index=True, return_inverse=True)
+        own, *own_layers = self._scaled(a)
+        other, *other_layers = self._scaled(b)
+        block, level = (
+            _matern(x[firsts], y)[0] for x, y in zip(own_layers, other_layers, strict=True)
+        )
+        smooth_size, block_size, level_size, own_size = self._variances
+        level = level_size * level + own_size * (layers[:, None] == b.layers)
+        total, _ = _matern(own, other)
+        total *= smooth_size
+        total += level[layer_of]
+        rows, columns = np.divmod(np.flatnonzero(a.blocks[:, None] == b.blocks), len(b.blocks))
+        total[rows, columns] += block_size * block[layer_of[rows], columns]
         total *= self._size(a)[:, None]
         total *= self._size(b)
         total += 1
         return total
 
-    def variance(self, points: Points) -> Floats:
-        return np.asarray(1 + self.variances.sum() * self._size(points) ** 2 + self.noise(points))
+    def within(self, points: Points) -> Floats:
+        """Of measurements, so with their noise."""
+        total = self.between(points, points).astype(float)
+        np.fill_diagonal(total, self.variance(points))
+        return total
+
+    def variance(self, points: Points) -> Floats32:
+        return np.asarray(1 + self._variances.sum() * self._size(points) ** 2 + self.noise)
 
     def likelihood_gradient(self, points: Points, targets: Floats) -> Floats:
         """Of the log marginal likelihood, by `logs`.
 
         scikit-learn would build a matrix for each parameter, which is far slower.
         """
-        points = points.astype(float)
-        scaled = [points * relevance for relevance in self.relevance]
-        terms = [_matern(each, each) for each in scaled]
-        sizes, noise = np.outer(*[self._size(points)] * 2), self.noise(points)
-        signal = sum(v * term for v, (term, _) in zip(self.variances, terms, strict=True))
-        factor, _ = lapack.dpotrf(1 + sizes * signal + np.diag(noise), lower=True)
-        lower, _ = lapack.dpotri(factor, lower=True)
-        inverse = lower + np.tril(lower, -1).T
-        weights = inverse @ targets
-        surprise = np.outer(weights, weights) - inverse
-        by_noise = noise * surprise.diagonal() / 2
+        scaled, sizes = self._scaled(points), np.outer(*[self._size(points)] * 2)
+        terms, decays = map(list, zip(*(_matern(each, each) for each in scaled), strict=True))
+        is_same_block = points.blocks[:, None] == points.blocks
+        terms[1] *= is_same_block
+        decays[1] *= is_same_block
+        terms.append((points.layers[:, None] == points.layers).astype(np.float32))
+        signal = sum(size * term for size, term in zip(self._variances, terms, strict=True))
+        total = (sizes * signal).astype(float) + 1
+        total[np.diag_indices_from(total)] += self.noise
+        whitener = whitener_of(total)
+        weights = whitener.T @ (whitener @ targets)
+        surprise = (np.outer(weights, weights) - whitener.T @ whitener).astype(np.float32)
+        by_noise = (self.noise - LEAST_NOISE) * surprise.trace() / 2
         surprise *= sizes
-        rows = []
-        for variance, each, (term, decay) in zip(self.variances, scaled, terms, strict=True):
+        parts = [self._variances * [np.vdot(surprise, term) / 2 for term in terms], [by_noise]]
+        for variance, each, decay in zip(self._variances, scaled, decays, strict=False):
             pull = surprise * decay
-            spread = (each * (pull @ each)).sum(axis=0) - pull.sum(axis=1) @ each**2
-            rows.append(variance * np.append(spread, np.vdot(surprise, term) / 2))
-        rows.append(np.append((surprise * signal).sum(axis=1) @ points, 0))
-        return np.array([*rows, np.append(by_noise @ points, by_noise.sum())])
+            parts.append(
+                variance * ((each * (pull @ each)).sum(axis=0) - pull.sum(axis=1) @ each**2)
+            )
+        return np.concatenate([*parts, (surprise * signal).sum(axis=1) @ points.values])
+
+
+def whitener_of(covariance: Floats) -> Floats:
+    """The inverse of Cholesky's factor."""
+    while True:
+        factor, fault = lapack.dpotrf(covariance.T, lower=True)
+        if not fault:
+            return np.asarray(lapack.dtrtri(factor, lower=True, overwrite_c=True)[0])
+        covariance[np.diag_indices_from(covariance)] *= 1.001  # rounding outweighed the noise
 
 
 class CovarianceLearner:
-    """Adam on the marginal likelihood of small blocks, so a step costs the same in any job."""
+    """Adam on the marginal likelihood of small samples, so a step costs the same in any job."""
 
     def __init__(self, kinds: Indices) -> None:
-        self._is_layer = kinds == FeatureGroup.LAYER
-        self._start = np.zeros((len(START_VARIANCES) + 2, len(kinds) + 1))
-        self._start[:-2] = np.log(np.column_stack([START_RELEVANCE[:, kinds], START_VARIANCES]))
-        self._start[-1, -1] = np.log(START_NOISE)
-        # A slope acts on every feature's whole range, so it moves in smaller units.
+        self._widths = every, of_layer = len(kinds), int((kinds == FeatureGroup.LAYER).sum())
+        relevances = np.repeat(START_RELEVANCE, [every, of_layer, of_layer])
+        self._start = np.append(np.log([*START_VARIANCES, *relevances]), np.zeros(every))
         self._units = np.ones_like(self._start)
-        self._units[-2:, :-1] = np.array(SLOPE_UNITS)[:, None]
-        self._offsets, self._average, self._momentum, self._power = np.zeros(
-            (4, *self._start.shape)
-        )
+        self._units[-every:] = SLOPE_UNIT
+        self._offsets, self._average, self._momentum, self._power = np.zeros((4, len(self._start)))
         self.steps = 0
 
     @property
     def covariance(self) -> Covariance:
-        return Covariance(self._start + self._units * self._average)
+        return Covariance(self._start + self._units * self._average, *self._widths)
 
-    def layer_positions(self, points: Points) -> Floats:
+    def layer_positions(self, points: Points) -> Floats32:
         """Coordinates in which layers that are close rank their configs alike."""
-        relevance = np.linalg.norm(self.covariance.relevance[:-1], axis=0)
-        return np.asarray(points * relevance * self._is_layer)
+        smooth, block, _ = self.covariance.relevances
+        return np.asarray(points.values[:, : len(block)] * np.hypot(smooth[: len(block)], block))
 
     def step(self, points: Points, targets: Floats, share_of_data: float) -> None:
-        latest = Covariance(self._start + self._units * self._offsets)
+        latest = Covariance(self._start + self._units * self._offsets, *self._widths)
         gradient = self._units * latest.likelihood_gradient(points, targets)
-        gradient -= PRIOR_PULL * share_of_data * self._offsets
+        gradient -= PULL * share_of_data * self._offsets
         self.steps += 1
         self._momentum += 0.2 * (gradient - self._momentum)
         self._power += 0.05 * (gradient**2 - self._power)

@@ -2,22 +2,23 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 from joblib import cpu_count
 
 from gemm_tuner.problem.features import Features, Flags, Floats, Indices
-from gemm_tuner.search.acquisition import Shortlist, expected_gain
+from gemm_tuner.search.acquisition import DRAWS, Shortlist, expected_gain
 from gemm_tuner.search.predictor import Predictor
 
 # Each round predicts a layer's most promising candidates again, and its longest unvisited ones.
 PROMISING, REVISITED = 32, 32
 PREDICTIONS_A_ROUND = 6000  # a small job can afford to revisit more
 SHORTLIST = 16
-# The expected gain allows for surprises. It proves about right after this many measurements, in all
-# and for each layer: too low before, and ever more too high after.
-DOUBT, DOUBT_A_LAYER, LEAST_CAUTION = 200, 2.5, 0.15
+# With fewer measurements than this, the model has often not met the best kind of config, and does
+# not know it. With many more, its allowance for surprises proves too high.
+DOUBT, LEAST_CAUTION = 220, 0.6
 THREADS = 6  # more only wait for the interpreter
 
 
@@ -30,20 +31,21 @@ class Prices(NamedTuple):
 
 class Proposal(NamedTuple):
     candidates: Indices  # best first
-    gains_left: Floats  # for each layer, what all further measuring is expected to gain
+    gains_left: Floats  # draws, a row each, of what all further measuring would gain on each layer
 
 
 class Explorer:
-    def __init__(self, features: Features, layer_of: Indices, families: Indices, seed: int) -> None:
-        self._layer_of, self._families = layer_of, families
+    def __init__(self, features: Features, families: Indices, seed: int) -> None:
+        self._layer_of = layer_of = features.layer_of
+        self._families = families
         self._weights = np.ones(len(features.log_work))
         self._starts = np.searchsorted(layer_of, np.arange(len(self._weights) + 1))
         self._rng = np.random.default_rng(seed)
-        self._model = Predictor(features, layer_of, self._rng)
-        self._original = _first_equal_rows(features, layer_of)
+        self._model = Predictor(features, self._rng)
+        self._original = _first_equal_rows(features)
         self._gain = np.zeros(len(layer_of))
         self._visited = self._rng.random(len(layer_of)) - 1  # the round of the last prediction
-        self._round = 0
+        self._round, self._threads = 0, min(THREADS, cpu_count())
         self._predicted = np.full(len(layer_of), np.nan)  # log times
 
     @property
@@ -86,45 +88,43 @@ class Explorer:
         self._round, self._weights = self._round + 1, weights
         is_open = is_open & np.isfinite(best)[self._layer_of]
         is_new = self._distinct(is_open)
+        draws = np.zeros((DRAWS, len(best)))
         if not is_new.any():
-            return Proposal(np.flatnonzero(is_new), np.zeros(len(best)))
-        self._model.learn(known, log_times[known])
+            return Proposal(np.flatnonzero(is_new), draws)
+        self._model.learn(known, log_times[known], best)
         self._gain[~is_new] = 0
         layers = np.unique(self._layer_of[is_new])
         survey = partial(self._survey, is_new, best, self._worth(best, prices))
-        with ThreadPoolExecutor(min(THREADS, cpu_count())) as threads:
-            lists = [x for group in threads.map(survey, self._model.groups(layers)) for x in group]
+        groups = self._model.groups(layers)
+        with ThreadPoolExecutor(self._threads) as threads:
+            lists = [*threads.map(survey, groups)]
 
-        worth = self._worth(best, prices)
-        depth = -(-2 * count // len(lists))
-        turns = [each.in_turn(worth[each.candidates], depth) for each in lists]
+        worth, depth = self._worth(best, prices), 2 * count / len(layers)
+        turns = []
+        for group, each in zip(groups, lists, strict=True):
+            turns.append(each.in_turn(worth[each.candidates], min(ceil(depth * len(group)), count)))
+            draws[:, group] = each.total_gains(self._rng)
         candidates, values = map(np.concatenate, zip(*turns, strict=True))
-        gains_left = np.zeros(len(best))
-        for each in lists:
-            gains_left[self._layer_of[each.candidates[0]]] = each.total_gain(self._rng)
-        caution = max((DOUBT + DOUBT_A_LAYER * len(self._weights)) / len(known), LEAST_CAUTION)
         order = np.argsort(-values, kind="stable")
-        return Proposal(candidates[order[:count]], caution * gains_left)
+        caution = max((DOUBT / len(known)) ** 2, LEAST_CAUTION)
+        return Proposal(candidates[order[:count]], caution * draws)
 
-    def _survey(
-        self, is_new: Flags, best: Floats, worth: Floats, group: Indices
-    ) -> list[Shortlist]:
-        model = self._model.around(group)
+    def _survey(self, is_new: Flags, best: Floats, worth: Floats, group: Indices) -> Shortlist:
+        fit, points, to_beat = (
+            self._model.around(group),
+            self._model.points,
+            best - self._model.trend,
+        )
         due = [self._due(self._of_layer(layer, is_new)) for layer in group]
         candidates = np.concatenate(due)
-        mean, spread = model.predict(candidates)
-        self._predicted[candidates], self._visited[candidates] = mean, self._round
-        self._gain[candidates] = expected_gain(best[self._layer_of[candidates]] - mean, spread)
-        short = [self._shortlist(each, worth) for each in due]
-        mean, covariance = model.predict(np.concatenate(short), jointly=True)
-        ends = np.cumsum([len(each) for each in short])
-        parts = [slice(end - len(each), end) for each, end in zip(short, ends, strict=True)]
-        return [
-            Shortlist(
-                each, best[layer] - mean[part], covariance[part, part].copy(), model.noise(each)
-            )
-            for layer, each, part in zip(group, short, parts, strict=True)
-        ]
+        mean, spread = fit.each(points.at(candidates))
+        layers = self._layer_of[candidates]
+        self._predicted[candidates] = mean + self._model.trend[layers]
+        self._visited[candidates] = self._round
+        self._gain[candidates] = expected_gain(to_beat[layers] - mean, spread)
+        short = np.concatenate([self._shortlist(each, worth) for each in due])
+        (mean, covariance), layers = fit.jointly(points.at(short)), self._layer_of[short]
+        return Shortlist(short, layers, to_beat[layers] - mean, covariance)
 
     def _shortlist(self, options: Indices, worth: Floats) -> Indices:
         """The best value, and the most gain at any price, without which we would stop too soon."""
@@ -166,8 +166,8 @@ class Explorer:
         return np.asarray(start + np.flatnonzero(among[start:end]))
 
 
-def _first_equal_rows(features: Features, layer_of: Indices) -> Indices:
+def _first_equal_rows(features: Features) -> Indices:
     mix = np.random.default_rng(0).random(features.values.shape[1])
-    keys = layer_of + 1j * (features.values * mix).sum(axis=1)
+    keys = features.layer_of + 1j * (features.values * mix).sum(axis=1)
     _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
     return np.asarray(firsts[inverse])

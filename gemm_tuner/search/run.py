@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gemm_tuner.journal.effort import MUCH_LEFT, Stop
+from gemm_tuner.journal.effort import Stop
 from gemm_tuner.measure.outlook import OUTLOOK
 from gemm_tuner.problem.experiment import Layer
 from gemm_tuner.problem.features import Flags, Floats, Indices
@@ -40,7 +40,8 @@ GROWTH, MOST_GROWTH = 0.1, 0.6  # a round's size, as a share of what has been me
 HORIZON = 3  # builders and device get so many times as much to do as the model takes to think
 SETTLED = 0.01  # of a network's time
 FLUKE = 2  # the last round's estimate must not have been so many times as high
-MUCH_LEFT_IN_A_LAYER = 0.2
+UNLUCKY = 0.9  # nor may this quantile of it be
+MUCH_LEFT_IN_A_LAYER, MUCH_LEFT_IN_LAYERS = 0.1, 0.03  # the second is their mean
 CLEAR_LEAD = 0.1  # mid-search, only such a lead earns a full measurement
 CLOSING_LAUNCHES, CLOSING_REQUESTS = 250, 20  # for each layer, roughly, after the exploring
 CLOSING_SHARE = 0.4  # the most of a time budget that is kept for them
@@ -61,7 +62,7 @@ class Search:
         self._space = space = measurer.space
         self._started = time.monotonic()
         self._budget, self._limit_s, self._deadline = budget, limit_s, self._started + limit_s
-        self._explorer = Explorer(space.features(), space.layer_of, measurer.families, seed)
+        self._explorer = Explorer(space.features(), measurer.families, seed)
         self._stakes = Stakes(space.layers, listed)
         share = 1 if budget.share is None else budget.share
         self._allowed = max(int(share * len(space) + 1e-9), 1)
@@ -80,13 +81,17 @@ class Search:
         """The share of its time that the least settled network may yet save."""
         if self._gains_left is None:
             return None
-        return float((self._stakes.shares(self._best()) @ -np.expm1(-self._gains_left)).max())
+        savings = -np.expm1(-self._gains_left) @ self._stakes.shares(self._best()).T
+        # Where a few layers take a network's time, bad luck on one does not average out.
+        unlucky = np.quantile(savings, UNLUCKY, axis=0) / FLUKE
+        return float(np.maximum(savings.mean(axis=0), unlucky).max())
 
     def run(self) -> Stop:
         self._open()
         stop = self._explore()
         self._close()
-        if stop in (Stop.SHARE, Stop.TIME) and self._gains_left is None and self._has_a_time():
+        is_due = stop is Stop.SHARE or (stop is Stop.TIME and self._gains_left is None)
+        if is_due and self._has_a_time():
             self._gains_left = self._think(1)().gains_left
         return stop
 
@@ -96,10 +101,9 @@ class Search:
             return np.isfinite(self._best())
         if self._gains_left is None or stop not in (Stop.SHARE, Stop.TIME):
             return np.zeros(len(self._space.layers), dtype=bool)
-        is_little_left = bool(self._gains_left.mean() < MUCH_LEFT)
-        return (
-            np.isfinite(self._best()) & is_little_left & (self._gains_left < MUCH_LEFT_IN_A_LAYER)
-        )
+        gains = self._gains_left.mean(axis=0)
+        is_little_left = (gains < MUCH_LEFT_IN_A_LAYER) & (gains.mean() < MUCH_LEFT_IN_LAYERS)
+        return np.asarray(np.isfinite(self._best()) & is_little_left)
 
     def _open(self) -> None:
         """ACL's choice and a random one for every layer. However short the time, something runs."""

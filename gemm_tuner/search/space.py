@@ -132,7 +132,9 @@ class Space:
         For the layers that are built as ACL builds them, that takes equal remainders too.
         """
         ids: dict[tuple[DataType, Variant], int] = {}
-        kinds = ((x.data_type, replace(x.variant, out_width=0)) for x in self.layers)
+        # The rest of a variant only sets a kernel's arguments.
+        unbuilt = {"out_width": 0, "pointwise": False, "shared_rhs": False}
+        kinds = ((x.data_type, replace(x.variant, **unbuilt)) for x in self.layers)
         kind_ids = np.array([ids.setdefault(kind, len(ids)) for kind in kinds])
         sizes = np.array([layer.shape[:2] for layer in self.layers]) * is_exact[:, None]
         blocks = np.array([(config.m0, config.n0) for config in self._configs]).clip(1)
@@ -142,4 +144,4 @@ class Space:
         return np.asarray(np.unique(keys, return_inverse=True)[1])
 
     def features(self) -> Features:
-        return describe(self.layers, self._configs, self.layer_of, self._config_of)
+        return describe(self.layers, self._configs, self.layer_of, self._config_of, in_detail=True)

@@ -29,6 +29,7 @@ class Stakes:
         A part is spread evenly: a light layer is quick to time, and teaches as much as a heavy one.
         """
         shares = self.shares(log_times)
-        needs = np.ones(len(shares)) if gains_left is None else shares @ gains_left + 1e-9
+        gains = np.ones(len(log_times)) if gains_left is None else gains_left.mean(axis=0)
+        needs = shares @ gains + 1e-9
         by_time = needs @ shares
         return np.asarray((1 + by_time / max(by_time.mean(), 1e-30)) / 2)

@@ -5,7 +5,7 @@ from scipy.stats import multivariate_normal
 
 from gemm_tuner.problem.experiment import DataType, Layer, Shape
 from gemm_tuner.search.acquisition import Shortlist, expected_gain
-from gemm_tuner.search.covariance import Covariance
+from gemm_tuner.search.covariance import Covariance, Points
 from gemm_tuner.search.explorer import Explorer, Prices
 from gemm_tuner.search.space import Space
 from tests.search.landscape import CONFIGS, LAYERS, time_us
@@ -16,7 +16,7 @@ class Trial:
     def __init__(self, layers):
         self.space = space = Space.of(layers, {DataType.F32: CONFIGS}, SimulatedRunner())
         self.families = space.families(np.zeros(len(layers), dtype=bool))
-        self.explorer = Explorer(space.features(), space.layer_of, self.families, 0)
+        self.explorer = Explorer(space.features(), self.families, 0)
         counts = np.array([layer.count for layer in layers])
         self.weights = counts / counts.mean()
         self.truth = np.log([time_us(space.experiment(each)) for each in range(len(space))])
@@ -83,23 +83,26 @@ def test_configs_that_launch_the_same_kernel_are_known_as_copies():
 
 def test_a_round_does_not_pick_two_candidates_that_would_tell_the_same():
     covariance = np.array([[1, 1, 0], [1, 1, 0], [0, 0, 1]]) / 100
-    shortlist = Shortlist(np.arange(3), np.array([0, -0.001, -0.02]), covariance, np.zeros(3))
+    shortlist = Shortlist(
+        np.arange(3), np.array([0, 1, 1]), np.array([0, -0.001, -0.02]), covariance
+    )
     assert shortlist.in_turn(np.ones(3), 2)[0].tolist() == [0, 2]
 
 
 def test_the_gradient_is_that_of_the_likelihood():
     rng = np.random.default_rng(0)
-    points, targets = rng.normal(size=(20, 3)), rng.normal(size=20)
-    logs = rng.normal(size=(5, 4)) / 5
-    logs[-1, -1] = -5
+    layers, blocks = rng.integers(4, size=(2, 20))
+    values = np.column_stack([rng.normal(size=(4, 2))[layers], rng.normal(size=20)])
+    points, targets = Points(values.astype("f4"), layers, blocks), rng.normal(size=20)
+    logs = rng.normal(size=15) / 5
 
     def likelihood(change):
-        return multivariate_normal(cov=Covariance(logs + change).within(points)).logpdf(targets)
+        covariance = Covariance(logs + change, 3, 2).within(points)
+        return multivariate_normal(cov=covariance).logpdf(targets)
 
-    steps = 1e-5 * np.eye(logs.size).reshape(-1, *logs.shape)
-    slopes = [(likelihood(step) - likelihood(-step)) / 2e-5 for step in steps]
-    gradient = Covariance(logs).likelihood_gradient(points, targets)
-    assert gradient.ravel() == pytest.approx(slopes, abs=1e-4)
+    slopes = [(likelihood(step) - likelihood(-step)) / 2e-2 for step in 1e-2 * np.eye(len(logs))]
+    gradient = Covariance(logs, 3, 2).likelihood_gradient(points, targets)
+    assert gradient == pytest.approx(slopes, abs=2e-3)
 
 
 def test_a_sure_prediction_gains_its_lead_or_nothing():
