@@ -15,10 +15,10 @@ from gemm_tuner.heuristic.synthetic import synthetic_shapes
 from gemm_tuner.heuristic.tree import LEAVE_TO_ACL, Tree
 from gemm_tuner.problem.features import Floats
 
-SHORTLIST = 48
-SYNTHETIC_SHAPES = 18_000
+SHORTLIST = 64
+SYNTHETIC_SHAPES = 24_000
 SYNTHETIC_FOR_A_LAYER = 300
-ACCEPTED_LOSS = 1e-5  # what one leaf may add to the mean loss
+ACCEPTED_LOSS = 6e-6  # what one leaf may add to the mean loss
 NEIGHBOURS = 5  # the shape itself among them
 FAST = 0.1  # a loss
 

@@ -9,7 +9,7 @@ from gemm_tuner.heuristic.model import MAX_TREE_DEPTH
 from gemm_tuner.heuristic.tree import Leaf, Split, Tree
 from gemm_tuner.problem.experiment import Config
 
-TOLERANCE = 0.03  # a config that loses this much counts as a third of a winner
+TOLERANCE = 0.01  # a config that loses this much counts as a third of a winner
 DIRECTIONS = 12  # configs rise and fall together, so a few mixtures of them tell shapes apart
 
 Part = tuple[NDArray[np.intp], int]  # the rows that reach a node, and its depth

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-SPREADS = (0.2, 0.5, 1.5)  # in octaves: beside a measured shape, near it, and far from it
+SPREADS = (0.3, 0.6, 1.2)  # in octaves: beside a measured shape, near it, and far from it
 SWAP_CHANCE = 0.15  # of taking a size from another measured shape
-ROUND_CHANCE = 0.5
+ROUND_CHANCE = 0.75
 KEEP_ONE_CHANCE = 0.85  # one row, or one batch, is a kind of layer more than a size
 
 
