@@ -19,7 +19,7 @@ SHORTLIST = 64
 SYNTHETIC_SHAPES = 24_000
 SYNTHETIC_FOR_A_LAYER = 300
 ACCEPTED_LOSS = 6e-6  # what one leaf may add to the mean loss
-NEIGHBOURS = 5  # the shape itself among them
+BESIDE = 0.8  # a distance: about an octave of M or N
 FAST = 0.1  # a loss
 
 
@@ -45,8 +45,8 @@ def _collapses(shapes: NDArray[np.int64], values: Floats) -> Floats:
     No branch can steer around that, and a logarithm makes too little of it.
     """
     places = positions(shapes)[:ALIGNMENT]
-    nearest = np.argsort(distances(places, places), axis=1, kind="stable")[:, :NEIGHBOURS]
-    collapsed = (values > UNUSABLE) & (values[nearest].min(axis=1) < FAST)
+    is_fast_beside = (distances(places, places) < BESIDE) @ (values < FAST)
+    collapsed = (values > UNUSABLE) & is_fast_beside
     is_habit = collapsed.sum(axis=0) > 1  # once may be a disturbance
     return np.asarray((np.exp(values) * collapsed).mean(axis=0) * is_habit)
 

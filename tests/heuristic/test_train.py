@@ -72,6 +72,12 @@ def test_a_config_that_collapses_on_odd_depths_goes_to_no_unmeasured_shape():
     assert fit(rows).heuristics["f32"].tree.configs == [B]
 
 
+def test_a_config_that_is_very_slow_only_far_away_keeps_the_shapes_that_it_suits():
+    rows = [row(A, 10, Shape(1, n, 64)) for n in (64, 128)] + [row(A, 20, Shape(4000, 512, 64))]
+    rows += [row(B, 300, Shape(1, n, 64)) for n in (64, 128)] + [row(B, 10, Shape(4000, 512, 64))]
+    assert answers(fit(rows), [Shape(3500, 512, 64)]) == [B]
+
+
 def test_unmeasured_is_not_slow():
     """Each shape has a random third of its times, so any config is missing on most shapes."""
     shapes = [shape._replace(k=k) for shape in GRID[::2] for k in (64, 200, 500, 900)]
