@@ -80,16 +80,17 @@ def unseen(scorer: Scorer) -> None:
         held_out = scorer.networks == network
         ratios[held_out] = scorer.ratios(~held_out, Cover.ALL)[held_out]
         print(f"  {network:24}{held_out.sum():4} shapes  {lost(ratios[held_out])}")
-    print(f"Leaving one network out, --cover all (target 5.5%, worst 2×): {lost(ratios)}")
+    print(f"Leaving one network out, --cover all (target 4.5%, worst 2×): {lost(ratios)}")
 
 
 def one_network(scorer: Scorer) -> None:
-    shares, losses = [], {}
+    shares, losses, pooled = [], {}, []
     for network in np.unique(scorer.networks):
         is_seen = scorer.networks == network
         ratios = scorer.ratios(is_seen, Cover.NEAR)[~is_seen]
         claimed = ratios[~np.isnan(ratios)]
         print(f"  {network:24}claims {len(claimed):3} of {len(ratios)}  {lost(claimed)}")
+        pooled += claimed.tolist()
         shares.append((len(claimed), len(ratios)))
         if len(claimed):
             losses[network] = time_lost(claimed)
@@ -97,7 +98,8 @@ def one_network(scorer: Scorer) -> None:
     print(
         f"Trained on one network, --cover near (target 5% for each): "
         f"{sum(x > 0.05 for x in losses.values())} of {len(shares)} lose more, the worst "
-        f"{max(losses.values(), default=0):.1%}, claiming {claims / others:.1%} of the rest"
+        f"{max(losses.values(), default=0):.1%}, claiming {claims / others:.1%} of the rest; "
+        f"together {lost(np.array(pooled))}"
     )
 
 
