@@ -174,3 +174,12 @@ def test_profile_runs_on_a_phone(real_phone, run_cli):
     problem = "gemm", "--m", "1100", "--n", "1000", "--k", "2", "--kernels", "native_4x4x4"
     done = run_cli("profile", *problem, "--via", real_phone.via, "--format", "csv")
     assert list(pd.read_csv(io.StringIO(done.stdout))["verdict"]) == ["ok"], done.stderr
+
+
+def test_tune_searches_through_the_agent_and_runs_the_program_there(real_phone, network, tmp_path):
+    choice = RunnerChoice(via=real_phone.via)
+    tuning = api.tune(app=network.command(), folder=tmp_path / "out", budget="1s", choice=choice)
+    results = api.load_one(tmp_path / "out")
+    assert (results.setup.runner, results.setup.board) == ("opencl", f"{real_phone.via}:0")
+    assert (results.frame["status"] == "ok").any()
+    assert tuning.verification.board == real_phone.via

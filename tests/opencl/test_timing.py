@@ -117,3 +117,6 @@ def test_a_gpu_that_has_rested_is_warmed_up_and_then_checked_as_usual(customise)
     with runner_on() as runner:
         assert runner.setup.device.is_gpu
         traced(runner)
+        shapes = [Shape(16 - size, 64, 8 + size) for size in range(8)]  # several are in flight
+        requests = [Request(Experiment(shape, NATIVE, DataType.F32)) for shape in shapes]
+        assert {each.status for each in measure(runner, requests)} == {Status.OK}

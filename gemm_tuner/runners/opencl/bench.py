@@ -40,9 +40,10 @@ class Bench:
         self.patterns = PatternStore(driver, floors_multiply)
         self._leaders, self._window = Leaders(), Window(driver.round_trip_s)
         self._last_busy = -IDLE_SECONDS
-        # Behind a link, the next shapes start while one waits for its last answers.
+        # The next shapes start while one waits for its last answers, unless that disturbs a CPU.
         self._others: list[Workspace] = []
-        self._others_room = _OVERLAP_SHARE * budget_bytes(self.device) * bool(driver.round_trip_s)
+        overlaps = self.device.is_gpu or driver.round_trip_s
+        self._others_room = _OVERLAP_SHARE * budget_bytes(self.device) if overlaps else 0
         self._users: Counter[Workspace | None] = Counter()  # experiments that have not ended
         self._first_bytes = driver.resident_bytes() if self.device.shares_host_memory else 0
 
@@ -86,7 +87,7 @@ class Bench:
                 continue
             except StopIteration as done:
                 finished[index] = done.value
-                self._window.note(done.value)
+                self._window.note(work[index + 1] - work[index], done.value.device_us)
             except DriverError as error:
                 finished[index] = Observation.failed(request, Status.RUN_FAILED, str(error))
             except BuildFailed as error:

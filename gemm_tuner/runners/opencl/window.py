@@ -2,7 +2,7 @@
 
 from math import ceil, inf, prod
 
-from gemm_tuner.problem.measurement import Observation, Request
+from gemm_tuner.problem.measurement import Request
 
 # Short experiments take about as long as Python does for them, so their queue is deeper.
 _LEAST, _MOST, _SHORT_S = 3, 12, 0.0025
@@ -30,11 +30,9 @@ class Window:
             count <= self._most and work * self._s_per_product < self._most_s
         )
 
-    def note(self, observation: Observation) -> None:
-        if observation.launches:
-            seconds = observation.time_us / 1e6
-            rate = max(seconds, 1e-6) / prod(observation.experiment.shape)
-            self._s_per_product = min(self._s_per_product, rate)
+    def note(self, work: int, device_us: float) -> None:
+        if device_us:
+            self._s_per_product = min(self._s_per_product, device_us / 1e6 / work)
 
 
 def work_of(request: Request) -> int:
