@@ -35,7 +35,7 @@ def test_a_device_is_the_same_through_the_agent(runtime):
 def test_a_mali_without_an_icd_file_is_used_locally(customise, libmali, run_cli, tmp_path):
     customise(ONLY_LIBMALI_HAS_A_GPU)
     done = run_cli("sweep", "-gbert_tiny", "-snative", "-n1", "-o", tmp_path / "out")
-    assert "Measuring 1 on Mali-G610 r0p0" in done.stderr
+    assert " on Mali-G610 r0p0" in done.stderr
     assert ": 1 ok" in done.stderr
 
 

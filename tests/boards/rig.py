@@ -97,6 +97,8 @@ class Phone:
         self.tool("grep", OLD_GREP)
         (self.root / "system/bin/toybox").symlink_to(shutil.which("toybox"))
         (self.root / "system/bin/sh").symlink_to(shutil.which("mksh"))
+        if linker := shutil.which("ld"):  # PoCL, which stands in for its driver, builds with it
+            (self.root / "system/bin/ld").symlink_to(linker)
         for name in TOYS.split():
             (self.root / "system/bin" / name).symlink_to(shutil.which("toybox"))
 
