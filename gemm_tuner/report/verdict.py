@@ -218,10 +218,13 @@ class Verdict:
 
     def gain_text(self, gain: Gain) -> str:
         """Of one of `gains.networks`."""
+        if not gain.compared or (self.unfinished and not gain.beyond_noise):
+            return "not known"
+        scope = f" on {gain.compared:,} of {gain.layer_count:,} layers" * gain.is_partial
         if not gain.beyond_noise:
-            return "no gain beyond noise" if gain.compared and not self.unfinished else "not known"
+            return f"no gain beyond noise{scope}"
         interval = self._interval(gain)
-        return self.range_of([gain]) + f" (95% interval {interval})" * bool(interval)
+        return self.range_of([gain]) + scope + f" (95% interval {interval})" * bool(interval)
 
     def range_of(self, gains: list[Gain]) -> str:
         """From the least to the greatest of gains that are known. One within noise counts as 1."""

@@ -33,12 +33,17 @@ class Baseline(StrEnum):
 class Gain:
     """A speed-up is the baseline's time over the file's, so 1 is no gain."""
 
-    compared: int  # the layers behind the figures below, which are NaN if there are none
+    layer_count: int  # measured or not
+    compared: int  # those behind the figures below, which are NaN if there are none
     time_us: float  # summed over those layers, each as often as the network runs it
     baseline_us: float
     speedup: float
     low: float  # the 95% interval; NaN unless the winners were timed afresh, as `tune` does
     high: float
+
+    @property
+    def is_partial(self) -> bool:
+        return 0 < self.compared < self.layer_count
 
     @property
     def beyond_noise(self) -> bool:
@@ -106,9 +111,11 @@ def gains_of(
     counts: dict[str, Counter[object]] = defaultdict(Counter)
     for layer in ranking.results.layers:
         counts[layer.network][layer_key(layer)] += layer.count
-    networks = {name: _total(every, [own[key] for key in keys]) for name, own in counts.items()}
+    networks = {
+        name: _total(every, [own[key] for key in keys], len(own)) for name, own in counts.items()
+    }
     return Gains(
-        **vars(_total(every, layers["count"].tolist())),
+        **vars(_total(every, layers["count"].tolist(), len(set(keys).union(*counts.values())))),
         baseline=Baseline.OLD_FILE if file else Baseline.ACL_DEFAULTS,
         layers=layers,
         networks=networks if len(networks) > 1 else {},
@@ -155,10 +162,10 @@ def _time_in_file_us(duel: Duel) -> float:
     return duel.time_us if duel.standing is Standing.FASTER else duel.baseline_us
 
 
-def _total(every: list[Duel], counts: list[int]) -> Gain:
+def _total(every: list[Duel], counts: list[int], layer_count: int) -> Gain:
     pairs = [(x, count) for x, count in zip(every, counts, strict=True) if count and x.rival >= 0]
     if not pairs:
-        return Gain(0, np.nan, np.nan, np.nan, np.nan, np.nan)
+        return Gain(layer_count, 0, np.nan, np.nan, np.nan, np.nan, np.nan)
     time_us = sum(count * _time_in_file_us(duel) for duel, count in pairs)
     baseline_us = sum(count * duel.baseline_us for duel, count in pairs)
     speedup = baseline_us / time_us
@@ -166,7 +173,8 @@ def _total(every: list[Duel], counts: list[int]) -> Gain:
     # A layer's error moves the total by its share of the old time or of the new, whichever is more.
     shares = [n * max(x.time_us / time_us, x.baseline_us / baseline_us) for x, n in faster]
     spread = _spread([duel for duel, _ in faster], np.array(shares))
-    return Gain(len(pairs), time_us, baseline_us, speedup, speedup / spread, speedup * spread)
+    low, high = speedup / spread, speedup * spread
+    return Gain(layer_count, len(pairs), time_us, baseline_us, speedup, low, high)
 
 
 def _spread(faster: list[Duel], shares: NDArray[np.float64]) -> float:

@@ -111,6 +111,8 @@ def _networks(verdict: Verdict) -> list[tuple[str, str]]:
         if len(gains) > 1:
             known = sum(gain.compared > 0 for gain in gains)
             share = f"{known:,} of " * (known < len(gains)) + counted(len(gains), noun)
+            if partial := sum(gain.is_partial for gain in gains):
+                share += f", {partial:,} compared only in part"
             text = f"{verdict.range_of(gains)}, over {share}" if known else text
         rows.append((clipped(name, WIDTH // 2, keeps_end=True), text))
     return rows

@@ -126,6 +126,13 @@ def test_each_network_has_its_gain(open_report, tmp_path):
     ]
 
 
+def test_a_networks_gain_says_when_it_covers_only_some_layers(tmp_path):
+    both = write_table(tmp_path / "a.csv", {8: TIMES[8], 128: {SMALL: 60}}, network="a")
+    whole = write_table(tmp_path / "b.csv", {64: TIMES[64]}, network="b")
+    page = report([with_default(both), with_default(whole)], tmp_path / "report.html").read_text()
+    assert "<dd>2.00× on 1 of 2 layers</dd>" in page and "<dd>no gain beyond noise</dd>" in page
+
+
 @pytest.mark.parametrize("times", [{SMALL: "build_failed: no compiler"}, {NATIVE: 5}])
 def test_a_run_without_a_winner_still_gets_its_page(open_report, tmp_path, times):
     page = open_report(write_table(tmp_path / "times.csv", {8: times}))
