@@ -90,8 +90,10 @@ def main():
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--each-network", action="store_true", help="tune each network alone")
     parser.add_argument("-g", dest="shapes", help="tune only these of the table's shapes")
+    parser.add_argument("--prior", action="append", default=[], help="as for `tune`")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
+    priors = [load_one(each) for each in arguments.prior]
     for evidence in evidence_of(load_one(arguments.table)):
         table = Table.of(arguments.table, evidence)
         layers = read_layers(arguments.shapes) if arguments.shapes else evidence.layers
@@ -102,7 +104,7 @@ def main():
         for budget in arguments.budget or BUDGETS:
             limit = None if budget == "default" else budget
             runs = (
-                table.replay(job, budget=limit, seed=seed).assign(seed=seed)
+                table.replay(job, budget=limit, seed=seed, prior=priors).assign(seed=seed)
                 for seed in range(arguments.seeds)
                 for job in jobs.values()
             )

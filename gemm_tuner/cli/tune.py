@@ -33,6 +33,17 @@ BudgetOption = Annotated[
         "[default: when more is unlikely to gain 1%]",
     ),
 ]
+PriorOption = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--prior",
+        metavar="SOURCE",
+        help="Earlier results or a .mlgo file, to guide the search. May be repeated.",
+    ),
+]
+ColdOption = Annotated[
+    bool, typer.Option("--cold", help="Do not start from what earlier runs learned on this GPU.")
+]
 SeedOption = Annotated[
     int, typer.Option("--seed", metavar="N", min=0, help="Seeds the search's random choices.")
 ]
@@ -72,6 +83,8 @@ def command(
     metric: options.MetricOption = None,
     timeout: options.TimeoutOption = DEFAULT_TIMEOUT_S,
     configs: ConfigsOption = None,
+    prior: PriorOption = None,
+    cold: ColdOption = False,
     seed: SeedOption = 0,
     mode: options.ModeOption = TunerMode.RAPID,
     iterations: options.IterationsOption = 5,
@@ -125,6 +138,8 @@ def command(
             inputs=options.parse_inputs(sample),
             configs=configs,
             budget=budget,
+            prior=prior or (),
+            cold=cold,
             seed=seed,
             cover=cover,
             replace=replace,

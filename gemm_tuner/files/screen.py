@@ -15,6 +15,10 @@ class Passage(NamedTuple):
     rank: int = 0  # where there is no room, the highest goes first, and 0 never
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def width_of(text: str) -> int:
     return sum(1 + (east_asian_width(char) in "WF") for char in text)
 

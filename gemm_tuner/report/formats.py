@@ -10,10 +10,6 @@ def duration(time_us: float) -> str:
     return f"{time_us:.4g}\N{NO-BREAK SPACE}µs"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def speedup_text(speedup: float) -> str:
     """Of one layer, whose noise does not carry a third digit once the gain is large."""
     return f"{speedup:.{1 if speedup >= 2 else 2}f}×"

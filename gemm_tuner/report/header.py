@@ -6,9 +6,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from gemm_tuner.files.screen import counted
 from gemm_tuner.files.text_files import readable
 from gemm_tuner.inputs.networks import model_of
-from gemm_tuner.report.formats import counted
 from gemm_tuner.report.timeline import Timeline
 from gemm_tuner.report.verdict import Verdict
 

@@ -11,8 +11,9 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from gemm_tuner.acl.operators import obeys
+from gemm_tuner.files.screen import counted
 from gemm_tuner.problem.experiment import CONFIG_FIELDS, Config, Layer, Variant
-from gemm_tuner.report.formats import counted, shape_name
+from gemm_tuner.report.formats import shape_name
 from gemm_tuner.results.evidence import Evidence
 from gemm_tuner.results.ranking import Ranking
 from gemm_tuner.results.winners import Winners

@@ -11,11 +11,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from gemm_tuner.acl.file_names import MLGO_FILE
 from gemm_tuner.acl.targets import GpuChoice
 from gemm_tuner.files.names import MODEL_FILE
+from gemm_tuner.files.screen import counted
 from gemm_tuner.files.writing import replace_file, require_writable
 from gemm_tuner.heuristic.model import Model, load_model
 from gemm_tuner.heuristic.train import fit
 from gemm_tuner.problem.errors import InputError, expected
-from gemm_tuner.report.formats import counted, duration
+from gemm_tuner.report.formats import duration
 from gemm_tuner.report.origin import origins
 from gemm_tuner.report.section import Section, section
 from gemm_tuner.report.timeline import Timeline

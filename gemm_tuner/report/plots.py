@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gemm_tuner.files.screen import counted
 from gemm_tuner.problem.roofline import Work
 from gemm_tuner.report.chart import Axis, Chart, Series, thinned
-from gemm_tuner.report.formats import counted, shape_name, speedup_text
+from gemm_tuner.report.formats import shape_name, speedup_text
 from gemm_tuner.report.shape_rows import ShapeRow
 
 

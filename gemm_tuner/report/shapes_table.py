@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from math import isnan
 from typing import NamedTuple
 
+from gemm_tuner.files.screen import counted
 from gemm_tuner.problem.experiment import CONFIG_FIELDS, Strategy
-from gemm_tuner.report.formats import counted, speedup_text
+from gemm_tuner.report.formats import speedup_text
 from gemm_tuner.report.shape_rows import ShapeRow
 
 MAX_ROWS = 3000  # more would keep a browser busy for seconds

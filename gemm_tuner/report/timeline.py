@@ -10,9 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gemm_tuner.acl.operators import obeys
+from gemm_tuner.files.screen import counted
 from gemm_tuner.problem.measurement import Purpose
 from gemm_tuner.report.chart import MAX_POINTS, Axis, Chart, Series, thinned
-from gemm_tuner.report.formats import counted, duration
+from gemm_tuner.report.formats import duration
 from gemm_tuner.results.gains import Gains
 from gemm_tuner.results.repeats import has_times
 from gemm_tuner.results.sources import DatedObservation

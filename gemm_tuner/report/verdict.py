@@ -12,6 +12,7 @@ from gemm_tuner.acl.file_names import MLGO_FILE
 from gemm_tuner.acl.targets import UNASSIGNED, Gpu, GpuChoice, is_mali
 from gemm_tuner.acl.tuning_file import TuningFile
 from gemm_tuner.export.load_lines import needs_renaming
+from gemm_tuner.files.screen import counted
 from gemm_tuner.heuristic.model import Model
 from gemm_tuner.inputs.networks import model_of
 from gemm_tuner.journal.effort import MUCH_LEFT, Stop
@@ -19,7 +20,7 @@ from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.measurement import Purpose
 from gemm_tuner.report.cautions import cautions
 from gemm_tuner.report.fates import NOT_MEASURED, Fates
-from gemm_tuner.report.formats import counted, duration
+from gemm_tuner.report.formats import duration
 from gemm_tuner.results.gains import Baseline, Gain, Gains, gains_of
 from gemm_tuner.results.ranking import Ranking, winners
 from gemm_tuner.results.verification import Verification

@@ -46,20 +46,20 @@ class DatedObservation(Struct, frozen=True, gc=False):
     kernel: str = ""
 
 
-def _listed(sources: Sources) -> list[Source]:
+def listed(sources: Sources) -> list[Source]:
     return [sources] if isinstance(sources, str | PathLike | Results | pd.DataFrame) else [*sources]
 
 
 def listed_paths(sources: Sources) -> list[Path]:
-    return [Path(each) for each in _listed(sources) if isinstance(each, str | PathLike)]
+    return [Path(each) for each in listed(sources) if isinstance(each, str | PathLike)]
 
 
 def _contents(sources: Sources) -> dict[Path, _Content]:
     """Each journal, folder of result files and table, once. Tables in memory get a made-up name."""
-    listed, found = _listed(sources), dict[Path, Path]()
-    if not listed:
+    given, found = listed(sources), dict[Path, Path]()
+    if not given:
         raise InputError(expected("SOURCE", "at least one", "none"))
-    for source in listed_paths(listed):
+    for source in listed_paths(given):
         if not source.exists():
             allowed = "an output folder, a folder of ACL's result files or a CSV of timings"
             raise InputError(expected(str(source), allowed, "no such file or folder"))
@@ -67,7 +67,7 @@ def _contents(sources: Sources) -> dict[Path, _Content]:
         for path in journals or [source]:
             found.setdefault(path.resolve(), path)
     contents = {path: _read(path) for path in found.values()}
-    for number, each in enumerate(listed, 1):
+    for number, each in enumerate(given, 1):
         if isinstance(each, Results | pd.DataFrame):
             tables = [each] if isinstance(each, Results) else from_frame(each)
             contents[Path(f"<table {number}>")] = tables

@@ -16,6 +16,7 @@ from gemm_tuner.problem.device import FP16
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import DataType, Layer, layer_key
 from gemm_tuner.problem.geometry import cdiv
+from gemm_tuner.search.prior import OldWinners, Prior
 from gemm_tuner.search.space import Space, distinct_layers
 
 log = logging.getLogger(__name__)
@@ -36,12 +37,15 @@ class Candidates:
         layers: Sequence[Layer],
         wanted: Configs | None,
         seconds: float | None,
+        prior: Prior,
     ) -> None:
         """Raises if no layer can be tuned, and warns of each kind of layer that cannot.
 
         A budget of few `seconds` makes small parts, so that it finishes some layers.
         """
         self._runner, self._are_wanted = session.runner, bool(wanted)
+        # What the user did not ask for must not widen their own list of configs.
+        self._old_winners = OldWinners(prior.given if wanted else prior.lessons)
         reasons = {layer: _refusal(layer, session, gpu) for layer in distinct_layers(layers)}
         types = {layer.data_type for layer, reason in reasons.items() if not reason}
         self._configs = wanted or {each: shipped_configs(each) for each in types}
@@ -57,9 +61,7 @@ class Candidates:
         ranked = sorted(self.layers, key=stake, reverse=True) if count > 1 else self.layers
         ends = [len(ranked) * number // max(count, 1) for number in range(count + 1)]
         self.parts = [ranked[start:end] for start, end in pairwise(ends)]
-        self._first = Space.of(
-            self.parts[0] if count else [], self._configs, self._runner, self._are_wanted
-        )
+        self._first = self._space_of(self.parts[0] if count else [])
         kept = {*map(layer_key, self._first.layers)}
         lacking = (x for x in usable if layer_key(x) not in kept) if count == 1 else ()
         reasons |= dict.fromkeys(lacking, _NO_CONFIG)
@@ -75,9 +77,10 @@ class Candidates:
             log.info("Not tuning %s", note)
 
     def space(self, part: int) -> Space:
-        if not part:
-            return self._first
-        return Space.of(self.parts[part], self._configs, self._runner, self._are_wanted)
+        return self._space_of(self.parts[part]) if part else self._first
+
+    def _space_of(self, layers: Sequence[Layer]) -> Space:
+        return Space.of(layers, self._configs, self._runner, self._are_wanted, self._old_winners.on)
 
 
 def stake(layer: Layer) -> float:

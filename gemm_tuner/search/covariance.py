@@ -12,6 +12,7 @@ from gemm_tuner.problem.features import FeatureGroup, Features, Floats, Floats32
 # holds whatever the features cannot explain.
 START_VARIANCES = 0.05, 0.002, 0.05, 0.003, 1e-3
 START_RELEVANCE = 0.14, 0.1, 0.35  # of each feature, in the first three terms
+GUIDE_DOUBT = 0.5  # the standard deviation of a guide's weight
 LEAST_NOISE = 5e-5  # with less, single precision is too coarse to factorise
 SLOPE_UNIT = 0.1  # a slope acts on a feature's whole range, so it moves in smaller steps
 PULL = 4.0  # towards the start, in log units; it decides only while there is little data
@@ -25,13 +26,18 @@ class Points(NamedTuple):
     values: Floats32  # the layer's features come first
     layers: Indices
     blocks: Indices
+    bases: Floats32  # a constant, and any guide: only their weights are unknown
 
     @classmethod
-    def of(cls, features: Features) -> Self:
-        return cls(features.values, features.layer_of, features.blocks)
+    def of(cls, features: Features, guide: Floats32 | None = None) -> Self:
+        bases = np.ones((len(features.values), 1), np.float32)
+        if guide is not None:
+            bases = np.column_stack([bases, GUIDE_DOUBT * guide])
+        return cls(features.values, features.layer_of, features.blocks, bases)
 
     def at(self, places: Indices | slice) -> Self:
-        return type(self)(self.values[places], self.layers[places], self.blocks[places])
+        values, layers, blocks, bases = self
+        return type(self)(values[places], layers[places], blocks[places], bases[places])
 
 
 def _matern(a: Floats32, b: Floats32) -> tuple[Floats32, Floats32]:
@@ -48,7 +54,7 @@ def _matern(a: Floats32, b: Floats32) -> tuple[Floats32, Floats32]:
 
 
 class Covariance:
-    """A constant, and the terms of `START_VARIANCES`.
+    """The points' bases, and the terms of `START_VARIANCES`.
 
     `logs` holds what is learned: the variances, the three terms' relevances, and the slopes by
     which each feature scales all but the noise.
@@ -83,7 +89,7 @@ class Covariance:
         total[rows, columns] += block_size * block[layer_of[rows], columns]
         total *= self._size(a)[:, None]
         total *= self._size(b)
-        total += 1
+        total += a.bases @ b.bases.T if a.bases.shape[1] > 1 else 1
         return total
 
     def within(self, points: Points) -> Floats:
@@ -93,7 +99,8 @@ class Covariance:
         return total
 
     def variance(self, points: Points) -> Floats32:
-        return np.asarray(1 + self._variances.sum() * self._size(points) ** 2 + self.noise)
+        terms = self._variances.sum() * self._size(points) ** 2
+        return np.asarray((points.bases**2).sum(axis=1) + terms + self.noise)
 
     def likelihood_gradient(self, points: Points, targets: Floats) -> Floats:
         """Of the log marginal likelihood, by `logs`.
@@ -107,7 +114,7 @@ class Covariance:
         decays[1] *= is_same_block
         terms.append((points.layers[:, None] == points.layers).astype(np.float32))
         signal = sum(size * term for size, term in zip(self._variances, terms, strict=True))
-        total = (sizes * signal).astype(float) + 1
+        total = (sizes * signal).astype(float) + points.bases @ points.bases.T
         total[np.diag_indices_from(total)] += self.noise
         whitener = whitener_of(total)
         weights = whitener.T @ (whitener @ targets)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from joblib import cpu_count
 
-from gemm_tuner.problem.features import Features, Flags, Floats, Indices
+from gemm_tuner.problem.features import Features, Flags, Floats, Floats32, Indices
 from gemm_tuner.search.acquisition import DRAWS, Shortlist, expected_gain
 from gemm_tuner.search.predictor import Predictor
 
@@ -19,6 +19,7 @@ SHORTLIST = 16
 # With fewer measurements than this, the model has often not met the best kind of config, and does
 # not know it. With many more, its allowance for surprises proves too high.
 DOUBT, LEAST_CAUTION = 220, 0.6
+ANOTHER_BUILD = 0.03  # is worth it for a first look that the guide expects to be so much faster
 THREADS = 6  # more only wait for the interpreter
 
 
@@ -35,15 +36,17 @@ class Proposal(NamedTuple):
 
 
 class Explorer:
-    def __init__(self, features: Features, families: Indices, seed: int) -> None:
+    def __init__(
+        self, features: Features, families: Indices, seed: int, guide: Floats32 | None = None
+    ) -> None:
         self._layer_of = layer_of = features.layer_of
         self._families = families
         self._weights = np.ones(len(features.log_work))
         self._starts = np.searchsorted(layer_of, np.arange(len(self._weights) + 1))
         self._rng = np.random.default_rng(seed)
-        self._model = Predictor(features, self._rng)
+        self._model = Predictor(features, guide, self._rng)
         self._original = _first_equal_rows(features)
-        self._gain = np.zeros(len(layer_of))
+        self._gain = 1e-9 * np.exp(-self._model.expected)  # so that the first round looks there
         self._visited = self._rng.random(len(layer_of)) - 1  # the round of the last prediction
         self._round, self._threads = 0, min(THREADS, cpu_count())
         self._predicted = np.full(len(layer_of), np.nan)  # log times
@@ -57,6 +60,19 @@ class Explorer:
     def predicted(self) -> Floats:
         """The latest predictions of log time; NaN where there has been none."""
         return np.asarray(self._predicted[self._original])
+
+    def favourites(self, is_open: Flags, layers: Indices, is_built: Flags, builds: int) -> Indices:
+        """The guide's first choice on these layers, which may take so many more builds."""
+        is_new, is_built, picks = self._distinct(is_open), is_built.copy(), []
+        for layer in layers:
+            options = self._of_layer(layer, is_new)
+            lacks_build = ~is_built[self._families[options]]
+            behind = self._model.expected[options] + ANOTHER_BUILD * lacks_build
+            if len(ranked := np.lexsort((behind, lacks_build & (builds <= 0)))):
+                picks.append(pick := options[ranked[0]])
+                builds -= lacks_build[ranked[0]]
+                is_built[self._families[pick]] = True
+        return np.array(picks, dtype=np.intp)
 
     def scatter(self, is_open: Flags, counts: Indices, most_families: int) -> Indices:
         """`counts[layer]` candidates for each layer, spread evenly over a few random families."""
@@ -110,21 +126,16 @@ class Explorer:
         return Proposal(candidates[order[:count]], caution * draws)
 
     def _survey(self, is_new: Flags, best: Floats, worth: Floats, group: Indices) -> Shortlist:
-        fit, points, to_beat = (
-            self._model.around(group),
-            self._model.points,
-            best - self._model.trend,
-        )
+        fit, points, trend = self._model.around(group), self._model.points, self._model.trend
         due = [self._due(self._of_layer(layer, is_new)) for layer in group]
         candidates = np.concatenate(due)
         mean, spread = fit.each(points.at(candidates))
-        layers = self._layer_of[candidates]
-        self._predicted[candidates] = mean + self._model.trend[layers]
-        self._visited[candidates] = self._round
-        self._gain[candidates] = expected_gain(to_beat[layers] - mean, spread)
+        mean += trend[candidates]
+        self._predicted[candidates], self._visited[candidates] = mean, self._round
+        self._gain[candidates] = expected_gain(best[self._layer_of[candidates]] - mean, spread)
         short = np.concatenate([self._shortlist(each, worth) for each in due])
         (mean, covariance), layers = fit.jointly(points.at(short)), self._layer_of[short]
-        return Shortlist(short, layers, to_beat[layers] - mean, covariance)
+        return Shortlist(short, layers, best[layers] - trend[short] - mean, covariance)
 
     def _shortlist(self, options: Indices, worth: Floats) -> Indices:
         """The best value, and the most gain at any price, without which we would stop too soon."""

@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 FINALISTS = 4
 WITHIN = 0.06  # of the leader's log time: a few times the noise of one full measurement
 GENERIC_WITHIN = 0.25  # about what building as ACL does can change
+OLD_WITHIN = 0.15  # an earlier winner is given more benefit of the doubt
 TIE = 0.01  # rivals are tied once the noise could hide no more than this
 HEATS = 3  # each times the finalists forwards and backwards, which cancels a steady drift
 LAUNCHES = 3, 9  # the least and the most; short kernels are noisy, and cheap to repeat
@@ -43,7 +44,9 @@ def hold_finals(
     new = [candidate for candidate in twins if not known.tried[candidate]][:untried]
     due = (c for c in twins if c not in known.pins and (c in new or known.tried[c]))
     measurer.measure([measurer.full(c) for c in due if not known.failed[c]], deadline)
-    _Finals(measurer, [*leaders, *twins, *space.defaults], weights, thorough, deadline).run()
+    behind = known.full - known.least(known.full)[space.layer_of]
+    old = [candidate for candidate in measurer.old_winners if behind[candidate] < OLD_WITHIN]
+    _Finals(measurer, [*leaders, *twins, *old, *space.defaults], weights, thorough, deadline).run()
     finals = np.full(len(space), np.nan)
     for candidate, observations in known.finals.items():
         if observations and not known.failed[candidate]:

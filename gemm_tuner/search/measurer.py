@@ -15,8 +15,17 @@ from gemm_tuner.measure.session import Session
 from gemm_tuner.problem.experiment import layer_key
 from gemm_tuner.problem.features import Flags, Floats
 from gemm_tuner.problem.geometry import Role, global_size
-from gemm_tuner.problem.measurement import Build, Purpose, Request, Status, Timing, TunerMode
+from gemm_tuner.problem.measurement import (
+    DRIVER_LWS,
+    Build,
+    Purpose,
+    Request,
+    Status,
+    Timing,
+    TunerMode,
+)
 from gemm_tuner.search.palette import Palette
+from gemm_tuner.search.prior import Lesson, OldWinners
 from gemm_tuner.search.space import Space
 from gemm_tuner.search.times import CandidateTimes, pins_of
 
@@ -31,7 +40,9 @@ POLL_S = 0.005
 
 
 class Measurer:
-    def __init__(self, session: Session, space: Space, seed: int = 0) -> None:
+    def __init__(
+        self, session: Session, space: Space, seed: int = 0, prior: Sequence[Lesson] = ()
+    ) -> None:
         self.session, self.space, self.known = session, space, CandidateTimes(space)
         self.runner, self.capabilities = session.runner, session.runner.capabilities
         self.has_measured = False  # in this run
@@ -46,6 +57,15 @@ class Measurer:
         self.is_exact = np.array([layer.data_type.is_float for layer in space.layers])
         self.families = space.families(self.is_exact & self.capabilities.builds)
         self._is_built = np.zeros(self.families.max() + 1, dtype=bool)
+        self.prior, old = prior, OldWinners(prior)
+        self.old_winners = {  # with their local sizes
+            candidate: size
+            for number, layer in enumerate(space.layers)
+            for config, size in old.on(layer).items()
+            if (candidate := space.running(number, config)) is not None
+        }
+        if self._palette:
+            self._palette.start_with(lesson.local_size for lesson in prior)
         self.catch_up()
 
     @property
@@ -92,6 +112,8 @@ class Measurer:
         if not self._palette:
             return request
         guide = dict(self.known.guide(int(self.space.layer_of[candidate]))).get(Role.GEMM)
+        if self.old_winners.get(candidate, DRIVER_LWS) != DRIVER_LWS:
+            guide = self.old_winners[candidate]
         gws = global_size(request.experiment, Role.GEMM)
         return self._request(candidate, self._palette.timing(request.timing, gws, guide))
 

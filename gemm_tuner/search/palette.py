@@ -5,6 +5,7 @@ ACL's `rapid` sizes are too few for that, and its `normal` ones too many to try 
 """
 
 from collections import Counter
+from collections.abc import Iterable
 from functools import lru_cache
 from itertools import product
 from math import prod
@@ -23,6 +24,11 @@ class Palette:
     def __init__(self, seed: int) -> None:
         self._wins = Counter(_FIRST)
         self._random = Random(seed)
+
+    def start_with(self, old_wins: Iterable[Size3]) -> None:
+        """They count for little, so that this device's own wins soon outweigh them."""
+        usual = Counter(size for size in old_wins if size != DRIVER_LWS).most_common(FAVOURITES)
+        self._wins.update({size: 2 for size, _ in usual})
 
     def note_win(self, size: Size3) -> None:
         if size != DRIVER_LWS:

@@ -5,7 +5,7 @@ Local fits keep the cost in proportion to the number of layers, where one fit wo
 
 import numpy as np
 
-from gemm_tuner.problem.features import Features, Floats, Indices
+from gemm_tuner.problem.features import Features, Floats, Floats32, Indices
 from gemm_tuner.search.covariance import Covariance, CovarianceLearner, Points, whitener_of
 
 NEIGHBOURS = 600  # measurements in one fit
@@ -29,6 +29,11 @@ class LocalFit:
         whitener = whitener_of(covariance.within(known))
         self._weights = (whitener.T @ (whitener @ targets)).astype(np.float32)
         self._whitener = whitener.T.astype(np.float32)
+
+    def means(self, points: Points) -> Floats:
+        parts = (slice(start, start + CHUNK) for start in range(0, len(points.layers), CHUNK))
+        across = (self.covariance.between(points.at(part), self._known) for part in parts)
+        return np.concatenate([each @ self._weights for each in across])
 
     def each(self, points: Points) -> tuple[Floats, Floats]:
         """Means and standard deviations."""
@@ -55,8 +60,12 @@ class LocalFit:
 
 
 class Predictor:
-    def __init__(self, features: Features, rng: np.random.Generator) -> None:
-        self.points, self._rng = Points.of(features), rng
+    def __init__(
+        self, features: Features, guide: Floats32 | None, rng: np.random.Generator
+    ) -> None:
+        """`guide` is how far a prior expects each candidate to be behind its layer's best."""
+        self.expected = np.zeros(len(features.values), np.float32) if guide is None else guide
+        self.points, self._rng = Points.of(features, guide), rng
         self._log_work = features.log_work
         self._firsts = self.points.at(np.unique(features.layer_of, return_index=True)[1])
         self._learner = CovarianceLearner(features.kinds)
@@ -67,11 +76,12 @@ class Predictor:
         order = np.argsort(behind)  # where a fit cannot take them all, the fast ones matter
         self._known = self.points.at(candidates[order])
         layers = self._known.layers
-        log_times = best[layers] + squeezed(behind[order])
+        log_times = best[layers] + squeezed(behind[order]) - self.expected[candidates[order]]
         work = self._log_work - self._log_work[layers].mean()
         slope = work[layers] @ log_times / (work[layers] @ work[layers] + 1)
-        self.trend = log_times.mean() + slope * work  # for each layer; fits predict the rest
-        self._targets = log_times - self.trend[layers]
+        levels = log_times.mean() + slope * work
+        self.trend = levels[self.points.layers] + self.expected  # the fits predict the rest
+        self._targets = log_times - levels[layers]
         self._positions = self._learner.layer_positions(self._firsts)
         for _ in range(STEPS_A_ROUND if self._learner.steps else FIRST_STEPS):
             near = self._nearest(self._rng.choice(layers, 1), SAMPLED_FROM)

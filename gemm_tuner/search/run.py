@@ -26,6 +26,7 @@ from gemm_tuner.search.budget import Budget
 from gemm_tuner.search.candidates import stake
 from gemm_tuner.search.explorer import Explorer, Prices, Proposal
 from gemm_tuner.search.finals import FINALISTS, hold_finals
+from gemm_tuner.search.guide import guide
 from gemm_tuner.search.measurer import Measurer
 from gemm_tuner.search.stakes import Stakes
 
@@ -62,7 +63,14 @@ class Search:
         self._space = space = measurer.space
         self._started = time.monotonic()
         self._budget, self._limit_s, self._deadline = budget, limit_s, self._started + limit_s
-        self._explorer = Explorer(space.features(), measurer.families, seed)
+        # These are timed whatever the model thinks. They are built while the model is made.
+        self._owed = self._heaviest_first(
+            [*dict.fromkeys((*space.defaults, *measurer.old_winners))]
+        )
+        measurer.order([measurer.full(c) for c in self._owed if not self._known.tried[c]])
+        expected = guide(space, measurer.prior, seed)
+        self._is_guided = expected is not None
+        self._explorer = Explorer(space.features(), measurer.families, seed, expected)
         self._stakes = Stakes(space.layers, listed)
         share = 1 if budget.share is None else budget.share
         self._allowed = max(int(share * len(space) + 1e-9), 1)
@@ -106,24 +114,19 @@ class Search:
         return np.asarray(np.isfinite(self._best()) & is_little_left)
 
     def _open(self) -> None:
-        """ACL's choice and a random one for every layer. However short the time, something runs."""
+        """What is owed, and a first look at every layer. However short the time, something runs."""
         measurer, known, layers = self._measurer, self._known, len(self._space.layers)
-        defaults = [c for c in self._heaviest_first(self._space.defaults) if not known.tried[c]]
-        thorough = defaults if self._limit_s == inf else defaults[: FINALISTS * 2]
-        self._thorough.update(thorough)
-        requests = [(measurer.thorough if c in thorough else measurer.full)(c) for c in defaults]
+        owed, defaults = [c for c in self._owed if not known.tried[c]], {*self._space.defaults}
+        thorough = [c for c in owed if c in defaults]
+        self._thorough.update(thorough if self._limit_s == inf else thorough[: FINALISTS * 2])
+        requests = [(measurer.thorough if c in self._thorough else measurer.full)(c) for c in owed]
         families, builders = len(self._space), measurer.runner.building().builders
         if measurer.build_s:
             affordable = OPENING_SHARE * self._limit_s / measurer.build_s
             families = int(min(max(layers, OPENING_FAMILIES, 3 * builders), affordable + 1))
         looks = max(FIRST_LOOKS // layers, min(2 * builders, families) * 2 // layers, 1)
-        is_open = self._is_open()
-        is_open[defaults] = False
-        counts = looks - known.count(known.tried)
-        picks = self._explorer.scatter(is_open, counts, families)[
-            : max(self._left() - len(defaults), 0)
-        ]
-        self._wishes = [Wish(c, request, 0) for c, request in zip(defaults, requests, strict=True)]
+        picks = self._opening_picks(owed, looks, families)[: max(self._left() - len(owed), 0)]
+        self._wishes = [Wish(c, request, 0) for c, request in zip(owed, requests, strict=True)]
         self._wishes += self._first_looks(picks)
         measurer.order([wish.request for wish in self._wishes])
         for count in OPENING_TRIES:
@@ -140,6 +143,23 @@ class Search:
         if not self._is_late():
             probes = self._probes(PROBES - known.disturbance.repeats)
             measurer.time([wish.request for wish in probes], self._deadline)
+
+    def _opening_picks(self, owed: list[int], looks: int, families: int) -> Indices:
+        """The guide's favourite for each layer. The rest are random, in case it misleads."""
+        measurer, known = self._measurer, self._known
+        is_open, is_looked_at = self._is_open(), known.tried.copy()
+        is_open[owed], is_looked_at[[*measurer.old_winners]] = False, True
+        counts, favourites = looks - known.count(is_looked_at), np.zeros(0, np.intp)
+        if self._is_guided:
+            is_built = measurer.is_built | (not self._is_priced)
+            is_built[measurer.families[owed]] = True
+            favourites = self._explorer.favourites(
+                is_open, np.flatnonzero(counts > 0), is_built, families
+            )
+            is_open[favourites] = False
+            counts[self._space.layer_of[favourites]] -= 1
+            families = max(families - len({*measurer.families[favourites]}), 1)
+        return np.append(favourites, self._explorer.scatter(is_open, counts, families))
 
     def _is_spread(self) -> bool:
         """Whether the model has enough to start on."""
@@ -222,10 +242,9 @@ class Search:
         return kept
 
     def _wish(self, wishes: list[Wish]) -> None:
-        """They replace the earlier ones, but for ACL's choices."""
-        defaults = set(self._space.defaults)
-        owed = [wish for wish in self._wishes if wish.candidate in defaults]
-        owed = [wish for wish in owed if not self._known.tried[wish.candidate]]
+        """They replace the earlier ones, but for what is owed."""
+        untried = {candidate for candidate in self._owed if not self._known.tried[candidate]}
+        owed = [wish for wish in self._wishes if wish.candidate in untried]
         self._wishes = owed + [wish for wish in wishes if wish not in owed]
         self._measurer.order([wish.request for wish in self._wishes])
 
@@ -284,6 +303,7 @@ class Search:
         measurer, known = self._measurer, self._known
         measurer.order(())
         self._confirm(self._space.defaults)
+        self._confirm([*measurer.old_winners])
         for most in (1, 2, 4):
             self._clear_doubts()
             self._confirm(known.contenders(most).tolist())

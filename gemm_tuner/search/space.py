@@ -1,8 +1,7 @@
 """The candidates: for each layer, the configs that ACL would obey and the device can run."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, cached_property
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -51,10 +50,10 @@ class Space:
         timed = [
             np.unique([number(c, len(self._config_ids)) for c in offers[x]]) for x in self.layers
         ]
-        self._configs = list(self._config_ids)
+        self.configs = list(self._config_ids)
         self.starts = np.cumsum([0, *map(len, timed)])
         self.layer_of = np.repeat(np.arange(len(self.layers)), np.diff(self.starts))
-        self._config_of: Indices = np.concatenate(timed) if timed else self.layer_of
+        self.config_of: Indices = np.concatenate(timed) if timed else self.layer_of
 
     @classmethod
     def of(
@@ -63,8 +62,9 @@ class Space:
         configs: Mapping[DataType, Sequence[Config]],
         runner: Runner,
         are_wanted: bool = False,
+        extras: Callable[[Layer], Iterable[Config]] = lambda _: (),
     ) -> Self:
-        """The configs, clamped as ACL's operators clamp them, and ACL's own choice.
+        """The configs, clamped as ACL's operators clamp them, ACL's own choice and any `extras`.
 
         What a runner offers is taken as it is, and only `are_wanted` limits it to the configs.
         """
@@ -76,17 +76,19 @@ class Space:
 
         def offer(layer: Layer) -> list[Config]:
             kind, default = (layer.data_type, layer.variant), layer.default_config
+            others = [*extras(layer)]
             if (offered := runner.offered(layer)) is not None:
                 own = (each.config for each in offered)
                 return [
                     config
                     for config in own
                     if (config in obeyed(*kind) if are_wanted else is_obeyed(config, *kind))
-                    or _runs_as(config, default, layer.shape)
+                    or any(_runs_as(config, x, layer.shape) for x in (default, *others))
                 ]
+            clamped = (clamp(each, layer.shape) for each in obeyed(*kind))
             fitting = [
                 config
-                for config in dict.fromkeys(clamp(each, layer.shape) for each in obeyed(*kind))
+                for config in dict.fromkeys((*clamped, *others))
                 if not (config.export_image and device.is_described)
                 or not image_reason(layer.run_with(config), device)
             ]
@@ -98,7 +100,7 @@ class Space:
         return len(self.layer_of)
 
     def config(self, candidate: int) -> Config:
-        return self._configs[int(self._config_of[candidate])]
+        return self.configs[int(self.config_of[candidate])]
 
     def experiment(self, candidate: int) -> Experiment:
         return self.layers[int(self.layer_of[candidate])].run_with(self.config(candidate))
@@ -109,22 +111,22 @@ class Space:
         if layer is None or config is None:
             return None
         start, end = self.starts[layer : layer + 2]
-        candidate = int(start + self._config_of[start:end].searchsorted(config))
-        return candidate if candidate < end and self._config_of[candidate] == config else None
+        candidate = int(start + self.config_of[start:end].searchsorted(config))
+        return candidate if candidate < end and self.config_of[candidate] == config else None
+
+    def running(self, layer: int, clamped: Config) -> int | None:
+        """The candidate that runs this. A table may hold it unclamped, or lack it."""
+        exact, shape = self.find(self.layers[layer].run_with(clamped)), self.layers[layer].shape
+        own = range(*self.starts[layer : layer + 2])
+        alike = (each for each in own if _runs_as(self.config(each), clamped, shape))
+        return next(alike, None) if exact is None else exact
 
     @cached_property
     def defaults(self) -> list[int]:
-        """The candidates that ACL chooses with no tuning file. A table may lack them."""
-        found = []
-        for layer, (start, end) in zip(self.layers, pairwise(self.starts), strict=True):
-            exact = layer.default_config and self.find(layer.run_with(layer.default_config))
-            alike = (
-                candidate
-                for candidate in range(start, end)
-                if _runs_as(self.config(candidate), layer.default_config, layer.shape)
-            )
-            found.append(next(alike, None) if exact is None else exact)
-        return [candidate for candidate in found if isinstance(candidate, int)]
+        """The candidates that ACL chooses with no tuning file."""
+        configs = enumerate(layer.default_config for layer in self.layers)
+        found = (self.running(layer, config) for layer, config in configs if config)
+        return [candidate for candidate in found if candidate is not None]
 
     def families(self, is_exact: Flags) -> Indices:
         """Numbers that are equal for candidates that share a build.
@@ -137,11 +139,11 @@ class Space:
         kinds = ((x.data_type, replace(x.variant, **unbuilt)) for x in self.layers)
         kind_ids = np.array([ids.setdefault(kind, len(ids)) for kind in kinds])
         sizes = np.array([layer.shape[:2] for layer in self.layers]) * is_exact[:, None]
-        blocks = np.array([(config.m0, config.n0) for config in self._configs]).clip(1)
-        leftovers = sizes[self.layer_of] % blocks[self._config_of]
-        columns = self._config_of, kind_ids[self.layer_of], *leftovers.T
+        blocks = np.array([(config.m0, config.n0) for config in self.configs]).clip(1)
+        leftovers = sizes[self.layer_of] % blocks[self.config_of]
+        columns = self.config_of, kind_ids[self.layer_of], *leftovers.T
         keys = np.ravel_multi_index(columns, [column.max() + 1 for column in columns])
         return np.asarray(np.unique(keys, return_inverse=True)[1])
 
     def features(self) -> Features:
-        return describe(self.layers, self._configs, self.layer_of, self._config_of, in_detail=True)
+        return describe(self.layers, self.configs, self.layer_of, self.config_of, in_detail=True)

@@ -13,6 +13,7 @@ from msgspec import structs
 from threadpoolctl import threadpool_limits
 
 from gemm_tuner.acl.targets import GpuChoice
+from gemm_tuner.files.screen import counted
 from gemm_tuner.inputs.given_configs import Configs
 from gemm_tuner.inputs.layers import Inputs
 from gemm_tuner.journal.effort import Effort, Stop
@@ -20,7 +21,6 @@ from gemm_tuner.measure.outlook import OUTLOOK
 from gemm_tuner.measure.session import Session
 from gemm_tuner.problem.experiment import Layer, layer_key
 from gemm_tuner.problem.measurement import Status
-from gemm_tuner.report.formats import counted
 from gemm_tuner.results.evidence import baseline_gpu
 from gemm_tuner.results.ranking import Ranking, rank
 from gemm_tuner.results.settled import search_verdicts
@@ -29,9 +29,12 @@ from gemm_tuner.runners.base import RunnerLost
 from gemm_tuner.search.budget import Budget
 from gemm_tuner.search.candidates import Candidates, stake
 from gemm_tuner.search.measurer import Measurer
+from gemm_tuner.search.prior import lessons_of
 from gemm_tuner.search.proof import prove
 from gemm_tuner.search.run import Search
 from gemm_tuner.tune.folder import tell_of_other_layers
+from gemm_tuner.tune.memory import remember
+from gemm_tuner.tune.priors import Priors
 from gemm_tuner.tune.steps import timed
 
 log = logging.getLogger(__name__)
@@ -63,6 +66,7 @@ class DeviceSearch:
         given: Inputs,
         wanted: Configs | None,
         budget: Budget,
+        priors: Priors,
     ) -> None:
         """Raises if no layer can be tuned."""
         self._session, self._gpu = session, gpu
@@ -72,9 +76,9 @@ class DeviceSearch:
         for each in self._reach:
             # A warning comes now, while there is time to think again.
             log.log(logging.WARNING if each.is_little else logging.DEBUG, "%s", each)
-        self._candidates = Candidates(
-            session, baseline, self.networks.layers, wanted, budget.seconds
-        )
+        layers = self.networks.layers
+        self._prior = prior = priors.of(session, layers, baseline)
+        self._candidates = Candidates(session, baseline, layers, wanted, budget.seconds, prior)
         self._readings = 1
 
     def run(self, budget: Budget, seed: int) -> Searched:
@@ -100,6 +104,9 @@ class DeviceSearch:
         with timed("Choosing the winners"):
             ((results, dated),) = load_runs(session.folder)
             ranking = rank(results, self._gpu)
+        if capabilities.takes_time and effort.stop is not Stop.INTERRUPTED:
+            done = {layer_key(layer) for layer, is_settled in settled.items() if is_settled}
+            remember(session.setup, (x for x in lessons_of(ranking) if layer_key(x.layer) in done))
         if capabilities.repeats and effort.stop not in (Stop.INTERRUPTED, Stop.LOST):
             ends = time.monotonic() + max(PROOF_SHARE * limit_s, LEAST_PROOF_S)
             keys: set[object] = {*map(layer_key, layers)}
@@ -134,7 +141,9 @@ class DeviceSearch:
                 limit_s = min(max(left_s * share, LEAST_PART_S), left_s)
                 # A part that has settled leaves its time to the later ones.
                 own = Budget() if budget.seconds and number + 1 < len(parts) else budget
-                measurers.append(measurer := Measurer(self._session, space, seed))
+                measurers.append(
+                    measurer := Measurer(self._session, space, seed, self._prior.lessons)
+                )
                 # The matrices are small, so the search's own threads do better than BLAS's.
                 with threadpool_limits(1), OUTLOOK.part(number, len(parts)):
                     search = Search(measurer, self.networks.layers, own, seed, limit_s)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from functools import partial
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
@@ -34,6 +35,8 @@ from gemm_tuner.tune.folder import require_own_files
 from gemm_tuner.tune.steps import timed
 
 if TYPE_CHECKING:
+    from gemm_tuner.results.sources import Sources
+    from gemm_tuner.tune.priors import Priors
     from gemm_tuner.tune.tuning import Tuning
 
 log = logging.getLogger(__name__)
@@ -53,6 +56,8 @@ def tune(
     inputs: Samples | None = None,
     configs: ConfigSource | Iterable[ConfigSource] | None = None,
     budget: str | None = None,
+    prior: "Sources" = (),
+    cold: bool = False,
     seed: int = 0,
     target: str | None = None,
     acl_version: str | None = None,
@@ -70,6 +75,9 @@ def tune(
     Calling again with the same folder carries on, and adds to its files. With `replace` they hold
     these layers alone.
 
+    `prior` is earlier results or `.mlgo` files, which guide the search. So does what earlier runs
+    learned on this GPU, unless `cold`.
+
     `app` is a program, as `verify` takes it with `metric` and `timeout_s`. Its layers are tuned,
     the finals run inside it, and the files are written only if it is no slower with them.
     """
@@ -81,11 +89,16 @@ def tune(
     sources = listed_sources(shapes)
     require_own_files(folder, replace)
     choice = structs.replace(choice, builds_early=not (folder / JOURNAL_NAME).exists())
+    read_priors, priors = (
+        partial(_priors, prior, cold, None if replace else folder / MLGO_FILE),
+        None,
+    )
     if app is not None:
         from gemm_tuner.tune.app import AppJob, program_for
 
         if data_type and not sources:
             raise InputError("-d is for -g: a program's own options choose its data type")
+        priors = read_priors()  # a fault in them must not wait for the program
         job = AppJob(program_for(app, choice, metric, timeout_s), folder, choice.gpu, dims)
         choice = structs.replace(choice, target=choice.target or job.target)
         started, sources, dims = time.monotonic(), job.sources(sources), dims if sources else None
@@ -106,8 +119,9 @@ def tune(
             from gemm_tuner.tune.device import DeviceSearch
             from gemm_tuner.tune.output import Output, has_one_file
 
+        priors = priors or read_priors()
         is_one = has_one_file(sessions, choice.gpu)
-        searches = [DeviceSearch(session, choice.gpu, given, wanted, limit) for session in sessions]
+        searches = [DeviceSearch(x, choice.gpu, given, wanted, limit, priors) for x in sessions]
         afresh = [x for search in searches for x in search.networks.layers] if replace else None
         output = Output(folder, choice.gpu, cover, tuner_csvs, is_one, afresh)
         searched = []
@@ -129,6 +143,12 @@ def tune(
                 closing.result()
                 return tuning
         return output.write(searched, is_hurried=True)
+
+
+def _priors(sources: "Sources", is_cold: bool, older: Path | None) -> "Priors":
+    from gemm_tuner.tune.priors import Priors  # pandas is slow to import
+
+    return Priors(sources, is_cold, older)
 
 
 def _tuner_csvs(sources: list[Any]) -> list[Path]:

@@ -8,11 +8,11 @@ from itertools import chain
 import pandas as pd
 
 from gemm_tuner.export.summary import ExportSummary
-from gemm_tuner.files.screen import WIDTH, Passage, clipped, fitted, width_of, wrapped
+from gemm_tuner.files.screen import WIDTH, Passage, clipped, counted, fitted, width_of, wrapped
 from gemm_tuner.files.text_table import text_table
 from gemm_tuner.inputs.networks import model_of
 from gemm_tuner.problem.experiment import Shape
-from gemm_tuner.report.formats import counted, duration, speedup_text
+from gemm_tuner.report.formats import duration, speedup_text
 from gemm_tuner.report.verdict import Finding, Step, Verdict
 from gemm_tuner.results.table import SHAPE_COLUMNS
 

@@ -93,7 +93,8 @@ def test_the_gradient_is_that_of_the_likelihood():
     rng = np.random.default_rng(0)
     layers, blocks = rng.integers(4, size=(2, 20))
     values = np.column_stack([rng.normal(size=(4, 2))[layers], rng.normal(size=20)])
-    points, targets = Points(values.astype("f4"), layers, blocks), rng.normal(size=20)
+    bases = np.column_stack([np.ones(20), rng.random(20)]).astype("f4")
+    points, targets = Points(values.astype("f4"), layers, blocks, bases), rng.normal(size=20)
     logs = rng.normal(size=15) / 5
 
     def likelihood(change):
