@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from gemm_tuner.files.screen import counted
 from gemm_tuner.journal.reading import gc_paused
 from gemm_tuner.measure.coordinator import drive
 from gemm_tuner.measure.session import DEFAULT_CHOICE, DEFAULT_TIMING, Session, open_sessions
@@ -106,8 +107,8 @@ class _Share:
         self.round = session.round(self.requests, view.write if view else None)
         earlier = f"; {len(self._earlier):,} are done already" if self._earlier else ""
         log.info(
-            "Measuring %s experiments on %s%s",
-            f"{len(self.requests):,}",
+            "Measuring %s on %s%s",
+            counted(len(self.requests), "experiment"),
             session.setup.device.name,
             earlier,
         )

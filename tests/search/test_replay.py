@@ -56,8 +56,9 @@ def test_a_larger_share_carries_on_up_to_the_whole_table(table, tmp_path):
 
 
 def test_shapes_that_the_table_lacks_are_named(table, tmp_path, caplog):
+    caplog.set_level("INFO")
     replay(table, tmp_path, [LAYERS[0], (7, 7, 7)], configs=CONFIGS[:2])
-    assert "Not tuning 7,7,7,1 f32: no config that can be timed here" in caplog.text
+    assert "Not tuning 7,7,7,1 f32: none of the configs that ACL would take" in caplog.text
     assert {each.config for each in journalled(tmp_path)} == set(CONFIGS[:2])
     with pytest.raises(InputError, match=r"no layer can be tuned.*7,7,7,1"):
         replay(table, tmp_path / "none", (7, 7, 7))
