@@ -64,8 +64,8 @@ class BatchSize(NamedTuple):
 class Speed:
     """What one device has shown of its speed."""
 
-    def __init__(self, patience: Patience) -> None:
-        self._patience = patience
+    def __init__(self, patience: Patience, builds_ahead: bool = False) -> None:
+        self._patience, self._builds_ahead = patience, builds_ahead
         self._reference_s_per_work: float | None = None
         self._overhead_s = 0.0  # the wall time of the last drift check, which needs little work
         self._least_overhead_s = math.inf
@@ -87,7 +87,8 @@ class Speed:
     @property
     def _starts_programs(self) -> bool:
         """Whether each request seems to start a process and build its kernels, as ACL's do."""
-        return _PROGRAM_START_S < self._least_overhead_s < math.inf
+        # Our own kernels are as slow to answer over Wi-Fi, but there long batches hide the delay.
+        return not self._builds_ahead and _PROGRAM_START_S < self._least_overhead_s < math.inf
 
     def batch_size(self, seconds_left: float) -> BatchSize:
         seconds, count = min(self._patience.batch_s, seconds_left), _MAX_BATCH

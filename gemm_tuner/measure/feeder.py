@@ -56,7 +56,8 @@ class Feeder:
 
     def __init__(self, runner: Runner, shared: Shared) -> None:
         self.board = runner.setup.board
-        self.runner = WatchedRunner(runner, Speed(shared.patience), shared.trace)
+        speed = Speed(shared.patience, runner.capabilities.builds)
+        self.runner = WatchedRunner(runner, speed, shared.trace)
         self.is_working = False
         self.lost: Exception | None = None
         self.answers: Answers = []  # of the batch under way, which no drift check has passed yet

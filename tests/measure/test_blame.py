@@ -122,6 +122,16 @@ def test_time_limits_grow_with_the_search_and_with_the_slowness_of_the_device():
     assert limit_s(10, TunerMode.EXHAUSTIVE) > 100 * limit_s(10, TunerMode.RAPID)
 
 
+def test_a_slow_link_is_not_taken_for_a_program_that_starts_for_each_request():
+    def most_requests(builds_ahead):
+        speed = Speed(Patience(), builds_ahead)
+        speed.note_reference(REFERENCE, 100, wall_s=0.125)
+        return speed.batch_size(math.inf).requests
+
+    assert most_requests(builds_ahead=False) == 20
+    assert most_requests(builds_ahead=True) > 1000
+
+
 @pytest.mark.parametrize("bad", [0.0, -3.0, math.nan, math.inf])
 def test_times_that_cannot_be_never_win(tmp_path, bad):
     runner = SimulatedRunner(time_us=lambda each: bad if each == CULPRIT else true_time_us(each))
