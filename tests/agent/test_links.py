@@ -17,11 +17,14 @@ from gemm_tuner.measure.device_lock import DeviceLock
 from gemm_tuner.measure.session import Session
 from gemm_tuner.problem.experiment import DataType, Experiment, Shape
 from gemm_tuner.problem.measurement import Request, Status
+from gemm_tuner.profile.problems import Gemm
+from gemm_tuner.profile.run import profile
 from gemm_tuner.runners import heat
 from gemm_tuner.runners.base import RunnerLost
 from gemm_tuner.runners.boards import absence, shell
 from gemm_tuner.runners.choice import RunnerChoice
 from gemm_tuner.runners.machine import HERE
+from gemm_tuner.runners.opencl.runner import OpenClRunner
 from gemm_tuner.runners.pools import open_pools
 from tests.boards.rig import Phone
 from tests.opencl.drivers import in_native_kernel
@@ -88,6 +91,21 @@ def test_a_lost_link_blames_nobody_and_leaves_nothing_running(board, open_pool, 
     pool.close()
     wait_for(lambda: not agents(board))
     assert len(list(board.root.glob("**/gemm-tuner/agent-*/*"))) == 1
+
+
+def test_only_the_experiment_that_restarts_the_phone_is_blamed(phone, open_pool, tmp_path):
+    pool = open_pool(phone.via, jobs=1)
+    (runner,) = pool.runners()
+    stream = runner.context.stream
+
+    def stream_or_restart(function, *arguments, **options):
+        if function.endswith(":measure") and REQUESTS[1] in arguments[0]:
+            phone.unplug()
+        yield from stream(function, *arguments, **options)
+
+    runner.context.stream = stream_or_restart
+    with Session(tmp_path / "out", pool, patience=PATIENCE) as session:
+        assert statuses(session.measure(REQUESTS)) == [Status.OK, Status.CRASHED, Status.OK]
 
 
 def test_a_hung_kernel_dies_with_the_pc(customise, board, tmp_path):
@@ -174,6 +192,20 @@ def test_profile_runs_on_a_phone(real_phone, run_cli):
     problem = "gemm", "--m", "1100", "--n", "1000", "--k", "2", "--kernels", "native_4x4x4"
     done = run_cli("profile", *problem, "--via", real_phone.via, "--format", "csv")
     assert list(pd.read_csv(io.StringIO(done.stdout))["verdict"]) == ["ok"], done.stderr
+
+
+def test_profile_outlives_a_cable_that_is_pulled_before_its_first_case(phone, monkeypatch):
+    monkeypatch.setattr(absence, "RETRY_S", 0.05)
+    build, pulls = OpenClRunner.build, [phone.unplug]
+
+    def build_after_a_pull(*arguments):
+        if pulls:
+            pulls.pop()()
+        build(*arguments)
+
+    monkeypatch.setattr(OpenClRunner, "build", build_after_a_pull)
+    done = profile([Gemm(4, 4, 4)], kernels="native_2x2x2", choice=RunnerChoice(via=phone.via))
+    assert (pulls, done.frame["verdict"].tolist()) == ([], ["ok"])
 
 
 def test_tune_searches_through_the_agent_and_runs_the_program_there(real_phone, network, tmp_path):

@@ -11,6 +11,11 @@ def test_the_agent_describes_the_device_that_the_programs_use(open_board, progra
     assert open_board(*via).setup.device == local.setup.device
 
 
+def test_the_programs_and_our_kernels_share_the_name_by_which_they_take_turns(open_board):
+    with runner_on() as ours:
+        assert open_board().setup.board == ours.setup.board
+
+
 def test_a_device_that_the_agent_cannot_find_gets_no_guessed_name(open_board, caplog):
     assert open_board().setup.device.name == UNKNOWN_GPU
     assert "does not tell its GPU's name" in caplog.text

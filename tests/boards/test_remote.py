@@ -154,7 +154,7 @@ def test_a_phone_on_the_network_is_connected_again(open_board, phone):
     with pytest.raises(RunnerLost, match="more than one"):
         open_board("adb")
     (remote.root / "unplugged").touch()
-    assert open_board("adb:phone.test:5555").setup.board == "adb:phone.test:5555"
+    assert open_board("adb:phone.test:5555").setup.board == "adb:phone.test:5555:0"
 
 
 def test_a_hot_board_is_left_to_cool(open_board, phone, caplog):

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from gemm_tuner.problem.measurement import Condition, Observation, Request, Stat
 from gemm_tuner.profile.buffers import case_buffers, host_bytes, refusal
 from gemm_tuner.profile.case import CaseRequest, Peak, Settings
 from gemm_tuner.profile.opencl.specs import COPY_SPECS, NOISE_SPEC, arithmetic_specs, case_specs
-from gemm_tuner.runners.base import FixedPool, Runner, RunnerCrashed
+from gemm_tuner.runners.base import FixedPool, Runner, RunnerCrashed, RunnerLost
 from gemm_tuner.runners.choice import RunnerChoice
 from gemm_tuner.runners.disconnects import Disconnects
 from gemm_tuner.runners.opencl.builders import BUILD_LIMIT_S
@@ -71,13 +71,19 @@ class CaseRunner(Runner):
         """None if it can run none of these."""
         if all(map(self.case_refusal, requests)):
             return None
-        specs = [NOISE_SPEC, *COPY_SPECS, *arithmetic_specs(self._data_type, self._runner.chooser)]
         with DeviceLock(self.setup.board).held(threading.Event()):
             self.ready()
-            self._runner.build(specs, lambda *_: None)
-            if failure := self._runner.build_failure(*specs):
-                raise TunerError(f"the kernels that measure the peak did not build: {failure[1]}")
-            peak: Peak = self._call("peak", self._data_type, limit_s=BUILD_LIMIT_S)
+            with suppress(RunnerLost):  # once is a pulled cable
+                return self._measure_peak()
+            self.ready()
+            return self._measure_peak()
+
+    def _measure_peak(self) -> Peak:
+        specs = [NOISE_SPEC, *COPY_SPECS, *arithmetic_specs(self._data_type, self._runner.chooser)]
+        self._runner.build(specs, lambda *_: None)
+        if failure := self._runner.build_failure(*specs):
+            raise TunerError(f"the kernels that measure the peak did not build: {failure[1]}")
+        peak: Peak = self._call("peak", self._data_type, limit_s=BUILD_LIMIT_S)
         return peak
 
     def ready(self) -> Condition:

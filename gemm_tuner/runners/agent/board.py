@@ -32,9 +32,10 @@ class Board(Machine):
         self._asking = threading.RLock()
         self._has_said = False
         try:
-            self._connect(route or install_agent(link))
+            route = route or install_agent(link)
         except RunnerLost as error:
             raise RunnerLost(f"{error}\n{link.advice}".strip()) from None
+        self._connect(route)
         with self._agent() as agent:
             cores = call(agent.libc["sched_getaffinity"], 0, _MASK_BYTES, room(_MASK_BYTES))
             host = call(agent.libc["gethostname"], room(256), 255)

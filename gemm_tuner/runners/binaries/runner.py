@@ -40,7 +40,8 @@ class ProgramRunner(Runner):
         except RunnerLost as error:
             raise RunnerLost(f"{error}\n{link.advice}".strip()) from None
         try:
-            self.setup = Setup("acl", identify(self._board), bundle.digest, link.name)
+            # They use the first device, and so take turns with our kernels there.
+            self.setup = Setup("acl", identify(self._board), bundle.digest, f"{link.name}:0")
         except BaseException:
             self._board.shell.close()
             raise
@@ -54,7 +55,7 @@ class ProgramRunner(Runner):
             try:
                 return self._thermostat.wait_until_cool(self._killed)
             except RunnerLost:
-                wait_for_board(self.setup.board, self._reconnect, self._killed)
+                wait_for_board(self._board.link.name, self._reconnect, self._killed)
 
     def _reconnect(self) -> None:
         self._board.reconnect()
@@ -79,7 +80,7 @@ class ProgramRunner(Runner):
 
     def _read(self, request: Request, run: ProgramOutput) -> Observation:
         """A whole result counts even if the driver then crashed while cleaning up."""
-        program = f"{program_for(request.experiment)} on {self.setup.board}"
+        program = f"{program_for(request.experiment)} on {self._board.link.name}"
         try:
             setup, _, observation = parse_result(run.result)
         except InputError as error:
@@ -93,7 +94,7 @@ class ProgramRunner(Runner):
             raise failure(f"{program} ended with {ending}: {last_words}") from None
         if setup.device.version != self.setup.device.version:
             driver = repr(self.setup.device.version), repr(setup.device.version)
-            raise TunerError(expected(f"the driver of {self.setup.board}", *driver))
+            raise TunerError(expected(f"the driver of {self._board.link.name}", *driver))
         return observation
 
     def kill(self) -> None:

@@ -23,7 +23,7 @@ def wait_for_board(name: str, connect: Callable[[], object], stop: threading.Eve
             if time.monotonic() > deadline:
                 raise RunnerLost(f"{error} (for {AWAY_LIMIT_S / 60:.0f} minutes)") from None
             if not away:
-                log.warning("%s\nWaiting up to %.0f minutes for it", error, AWAY_LIMIT_S / 60)
+                log.warning("Waiting up to %.0f minutes for a board: %s", AWAY_LIMIT_S / 60, error)
             away = True
             stop.wait(RETRY_S)
         else:
