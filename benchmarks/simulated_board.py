@@ -119,8 +119,9 @@ def run(table, board, seed):
         )
 
     with tempfile.TemporaryDirectory() as folder:
+        choice = api.RunnerChoice(runner=runner)
         started, near_s = time.monotonic(), np.inf
-        tuning = api.tune(table.layers, folder, seed=seed, choice=api.RunnerChoice(runner=runner))
+        tuning = api.tune(table.layers, folder, seed=seed, choice=choice, cold=True)
         seconds = time.monotonic() - started
     for at, experiment in runner.timed:
         if (key := layer_key(experiment)) in counts and near_s == np.inf:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from math import ceil, inf, log
+from statistics import median
 
 import numpy as np
 
@@ -51,6 +52,13 @@ class Disturbance:
             return inf, inf
         least = max(float(np.quantile(sizes, 0.25)) + LEAST_MARGIN, log(DISTURBED))
         return least, float(sizes.max()) + MOST_MARGIN
+
+    @property
+    def scatter(self) -> float:
+        """How far an undisturbed reading usually lies from its candidate's median."""
+        steady = ([x for x in own if x <= log(DISTURBED)] for own in self._excess.values())
+        apart = [abs(x - median(own)) for own in steady if len(own) > 2 for x in own]
+        return median(apart or [0.0])
 
     @property
     def noise(self) -> float:

@@ -191,12 +191,15 @@ class Search:
         return stop
 
     def _is_settled(self, gain: float, last_gain: float) -> bool:
-        """Nothing is gained by chasing differences that a repeat would not confirm."""
-        noise = noise_of_one_experiment(self._measurer.session.setup.device)
-        enough = max(SETTLED, noise / 2, self._known.disturbance.noise / 2)
+        enough = self._enough()
         if not self._measurer.has_measured:  # an earlier run ended here, by another random draw
             return gain < FLUKE * enough
         return gain < enough and last_gain < FLUKE * enough
+
+    def _enough(self) -> float:
+        """The model takes a lucky reading for a gain, but a repeat would not confirm it."""
+        noise = noise_of_one_experiment(self._measurer.session.setup.device)
+        return max(SETTLED + self._known.disturbance.scatter, noise / 2)
 
     def _thought_since(self, started: float) -> None:
         self._thinking_s = time.monotonic() - started
@@ -285,12 +288,12 @@ class Search:
         return doubted if self._measurer.capabilities.repeats else doubted[:0]
 
     def _probes(self, count: int) -> list[Wish]:
-        """Repeats of two quick candidates."""
+        """Repeats of two middling layers' leaders. The quickest would show only launch jitter."""
         timed = self._known.fastest(self._known.full, 1)
         if not self._measurer.capabilities.repeats or not len(timed):
             return []
-        quick = timed[np.argsort(self._known.full[timed])[:2]].tolist()
-        return [Wish(c, self._measurer.repeat(c), 0) for c in islice(cycle(quick), max(count, 0))]
+        usual = timed[np.argsort(self._known.full[timed])[(len(timed) - 1) // 2 :][:2]].tolist()
+        return [Wish(c, self._measurer.repeat(c), 0) for c in islice(cycle(usual), max(count, 0))]
 
     def _first_looks(self, picks: Indices) -> list[Wish]:
         predicted, best = self._explorer.predicted[picks], self._best()[self._space.layer_of[picks]]
@@ -337,7 +340,7 @@ class Search:
         if not OUTLOOK.is_watched:
             return
         # What is left to gain falls about exponentially.
-        goal = max(SETTLED, noise_of_one_experiment(self._measurer.session.setup.device) / 2)
+        goal = self._enough()
         settled = logarithm(max(gain, goal)) / logarithm(goal) if self._budget == Budget() else 0
         explored = max(settled, tried / self._allowed)
         OUTLOOK.tell(*self._times_so_far(), (1 - CLOSING_SHARE / 2) * explored)

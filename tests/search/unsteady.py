@@ -37,9 +37,8 @@ class Score(NamedTuple):
 
 
 def score(runner, layers, folder):
-    tuning = api.tune(
-        layers, folder, configs=CONFIGS, seed=runner.seed, choice=api.RunnerChoice(runner=runner)
-    )
+    choice = api.RunnerChoice(runner=runner)
+    tuning = api.tune(layers, folder, configs=CONFIGS, seed=runner.seed, choice=choice, cold=True)
     gains = tuning.devices[0].gains
     chosen_us = baseline_us = best_us = 0
     for row in gains.layers.itertuples():
