@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gemm_tuner.problem.experiment import Config
-from gemm_tuner.problem.features import FeatureGroup, Flags, Floats, Floats32, Indices, describe
+from gemm_tuner.heuristic.distance import distances, positions
+from gemm_tuner.problem.experiment import Config, Layer
+from gemm_tuner.problem.features import FeatureGroup, Flags, Floats32, Indices, describe
 from gemm_tuner.search.covariance import CovarianceLearner, Points
 from gemm_tuner.search.predictor import LEARNING_SAMPLE, LocalFit, squeezed
 from gemm_tuner.search.prior import Lesson
@@ -19,6 +20,7 @@ NEAREST = 12  # lessons for each layer
 MOST_EXAMPLES = 40_000
 CELL = 300  # examples in one fit
 STEPS = 24
+FAR = 1.0  # at this distance from the nearest lesson, little of the guide is left
 
 
 def guide(space: Space, prior: Sequence[Lesson], seed: int) -> Floats32 | None:
@@ -41,10 +43,10 @@ def guide(space: Space, prior: Sequence[Lesson], seed: int) -> Floats32 | None:
     is_example = np.arange(len(targets)) >= len(space)
     targets[is_example] = squeezed(np.concatenate([each.behind for each in lessons]))
     # Lessons hold each config on many layers, so here a fit takes a few configs on all of them.
-    positions = features.values[:, features.kinds == FeatureGroup.CONFIG]
+    sites = features.values[:, features.kinds == FeatureGroup.CONFIG]
     cells = [
         (cell[is_example[cell]], cell[~is_example[cell]])
-        for cell in _cells(np.arange(len(targets)), positions, is_example)
+        for cell in _cells(np.arange(len(targets)), sites, is_example)
     ]
     learner, rng = CovarianceLearner(features.kinds), np.random.default_rng(seed)
     for number in rng.integers(len(cells), size=STEPS):
@@ -56,7 +58,8 @@ def guide(space: Space, prior: Sequence[Lesson], seed: int) -> Floats32 | None:
             examples = examples[: 2 * CELL]
             fit = LocalFit(covariance, points.at(examples), targets[examples])
             expected[asked] = fit.means(points.at(asked))
-    return expected
+    apart = distances(_positions(space.layers), _positions(lessons)).min(axis=1)
+    return np.asarray(expected * np.exp(-((apart / FAR) ** 2))[space.layer_of])
 
 
 def _nearest(space: Space, prior: Sequence[Lesson]) -> list[Lesson]:
@@ -65,28 +68,26 @@ def _nearest(space: Space, prior: Sequence[Lesson]) -> list[Lesson]:
     lessons = [each for each in prior if len(each.configs) > 1 and each.data_type in types]
     if not lessons:
         return []
-    own, theirs = (_places([x.shape for x in each]) for each in (space.layers, lessons))
-    distances = (theirs**2).sum(axis=1) - 2 * own @ theirs.T
-    distances += 1e6 * np.not_equal.outer(
+    apart = distances(_positions(space.layers), _positions(lessons))
+    apart += 1e3 * np.not_equal.outer(
         *(np.array([x.data_type.size_bytes for x in each]) for each in (space.layers, lessons))
     )
-    order = np.argsort(distances, axis=1, kind="stable")[:, :NEAREST].T.ravel()
+    order = np.argsort(apart, axis=1, kind="stable")[:, :NEAREST].T.ravel()
     ranked = [lessons[number] for number in dict.fromkeys(order.tolist())]
     return ranked[: np.cumsum([len(each.configs) for each in ranked]).searchsorted(MOST_EXAMPLES)]
 
 
-def _places(shapes: list[tuple[int, int, int, int]]) -> Floats:
-    m, n, k, b = np.log2(shapes).T
-    return np.column_stack([m, n, k, b, m + n + b])
+def _positions(layers: Sequence[Layer] | Sequence[Lesson]) -> Floats32:
+    return positions(np.array([each.shape for each in layers]))
 
 
-def _cells(members: Indices, positions: Floats32, is_example: Flags) -> Iterator[Indices]:
+def _cells(members: Indices, sites: Floats32, is_example: Flags) -> Iterator[Indices]:
     """Cuts across the configs' widest direction, until the examples on each side suit one fit."""
-    examples = positions[members[is_example[members]]]
+    examples = sites[members[is_example[members]]]
     if len(examples) <= CELL or not np.ptp(examples, axis=0).any():
         yield members
         return
     axis = examples.var(axis=0).argmax()
-    is_low = positions[members, axis] <= examples[:, axis].mean(dtype=float)
+    is_low = sites[members, axis] <= examples[:, axis].mean(dtype=float)
     for side in is_low, ~is_low:
-        yield from _cells(members[side], positions, is_example)
+        yield from _cells(members[side], sites, is_example)

@@ -42,6 +42,7 @@ HORIZON = 3  # builders and device get so many times as much to do as the model 
 SETTLED = 0.01  # of a network's time
 FLUKE = 2  # the last round's estimate must not have been so many times as high
 UNLUCKY = 0.9  # nor may this quantile of it be
+GUIDED_LOOKS = 5  # for each layer; fewer show little but what the guide gets right
 MUCH_LEFT_IN_A_LAYER, MUCH_LEFT_IN_LAYERS = 0.1, 0.03  # the second is their mean
 CLEAR_LEAD = 0.1  # mid-search, only such a lead earns a full measurement
 CLOSING_LAUNCHES, CLOSING_REQUESTS = 250, 20  # for each layer, roughly, after the exploring
@@ -191,9 +192,11 @@ class Search:
         return stop
 
     def _is_settled(self, gain: float, last_gain: float) -> bool:
-        enough = self._enough()
+        enough, known = self._enough(), self._known
         if not self._measurer.has_measured:  # an earlier run ended here, by another random draw
             return gain < FLUKE * enough
+        if self._is_guided and known.tried.sum() < GUIDED_LOOKS * len(self._space.layers):
+            return False
         return gain < enough and last_gain < FLUKE * enough
 
     def _enough(self) -> float:
