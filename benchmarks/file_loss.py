@@ -9,32 +9,28 @@ interleaved with what the files make ACL launch.
 """
 
 import argparse
-import time
 from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
 import numpy as np
-from msgspec.structs import replace
 
+from benchmarks.full_sweep import GPU, space_of, sweep
 from gemm_tuner.acl.file_names import MLGO_FILE, TUNER_FILE
-from gemm_tuner.acl.operators import Decider, acls_choice, config_that_runs
+from gemm_tuner.acl.operators import Decider, config_that_runs
 from gemm_tuner.acl.targets import Gpu
 from gemm_tuner.acl.tuner_csv.keys import tuner_keys
 from gemm_tuner.acl.tuner_csv.table import read_tuner_table
 from gemm_tuner.acl.tuning_file import TuningFile
-from gemm_tuner.inputs.configs import shipped_configs
-from gemm_tuner.inputs.given_configs import read_given_configs
 from gemm_tuner.measure.session import open_sessions
 from gemm_tuner.problem.experiment import layer_key
 from gemm_tuner.problem.measurement import Build, Purpose, Request, Status, Timing, TunerMode
 from gemm_tuner.results.sources import load_one
 from gemm_tuner.results.table import experiments_of, local_sizes_of
 from gemm_tuner.results.time_lost import time_lost
-from gemm_tuner.search.space import Space, distinct_layers
+from gemm_tuner.search.space import distinct_layers
 from gemm_tuner.search.times import pins_of
 
-GPU = "g610"  # it has no MMUL, so ACL obeys every leaf
 FINALISTS = 12
 HEATS, LAUNCHES = 3, 7  # a heat runs forwards and backwards, which cancels a steady drift
 
@@ -76,20 +72,11 @@ def recorded_times(table, device):
     return dict(zip(entrants, frame["time_us"], strict=True))
 
 
-def swept(session, candidates, recorded):
+def swept(session, space, recorded):
     """Measures the candidates that neither the folder nor the recorded times hold."""
-    past = [each for each in session.past if each.purpose is Purpose.FULL]
-    known = {each.experiment for each in (*past, *recorded)}
-    due = [Request(each, build=Build.EXACT) for each in candidates if each not in known]
-    started = time.monotonic()
-    times = recorded | times_of([*past, *session.measure(due)])
-    wanted = set(candidates)
-    times = {each: time_us for each, time_us in times.items() if each.experiment in wanted}
-    print(
-        f"{len(times):,} of {len(candidates):,} candidates have a time; "
-        f"{len(due):,} were swept now, in {time.monotonic() - started:.1f} s",
-        flush=True,
-    )
+    times = recorded | times_of(sweep(session, space, Build.EXACT, recorded))
+    times = {each: us for each, us in times.items() if space.find(each.experiment) is not None}
+    print(f"{len(times):,} of {len(space):,} candidates have a time", flush=True)
     return times
 
 
@@ -116,16 +103,12 @@ def score(folders, options):
     layers, *others = (distinct_layers(load_one(folder).layers) for folder in folders)
     if any(each != layers for each in others):
         raise SystemExit("expected folders that were tuned for the same layers")
-    types = list({layer.data_type for layer in layers})
-    shipped = {each: shipped_configs(each) for each in types}
-    configs = read_given_configs(options.configs, types) if options.configs else shipped
     with open_sessions(options.sweep) as (session,):
         gpu = Gpu(GPU, device=session.setup.device)
-        layers = [replace(each, default_config=acls_choice(each, gpu)) for each in layers]
-        space = Space.of(layers, configs, session.runner)
+        space = space_of(session, layers, options.configs)
         files = [exported(folder, space.layers, gpu) for folder in folders]
         recorded = recorded_times(options.recorded, gpu.device) if options.recorded else {}
-        times = swept(session, [*map(space.experiment, range(len(space)))], recorded)
+        times = swept(session, space, recorded)
         thorough = [
             Request(each.experiment, Purpose.FINAL, Timing(TunerMode.NORMAL), Build.EXACT)
             for each in fastest(times, space.layers, FINALISTS)

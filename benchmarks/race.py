@@ -2,7 +2,7 @@
 
     python -m benchmarks.race -g resnet50 --exact TABLE --generic TABLE -o DIR
 
-The tables are full sweeps of the network on this kind of device: we time exact builds, and
+The tables are from `benchmarks.full_sweep` on this kind of device: we time exact builds, and
 Kernel Tuner generic ones. race_rule.py scores both, and race_replay.py chose the default strategy.
 Our clock starts with the command; kernel_tuner_side.py says what theirs leaves out.
 """

@@ -35,6 +35,8 @@ log = logging.getLogger(__name__)
 FIRST_LOOKS = 16  # random candidates in all, and at least one for each layer
 OPENING_FAMILIES, OPENING_SHARE = 8, 0.2  # their least builds, and their most of a time budget
 LEAST_OPENING_S = 1.5  # even the shortest budget compares something with ACL's choice
+FIRST_TIME_S = 30  # past the deadline, we give up on a device that has timed nothing
+EARLY_THOROUGH = 8  # so many of ACL's choices get all their local sizes at once
 OPENING_TRIES = 1, 4, 4, 4  # on a layer where nothing has run
 PROBES, PROBES_A_ROUND = 16, 2  # repeats, which show how often a reading is disturbed
 GROWTH, MOST_GROWTH = 0.1, 0.6  # a round's size, as a share of what has been measured
@@ -119,7 +121,9 @@ class Search:
         measurer, known, layers = self._measurer, self._known, len(self._space.layers)
         owed, defaults = [c for c in self._owed if not known.tried[c]], {*self._space.defaults}
         thorough = [c for c in owed if c in defaults]
-        self._thorough.update(thorough if self._limit_s == inf else thorough[: FINALISTS * 2])
+        # A few teach the palette. The rest wait for the finals, which a deadline may cut short.
+        spread = thorough[:: -max(len(thorough) // EARLY_THOROUGH, 1)]
+        self._thorough.update((spread if self._limit_s == inf else thorough)[:EARLY_THOROUGH])
         requests = [(measurer.thorough if c in self._thorough else measurer.full)(c) for c in owed]
         families, builders = len(self._space), measurer.runner.building().builders
         if measurer.build_s:
@@ -130,8 +134,9 @@ class Search:
         self._wishes = [Wish(c, request, 0) for c, request in zip(owed, requests, strict=True)]
         self._wishes += self._first_looks(picks)
         measurer.order([wish.request for wish in self._wishes])
+        last_chance = self._deadline + FIRST_TIME_S
         for count in OPENING_TRIES:
-            while not self._has_a_time() and self._grant(inf, most=FIRST_LOOKS):
+            while not self._has_a_time() and self._grant(last_chance, most=FIRST_LOOKS):
                 pass
             ends = max(self._exploring_ends(), self._started + LEAST_OPENING_S)
             while not (self._overlaps and self._is_spread()) and self._grant(ends):
@@ -202,7 +207,7 @@ class Search:
     def _enough(self) -> float:
         """The model takes a lucky reading for a gain, but a repeat would not confirm it."""
         noise = noise_of_one_experiment(self._measurer.session.setup.device)
-        return max(SETTLED + self._known.disturbance.scatter, noise / 2)
+        return max(SETTLED + self._known.disturbance.scatter / 2, noise / 2)
 
     def _thought_since(self, started: float) -> None:
         self._thinking_s = time.monotonic() - started
