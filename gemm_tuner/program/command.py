@@ -1,5 +1,6 @@
 """The command that `--app` gives: which words run it, and what its output says."""
 
+import logging
 import re
 import shlex
 from abc import ABC, abstractmethod
@@ -14,10 +15,16 @@ from gemm_tuner.files.text_files import readable
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.measurement import TunerMode
 
+log = logging.getLogger(__name__)
+
 MLGO_MARK, TUNER_MARK = "{mlgo}", "{tuner}"
 ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=", re.ASCII)  # of a variable, before the program
 _TUNING_LEVELS = list(TunerMode)  # Arm NN numbers them in this order
 _NUMBER = re.compile(r"(?<![\w.,])(\d+\.?\d*|\.\d+)(e[-+]?\d+)?(?![.,]?\d)", re.IGNORECASE)
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
+_SHELL_SYNTAX = re.compile(r"[|&;<>`$]+|(?<![^\s=])~")
+# The network's own options, which a benchmark program passes over in silence.
+_NETWORK_OPTION = re.compile(r"--(type|layout|batches|fast-math|data|model-id)(=.*)?")
 
 
 class Paths(NamedTuple):
@@ -72,6 +79,8 @@ class GraphProgram(Command):
 
     def __init__(self, given: Sequence[str], at: int) -> None:
         super().__init__([word for word in given if not word.startswith("--instruments=")], at)
+        for word in filter(_NETWORK_OPTION.fullmatch, given[at:]):
+            log.warning("The program ignores %s. Give it as --example_args=%s", word, word)
         if modes := self._find("--tuner-mode=(rapid|normal|exhaustive)"):
             self.mode = TunerMode(modes[-1])
 
@@ -168,6 +177,11 @@ def parse_command(app: str | Sequence[str], metric: str | None = None) -> Comman
         )
     except ValueError as error:
         raise InputError(expected("--app", "a command", f"{app!r} ({error})")) from None
+    if isinstance(app, str) and (syntax := _SHELL_SYNTAX.search(_QUOTED.sub("_", app))):
+        raise InputError(
+            f"--app: no shell runs the command, so {syntax[0]} would reach the program as it is. "
+            "Do without it, or quote it if that is what you want"
+        )
     if any(MLGO_MARK in word for word in words):
         return OtherCommand(words, metric)
     for at, word in enumerate(words):

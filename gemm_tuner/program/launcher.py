@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import takewhile
+from itertools import groupby, takewhile
 from pathlib import Path
 from textwrap import indent
 
@@ -28,6 +28,7 @@ _SUPERVISOR = (
     ' (eval "$2") >"$0/stdout" 2>"$0/stderr"; echo $? >"$0/status"; kill -9 0'
 )
 _KILLED = 128 + signal.SIGKILL
+_NOT_FOUND = "127"  # from the shell, and from the loader of libraries
 
 
 class ProgramFailed(TunerError):
@@ -38,7 +39,8 @@ class ProgramFailed(TunerError):
 
     @classmethod
     def of(cls, words: Sequence[str], what: str, output: Output) -> "ProgramFailed":
-        streams = (text.strip().splitlines() for text in (output.stdout, output.stderr))
+        texts = output.stdout, output.stderr
+        streams = ([line for line, _ in groupby(text.strip().splitlines())] for text in texts)
         lines = [line[:_SHOWN_COLUMNS] for each in streams for line in each[-_SHOWN_LINES:]]
         shown = re.sub(r"[\x00-\x08\x0b-\x1f\x7f]", "", indent("\n".join(lines), "  "))
         said = f"Its output ended with:\n{shown}" if lines else "It printed nothing."
@@ -86,7 +88,11 @@ class Launcher:
             raise TunerError(f"could not start a program on {self.link.name}: {reply.text.strip()}")
         stdout, stderr, result, rows = map(self._read, ("stdout", "stderr", "result", TUNER_FILE))
         output = Output(stdout, stderr, result, rows, seconds)
-        if (status := self._read("status").strip()) != "0":
+        if (status := self._read("status").strip()) == _NOT_FOUND:
+            start = self._shell.output(f"({self._go_home}pwd)").strip()
+            missing = f"or one of its libraries is not on {self.link.name}. It starts in {start}"
+            raise ProgramFailed.of(words, f"{missing}, and is not copied there", output)
+        if status != "0":
             raise ProgramFailed.of(words, _ending(status, seconds, limit_s), output)
         return output
 

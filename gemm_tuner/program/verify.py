@@ -13,7 +13,7 @@ from gemm_tuner.acl.launches.times import Inference, follows_config
 from gemm_tuner.acl.mlgo.parse import read_mlgo
 from gemm_tuner.acl.tuner_csv.table import TunerTable, read_tuner_table
 from gemm_tuner.inputs.models.dims import Dims
-from gemm_tuner.journal.program_runs import Pair, RunTimes
+from gemm_tuner.journal.program_runs import Pair, RunTimes, Uptake
 from gemm_tuner.problem.measurement import TunerMode
 from gemm_tuner.program.limits import DEFAULT_TIMEOUT_S
 from gemm_tuner.program.runs import NO_ANSWERS, Files, Program
@@ -59,7 +59,9 @@ def verify(
 
 
 def read_files(folder: Path) -> Files:
-    mlgo_path, tuner_path = folder / MLGO_FILE, folder / TUNER_FILE
+    """Also takes a .mlgo file of any name, with the tuner CSV beside it."""
+    mlgo_path = folder if folder.is_file() else folder / MLGO_FILE
+    tuner_path = mlgo_path.with_name(TUNER_FILE)
     read_mlgo(mlgo_path)  # ACL would pass over a bad file in silence
     table = read_tuner_table(tuner_path) if tuner_path.exists() else TunerTable()
     if table.rows and tuner_path.read_bytes().splitlines() != str(table).encode().splitlines():
@@ -127,7 +129,7 @@ def _is_enough(result: Verification, spent_s: float) -> bool:
     pairs = len(result.pairs)
     if pairs < FEWEST_PAIRS:
         return False
-    if pairs >= 2 * MOST_PAIRS or spent_s > LIMIT_S:
+    if pairs >= 2 * MOST_PAIRS or spent_s > LIMIT_S or result.uptake is Uptake.IGNORED:
         return True
     speedups = [each for each in (result.whole, result.kernels) if each]
     # To stop at the first interval that lies below 1 would often blame noise on the files.

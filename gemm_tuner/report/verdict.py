@@ -18,7 +18,7 @@ from gemm_tuner.inputs.networks import model_of
 from gemm_tuner.journal.effort import MUCH_LEFT, Stop
 from gemm_tuner.problem.errors import InputError
 from gemm_tuner.problem.measurement import Purpose
-from gemm_tuner.report.cautions import cautions
+from gemm_tuner.report.cautions import cautions, was_search_cut_short
 from gemm_tuner.report.fates import NOT_MEASURED, Fates
 from gemm_tuner.report.formats import duration
 from gemm_tuner.results.gains import Baseline, Gain, Gains, gains_of
@@ -207,6 +207,8 @@ class Verdict:
             return steps.get(self.unfinished, Step.CARRY_ON)
         if self.finding is Finding.NO_WINNER:
             return Step.MEND
+        if self.finding is Finding.NO_GAIN and was_search_cut_short(self.ranking.results):
+            return Step.RAISE_BUDGET
         if self.gpu.target == UNASSIGNED and not device.is_described:
             return Step.NAME_GPU
         if device.is_described and not self.is_target:
@@ -257,7 +259,8 @@ class Verdict:
 
     def _digits(self, gain: Gain) -> int:
         """No more than the evidence carries, and enough to show that there is a gain."""
-        if gain.speedup >= 2 and (self.unfinished or gain.high - gain.low >= 0.5):
+        is_rough = self.unfinished or gain.high - gain.low >= 0.5
+        if gain.speedup >= (2 if is_rough else 10):
             return 1
         return 3 if 1 < gain.speedup < 1.01 else 2
 

@@ -86,6 +86,11 @@ def test_the_program_has_the_last_word_on_each_layer(network, run, out, kind):
     assert fresh.kernels.ratio == pytest.approx(341 / (341 - 36 - 16 - 35), rel=0.01)
 
 
+def test_no_gain_after_a_short_search_is_not_the_last_word(run):
+    text = str(run(configs=None, budget="0.1%"))
+    assert "before it had settled" in text and "Next: run again with a larger --budget" in text
+
+
 def test_a_helper_kernel_counts_against_its_layer(network, run, out):
     network.set(factors={"4,8,2": 0.5}, reshape_us=20)
     run()

@@ -8,7 +8,7 @@ from gemm_tuner.acl.tuner_csv.table import TunerTable
 from gemm_tuner.api import InputError, Layer, Shape, TunerError, Variant, export, verify
 from gemm_tuner.program.command import parse_command
 from gemm_tuner.program.runs import NO_ANSWERS, Files
-from gemm_tuner.program.verify import verify_files
+from gemm_tuner.program.verify import FEWEST_PAIRS, verify_files
 from tests.acl.models import model_of, rhs_only
 from tests.boards.rig import has_ended
 from tests.processes import wait_for
@@ -74,8 +74,9 @@ def test_the_exit_status_tells_a_slower_program_and_an_ignored_file(network, fol
 @pytest.mark.parametrize("gpu", ["g52", "5th Gen"])
 def test_a_file_for_another_gpu_is_ignored_and_the_gpu_is_named(network, folder, gpu):
     network.set(gpu=gpu)
-    result = verify(folder, network.command())
-    assert result.problem
+    network.set(run_noise=0.2)
+    result = verify(folder / "heuristics.mlgo", network.command())
+    assert result.problem and len(result.pairs) == FEWEST_PAIRS
     assert gpu in result.uptake_text
 
 
@@ -113,7 +114,8 @@ def test_the_users_tuner_mode_is_the_baselines(network, folder):
     [
         ("sh -c 'echo no model >&2; exit 3' {mlgo}", None, "(?s)status 3.*\n  no model"),
         ("sh -c 'kill -SEGV $$' {mlgo}", None, r"crashed \(SIGSEGV\)"),
-        ("./missing/ExecuteNetwork", None, "(?s)status 127.*not found"),
+        ("./missing/ExecuteNetwork", None, "(?s)is not on .* It starts in /.*not found"),
+        ("sh -c 'echo why; yes again | head -99; exit 1' {mlgo}", None, "  why\n  again$"),
         ("echo hello {mlgo}", r"(\d+) ms", "(?s)matches none of its output.*hello"),
         ("echo 1,234.5 ms {mlgo}", r"(\S+) ms", "one time above 0; got '1,234.5'"),
         ("echo -5 ms {mlgo}", r"(\S+) ms", "one time above 0"),
@@ -142,6 +144,10 @@ def test_a_hung_program_is_stopped_with_its_children(network, folder, via):
     [
         ("./detect model", None, "{mlgo} and {tuner}"),
         ("./detect '{mlgo}", None, "No closing quotation"),
+        ("cd bin && ./ExecuteNetwork", None, "&& would reach the program"),
+        ("./ExecuteNetwork -m 'a b' >log", None, "> would reach"),
+        ("./ExecuteNetwork -m ~/model.tflite", None, "~ would reach"),
+        ("LD_LIBRARY_PATH=$PWD ./ExecuteNetwork", None, r"\$ would reach"),
         ("./detect {mlgo}", "(", "--metric: expected a regular expression"),
         ("taskset -c 4 ./ExecuteNetwork", "x", "ExecuteNetwork tells its time"),
     ],
@@ -149,6 +155,13 @@ def test_a_hung_program_is_stopped_with_its_children(network, folder, via):
 def test_a_bad_command_is_refused(folder, app, metric, message):
     with pytest.raises(InputError, match=message):
         verify(folder, app, metric=metric)
+
+
+def test_a_networks_option_that_acl_would_ignore_is_pointed_out(caplog):
+    parse_command("./benchmark_graph_vgg16 --type=F16 --example_args=--layout=NCHW")
+    assert caplog.messages == [
+        "The program ignores --type=F16. Give it as --example_args=--type=F16"
+    ]
 
 
 class NoisyProgram:
