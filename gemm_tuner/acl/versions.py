@@ -22,6 +22,10 @@ class AclVersion(NamedTuple):
         if not match or (version := cls(*map(int, match.groups("0")))) < OLDEST:
             allowed = f"a release from {OLDEST} on, such as v24.08 or {NEWEST}"
             raise InputError(expected("--acl-version", allowed, repr(text)))
+        if version.major in _SKIPPED_MAJORS:
+            allowed = f"a release of ACL, such as v24.08 or {NEWEST}"
+            given = f"{text!r}, which may be the number of its .so file or of Arm NN's"
+            raise InputError(expected("--acl-version", allowed, given))
         return version
 
     @property
@@ -50,5 +54,6 @@ class AclVersion(NamedTuple):
 
 OLDEST = AclVersion(23, 2)
 NEWEST = AclVersion(52, 3)
+_SKIPPED_MAJORS = range(26, 52)
 # G1 and bare Immortalis names were merged in September 2025. The release follows from that date.
 KNOWS_G1 = AclVersion(52, 5)

@@ -62,8 +62,8 @@ class Live(logging.Handler):
             self._print(text)
         elif record.levelno < logging.WARNING and not record.name.startswith(_READERS):
             self._notice, self._noticed_at = text, time.monotonic()
-        elif self._lines + len((text := wrapped(text)).splitlines()) <= MESSAGE_LINES:
-            self._print(text)
+        elif self._lines + (whole := wrapped(text, MESSAGE_LINES)).count("\n") < MESSAGE_LINES:
+            self._print(whole)
         else:
             self._hidden += 1
             self._notice, self._noticed_at = text, time.monotonic()
@@ -86,7 +86,8 @@ class Live(logging.Handler):
             if self._is_terminal:
                 self._write(self._bar(_columns() - len("^C ")))  # which must not wrap the line
             else:
-                self._write(clipped(". ".join(self._facts(pause_s)), WIDTH) + "\n")
+                line = ". ".join(self._facts(pause_s))
+                self._write(line[:1].upper() + " ".join(line[1:].splitlines()) + "\n")
                 self._logged += 1
                 pause_s = min(2 * pause_s, MOST_GAP_S)
 

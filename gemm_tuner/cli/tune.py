@@ -1,7 +1,7 @@
 """`gemm-tuner tune`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -49,7 +49,7 @@ SeedOption = Annotated[
 ]
 
 
-class _Help(GroupedOptions):
+class _Command(GroupedOptions):
     titles = {  # noqa: RUF012
         "shapes": "Main options",
         "target": "The files for ACL",
@@ -60,8 +60,17 @@ class _Help(GroupedOptions):
         "verbose": "Other options",
     }
 
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.allow_extra_args = True
+        if (extra := super().parse_args(ctx, args)) and not ctx.resilient_parsing:
+            raise InputError(
+                f"{extra[0]}: expected an option. Put -g before each model or shapes file, "
+                "and quotes around the command of --app"
+            )
+        return extra
 
-SETTINGS = {"cls": _Help}
+
+SETTINGS = {"cls": _Command}
 
 
 def command(

@@ -63,7 +63,8 @@ def confirm(
     batches = combinations(Path(tuner_path), dims or {}, known=[BATCH], needed=[])
     readings = [x for each in batches for x in read_readings(tuner_path, each.get(BATCH))]
     readings += [each._replace(layer=other) for each in readings for other in each.others]
-    if Path(tuner_path).resolve() == Path(mlgo_path).resolve().with_name(TUNER_FILE):
+    given = Path(mlgo_path).resolve()
+    if Path(tuner_path).resolve() == (given if given.is_dir() else given.parent) / TUNER_FILE:
         log.warning("%s may be the one that we exported. Give a new CSV that ACL wrote", TUNER_FILE)
     answers = ask(mlgo, [each.target for each in readings], [each.layer for each in readings])
     judged: dict[str, tuple[Reading, Decision]] = {}

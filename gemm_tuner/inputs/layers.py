@@ -136,9 +136,10 @@ class Inputs:
             return part
         model = ModelLayers(part, self._options, gpu)
         has_layers = any(model.scenarios.values())
-        model.log_left_out(logging.DEBUG if is_brief and has_layers else logging.INFO)
+        model.log_left_out(logging.INFO if has_layers and not is_brief else logging.DEBUG)
         if not has_layers:
-            raise InputError(expected(str(part.path), "a layer that ACL runs as a GEMM", "none"))
+            none = "\n  ".join(["none", *model.reasons()])
+            raise InputError(expected(str(part.path), "a layer that ACL runs as a GEMM", none))
         file = networks.file_of(part.path) if part.path.suffix else part.path.name
         return networks.of_scenarios(file, model.scenarios)
 

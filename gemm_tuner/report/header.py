@@ -1,5 +1,6 @@
 """What was measured, where and when."""
 
+import re
 import time
 from collections.abc import Sequence
 from datetime import datetime
@@ -13,6 +14,7 @@ from gemm_tuner.report.timeline import Timeline
 from gemm_tuner.report.verdict import Verdict
 
 FEW = 3
+_DEVICE_NUMBER = re.compile(r":(\d)$")  # else it reads as a port
 _KERNELS = {"opencl": "with gemm-tuner's kernels", "acl": "with ACL's own programs"}
 
 
@@ -37,7 +39,7 @@ def header(verdict: Verdict, sources: Sequence[Path], timeline: Timeline) -> Hea
         when = "Not recorded", f"{work}, reported {_dates([time.time()])}"
     facts = {
         "Measured": (_some([*networks]), layers) if networks else (layers, ""),
-        "Where": (setup.board or "Not recorded", driver),
+        "Where": (_DEVICE_NUMBER.sub(r", device \1", setup.board) or "Not recorded", driver),
         "When": when,
         "Source": (
             _some([*map(readable, sources)]) or "A table in Python",

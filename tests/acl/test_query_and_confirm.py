@@ -116,6 +116,14 @@ def test_run_that_loaded_the_file_is_confirmed():
     assert str(result) == "12 layers: 4 taken, 8 left to ACL"
 
 
+@pytest.mark.parametrize("name", ["", "heuristics.mlgo"])
+def test_our_own_tuner_csv_is_pointed_out_as_no_proof(tmp_path, caplog, name):
+    (tmp_path / "heuristics.mlgo").write_bytes(N64.read_bytes())
+    (tmp_path / "acl_tuner.csv").write_bytes(AFTER.read_bytes())
+    confirm(tmp_path / name, tmp_path / "acl_tuner.csv")
+    assert "the one that we exported" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("text", "problem"),
     [

@@ -221,8 +221,9 @@ def test_what_cannot_be_worked_out_is_listed(save):
     reasons = [item.reason for item in left_out(path)]
     assert "past NonZero" in reasons[0]
     assert reasons[1:] == [operations.unknown_operator("Attention"), operations.RECURRENT]
-    with pytest.raises(InputError, match="expected a layer that ACL runs as a GEMM"):
+    with pytest.raises(InputError, match="expected a layer that ACL runs as a GEMM") as error:
         read_layers(path)
+    assert f"1 left out: {operations.RECURRENT}" in str(error.value)
 
 
 def test_weights_are_never_loaded(save):

@@ -120,6 +120,8 @@ def test_versions_sort_by_release_and_choose_the_rounding():
     assert [each.floors_multiply for each in versions] == [False, False, True, True, True]
     with pytest.raises(InputError, match=r"from v23\.02 on"):
         AclVersion.parse("22.11")
+    with pytest.raises(InputError, match=r"number of its \.so file"):
+        AclVersion.parse("33.0.0")
 
 
 def test_variant_reads_back_from_its_text():

@@ -88,6 +88,17 @@ def test_a_log_gets_the_gain_so_far_and_the_time_left(plug_in, tmp_path, monkeyp
     assert "left. Writing" not in lines
 
 
+def test_a_long_warning_keeps_its_end(capsys):
+    with live.Live(budget_s=None, has_program=False):
+        logging.getLogger("gemm_tuner.inputs").warning("%s: the reason", "name, " * 70)
+    assert capsys.readouterr().err.endswith("the reason\n")
+
+
+def test_a_model_without_its_option_is_told_of_it(run_cli):
+    done = run_cli("tune", "-g", "a.tflite", "b.tflite")
+    assert done.returncode == 2 and "b.tflite: expected an option. Put -g" in done.stderr
+
+
 def test_the_time_left_follows_the_pace_of_all_parts(monkeypatch):
     clock = iter([0, 0, 10, 30])
     monkeypatch.setattr(

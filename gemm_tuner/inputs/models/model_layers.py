@@ -54,11 +54,21 @@ class ModelLayers:
                 names.setdefault(key, layer.name.strip())
         return [replace(layer, count=count, name=names[layer]) for layer, count in counts.items()]
 
-    def log_left_out(self, level: int) -> None:
-        model, by_reason = self._model.path.name, defaultdict(list)
+    def _by_reason(self) -> dict[str, list[LeftOut]]:
+        """Unknown sizes all follow from the first."""
+        by_reason = defaultdict(list)
         unknown = [x.reason for x in self.left_out if x.reason.startswith(UNKNOWN_SIZES)]
         for item in self.left_out:
             by_reason[unknown[0] if item.reason in unknown else item.reason].append(item)
+        return by_reason
+
+    def reasons(self) -> Iterator[str]:
+        for reason, items in self._by_reason().items():
+            yield f"{len({item.name for item in items}):,} left out: {reason}"
+
+    def log_left_out(self, level: int) -> None:
+        model, by_reason = self._model.path.name, self._by_reason()
+        unknown = [reason for reason in by_reason if reason.startswith(UNKNOWN_SIZES)]
         for reason, items in by_reason.items():
             names = list(dict.fromkeys(repr(item.name) for item in items))
             shown = names if log.isEnabledFor(logging.DEBUG) else names[:_EXAMPLES]
