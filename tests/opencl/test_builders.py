@@ -1,5 +1,6 @@
 import logging
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import joblib
 import psutil
@@ -7,7 +8,7 @@ import pytest
 
 from gemm_tuner.runners.opencl.builders import paying_builders
 from gemm_tuner.runners.opencl.source import KernelSpec
-from tests.runtimes import runner_on
+from tests.runtimes import in_driver, runner_on
 
 SPECS = [KernelSpec.of("fill.cl", T="uint", UNUSED=number) for number in range(6)]
 
@@ -44,3 +45,16 @@ def test_cores_memory_and_the_user_limit_the_builders(
         assert runner.build_failure(*SPECS) is None
     assert progress[-1] == (6, 6)
     assert f"6 kernel(s) built by {builders} of" in caplog.text
+
+
+def calls_of_a_build(host):
+    """Runs in the driver's process."""
+    host.bench.programs._driver = driver = Mock(wraps=host.bench.driver)
+    host.bench.programs.build(SPECS[:1])
+    yield [name for name, *_ in driver.method_calls]
+
+
+def test_kernels_are_made_before_the_binary_is_read_as_some_malis_compile_only_then():
+    with runner_on() as runner:
+        calls = in_driver(runner, "tests.opencl.test_builders:calls_of_a_build")
+    assert calls == ["build", "kernel", "kernel_info", "binary"]
