@@ -41,7 +41,7 @@ OPENING_TRIES = 1, 4, 4, 4  # on a layer where nothing has run
 PROBES, PROBES_A_ROUND = 16, 2  # repeats, which show how often a reading is disturbed
 GROWTH, MOST_GROWTH = 0.1, 0.6  # a round's size, as a share of what has been measured
 HORIZON = 3  # builders and device get so many times as much to do as the model takes to think
-SETTLED = 0.01  # of a network's time
+SETTLED, SETTLED_IF_DEAR = 0.01, 0.025  # of a network's time
 FLUKE = 2  # the last round's estimate must not have been so many times as high
 UNLUCKY = 0.9  # nor may this quantile of it be
 GUIDED_LOOKS = 5  # for each layer; fewer show little but what the guide gets right
@@ -205,9 +205,14 @@ class Search:
         return gain < enough and last_gain < FLUKE * enough
 
     def _enough(self) -> float:
-        """The model takes a lucky reading for a gain, but a repeat would not confirm it."""
+        """Nothing is gained by chasing differences that a repeat would not confirm.
+
+        Nor may the last percent take many times as long as the finals, which every run needs.
+        """
         noise = noise_of_one_experiment(self._measurer.session.setup.device)
-        return max(SETTLED + self._known.disturbance.scatter / 2, noise / 2)
+        spent = (time.monotonic() - self._started) / self._closing_s() if self._is_priced else 0
+        dear = min(SETTLED * spent, SETTLED_IF_DEAR)
+        return max(SETTLED, dear, self._known.disturbance.scatter, noise / 2)
 
     def _thought_since(self, started: float) -> None:
         self._thinking_s = time.monotonic() - started
@@ -364,12 +369,14 @@ class Search:
     def _exploring_ends(self) -> float:
         if self._deadline == inf or not self._measurer.capabilities.repeats:
             return self._deadline
+        return self._deadline - min(self._closing_s(), CLOSING_SHARE * self._limit_s)
+
+    def _closing_s(self) -> float:
         best = self._best()
         launches_s = CLOSING_LAUNCHES * np.exp(best[np.isfinite(best)]).sum() / 1e6
         requests_s = CLOSING_REQUESTS * len(best) * self._measurer.overhead_s
         builds_s = (FINALISTS + 1) * (~self._measurer.is_exact).sum() * self._measurer.build_s
-        closing_s = float(launches_s + requests_s + builds_s)
-        return self._deadline - min(closing_s, CLOSING_SHARE * self._limit_s)
+        return float(launches_s + requests_s + builds_s)
 
     def _is_late(self) -> bool:
         return time.monotonic() >= self._exploring_ends()
