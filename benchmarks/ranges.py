@@ -86,7 +86,7 @@ def main():
     options = {"data_type": given.type, "configs": given.configs, "target": TARGET}
 
     started = time.monotonic()
-    tuning = api.tune(model, ranged, dims={"seq": range(1, given.last + 1)}, **options)
+    tuning = api.tune(model, ranged, dims={"seq": range(1, given.last + 1)}, cold=True, **options)
     measured = {layer.shape.m for layer in tuning.devices[0].model.layers}
     print(f"1..{given.last}: {len(measured)} sizes in {time.monotonic() - started:.1f} s")
     dims = {"seq": held_sizes(given.last, measured, given.held, given.seed)}
@@ -105,7 +105,7 @@ def main():
         )
     by_size = ours.reshape(-1, 2).sum(axis=1) / best.reshape(-1, 2).sum(axis=1)
     print(
-        f"Lost on unmeasured sizes (target 3%): {np.expm1(np.log(by_size).mean()):.2%}, "
+        f"Lost on unmeasured sizes: {np.expm1(np.log(by_size).mean()):.2%}, "
         f"at worst {by_size.max() - 1:.2%}. All took {time.monotonic() - started:.1f} s"
     )
 

@@ -39,7 +39,7 @@ class Evaluation(NamedTuple):
     scores: tuple[Score, ...]
 
 
-def cross_validate(losses: Losses, *, images: bool) -> Evaluation | None:
+def cross_validate(losses: Losses) -> Evaluation | None:
     """None if there are too few shapes to hold one out."""
     fold_of, by_network = assign_folds(losses.layers)
     if not losses.values.size or not fold_of.any():
@@ -49,7 +49,7 @@ def cross_validate(losses: Losses, *, images: bool) -> Evaluation | None:
     for fold in range(fold_of.max() + 1):
         held_out = fold_of == fold
         seen = losses.of_layers(np.flatnonzero(~held_out))
-        for method, columns in _answer(seen, losses.shapes[held_out], images).items():
+        for method, columns in _answer(seen, losses.shapes[held_out]).items():
             answers[method][held_out] = columns
     truth = np.maximum(complete(losses, caution=0).values, 0)
     scores = [_score(losses, truth, *pair) for pair in answers.items() if pair[1].max() >= 0]
@@ -70,19 +70,14 @@ def assign_folds(layers: Sequence[Layer]) -> tuple[NDArray[np.intp], bool]:
     return fold_of, by_network
 
 
-def _answer(seen: Losses, shapes: NDArray[np.int64], images: bool) -> dict[str, NDArray[np.intp]]:
+def _answer(seen: Losses, shapes: NDArray[np.int64]) -> dict[str, NDArray[np.intp]]:
     """Each method's column for each shape; -1 where it leaves the shape to ACL."""
     from sklearn.tree import DecisionTreeClassifier
 
     completed = complete(seen)
     column_of = {None: -1} | {config: column for column, config in enumerate(seen.configs)}
 
-    def ask_tree(images: bool) -> NDArray[np.intp]:
-        return np.array(
-            [column_of[c] for c in general_tree(completed, images=images).choose(shapes)]
-        )
-
-    plain = ask_tree(images=False)
+    tree = np.array([column_of[each] for each in general_tree(completed).choose(shapes)])
     classifier = DecisionTreeClassifier(random_state=0)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # that most shapes have a winner of their own
@@ -90,8 +85,8 @@ def _answer(seen: Losses, shapes: NDArray[np.int64], images: bool) -> dict[str, 
         classifier.fit(feature_matrix(seen.shapes), winners)
     single = (_counts(seen.layers) @ completed.values).argmin()
     return {
-        TREE_ALL: ask_tree(images=True) if images else plain,
-        TREE_NEAR: np.where(is_near(shapes, seen.shapes), plain, -1),
+        TREE_ALL: tree,
+        TREE_NEAR: np.where(is_near(shapes, seen.shapes), tree, -1),
         CLASSIFIER: classifier.predict(feature_matrix(shapes)),
         BEST_SINGLE: np.full(len(shapes), single),
     }

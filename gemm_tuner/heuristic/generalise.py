@@ -23,9 +23,9 @@ BESIDE = 0.8  # a distance: about an octave of M or N
 FAST = 0.1  # a loss
 
 
-def general_tree(losses: Losses, *, images: bool) -> Tree:
-    """Takes losses that have been completed."""
-    allowed = [images or not config.export_image for config in losses.configs]
+def general_tree(losses: Losses) -> Tree:
+    """Takes completed losses. No leaf uses an image, which ACL would refuse for some layers."""
+    allowed = [not config.export_image for config in losses.configs]
     losses = losses.of_configs(np.flatnonzero(allowed))
     if not losses.values.size:
         return LEAVE_TO_ACL

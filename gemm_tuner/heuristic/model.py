@@ -75,7 +75,6 @@ class Heuristic(Struct, frozen=True, omit_defaults=True):
     winners: tuple[Winner, ...] = ()
     leaves: tuple[tuple[Shape, Config | None], ...] = ()  # each measured shape's one leaf
     near_ties: tuple[NearTies, ...] = ()
-    image_tree: Tree | None = None  # replaces `tree` under `--cover all`
 
 
 class Model(Struct, frozen=True):
@@ -140,9 +139,8 @@ def is_foreign(path: Path) -> bool:
 
 def _check_heuristic(heuristic: Heuristic, data_type: DataType) -> None:
     configs = {config for _, config in heuristic.leaves if config}
-    for tree in filter(None, (heuristic.tree, heuristic.image_tree)):
-        _check_tree(tree)
-        configs.update(tree.configs)
+    _check_tree(heuristic.tree)
+    configs.update(heuristic.tree.configs)
     for winner in heuristic.winners:
         _check_layer(winner.shape, winner.variant)
         configs.add(winner.config)

@@ -68,28 +68,19 @@ def fit(ranking: Ranking, *, evaluate: bool = False) -> Training:
             if np.isnan(evidence.time_us).all():
                 continue
             losses = Losses.of(evidence)
-            completed = complete(losses)
-            images = _may_use_images(losses)
             heuristics[data_type] = Heuristic(
-                general_tree(completed, images=False),
+                general_tree(complete(losses)),
                 tuple(winner_records(winners, results.proofs)),
                 tuple(winners.leaves.items()),
                 tuple(near_ties(evidence)),
-                general_tree(completed, images=True) if images else None,
             )
-            if evaluate and (evaluation := cross_validate(losses, images=images)):
+            if evaluate and (evaluation := cross_validate(losses)):
                 evaluations[data_type] = evaluation
     if not heuristics:
         problem = expected("the sources", "an experiment with a usable time", "none")
         raise InputError("\n".join([problem, *notes]))
     model = Model(results.setup, results.timing, heuristics, results.layers)
     return Training(model, evaluations, tuple(notes))
-
-
-def _may_use_images(losses: Losses) -> bool:
-    """ACL refuses a layer whose RHS changes if its leaf asks for an image."""
-    is_constant = all(layer.variant.constant_rhs for layer in losses.layers)
-    return is_constant and any(config.export_image for config in losses.configs)
 
 
 def _untuned(results: Results) -> Results:

@@ -106,6 +106,12 @@ class CandidateTimes:
         estimates = self._screened - self._gaps(0.5)
         return np.asarray(np.where(np.isnan(self.full), estimates, self.full))
 
+    def best(self) -> Floats:
+        return self.least(self.times())
+
+    def has_a_time(self) -> bool:
+        return bool((self.tried & ~self.failed).any())
+
     def lessons(self) -> Floats:
         """`times`, with a failure as its layer's worst, so that the model avoids the like."""
         times = self.times()

@@ -148,9 +148,9 @@ class DeviceSearch:
                 with threadpool_limits(1), OUTLOOK.part(number, len(parts)):
                     search = Search(measurer, self.networks.layers, own, seed, limit_s)
                     stops.append(stop := search.run())
-                gains_left.append(search.gain_left)
+                gains_left.append(search.pace.gain_left)
                 self._readings = max(self._readings, measurer.known.disturbance.readings)
-                for layer, is_settled in zip(space.layers, search.settled(stop), strict=True):
+                for layer, is_settled in zip(space.layers, search.pace.settled(stop), strict=True):
                     settled[layer] |= bool(is_settled)
         except KeyboardInterrupt:
             stops.append(Stop.INTERRUPTED)
