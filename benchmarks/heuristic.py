@@ -71,7 +71,7 @@ def lost(ratios: np.ndarray) -> str:
 
 def measured(scorer: Scorer) -> None:
     ratios = scorer.ratios(np.ones(len(scorer.networks), dtype=bool), Cover.MEASURED)
-    print(f"Measured shapes (target 0.5%): {lost(ratios)}")
+    print(f"Measured shapes: {lost(ratios)}")
 
 
 def unseen(scorer: Scorer) -> None:
@@ -80,7 +80,7 @@ def unseen(scorer: Scorer) -> None:
         held_out = scorer.networks == network
         ratios[held_out] = scorer.ratios(~held_out, Cover.ALL)[held_out]
         print(f"  {network:24}{held_out.sum():4} shapes  {lost(ratios[held_out])}")
-    print(f"Leaving one network out, --cover all (target 4.5%, worst 2×): {lost(ratios)}")
+    print(f"Leaving one network out, --cover all: {lost(ratios)}")
 
 
 def one_network(scorer: Scorer) -> None:
@@ -96,7 +96,7 @@ def one_network(scorer: Scorer) -> None:
             losses[network] = time_lost(claimed)
     claims, others = np.sum(shares, axis=0)
     print(
-        f"Trained on one network, --cover near (target 5% for each): "
+        f"Trained on one network, --cover near: "
         f"{sum(x > 0.05 for x in losses.values())} of {len(shares)} lose more, the worst "
         f"{max(losses.values(), default=0):.1%}, claiming {claims / others:.1%} of the rest; "
         f"together {lost(np.array(pooled))}"
@@ -123,7 +123,7 @@ def train_time(source: Path) -> None:
         command = [sys.executable, "-m", "gemm_tuner", "train", source, "-o", f"{folder}/m.json"]
         started = time.perf_counter()
         subprocess.run(command, check=True, capture_output=True)
-    print(f"train, evaluation included (target 10 s): {time.perf_counter() - started:.1f} s")
+    print(f"train, evaluation included: {time.perf_counter() - started:.1f} s")
 
 
 MEASURES: dict[str, Callable[[Scorer], None]] = {

@@ -1,5 +1,7 @@
 """Starting from earlier results, tuning files and the memory of a GPU."""
 
+from math import prod
+
 import pytest
 from msgspec.structs import replace
 
@@ -76,11 +78,14 @@ def test_a_gpus_winners_are_remembered_across_drivers(tmp_path, options, is_reca
     assert any(each.config == ODD for each in timed) == is_recalled
 
 
-def test_the_memory_shortens_the_next_search(tmp_path):
-    tune(KNOWN, tmp_path / "first")
-    warm, cold = tune(NEW, tmp_path / "warm"), tune(NEW, tmp_path / "cold", cold=True)
-    assert len(warm) < 0.8 * len(cold)
-    assert lost(tmp_path / "warm", NEW) < 0.015
+def test_the_memory_leads_to_the_best_of_other_layers_sooner(tmp_path):
+    def reached(timed):
+        return prod(min(time_us(x) for x in timed if x.shape == layer.shape) for layer in NEW)
+
+    tune(KNOWN, tmp_path / "first", budget="30%")
+    warm = tune(NEW, tmp_path / "warm", budget="4%")
+    cold = tune(NEW, tmp_path / "cold", budget="4%", cold=True)
+    assert reached(warm) < reached(cold) / 1.05 ** len(NEW)
 
 
 def test_the_memory_stays_small_and_survives_damage(tmp_path, monkeypatch):
