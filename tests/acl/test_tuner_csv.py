@@ -154,6 +154,7 @@ def test_mmul_rows_and_rows_of_a_second_run_are_reported(tmp_path, caplog):
     [
         ("lws\nkey_MP2;1;1;1\nkey_MP2;1;1\n", "line 3: expected key;x;y;z"),
         ("lws wbsm\nkey_MP2;1;1;1\n", "line 2: expected key;x;y;z;wbsm"),
+        ("Title\nlws\ngemm\t_mm_MP2;1;1;1\n", "line 3: expected a key with no tab"),
         ("lws\nkey_MP2;1;1;1\n", "at least one GEMM"),
     ],
 )
@@ -178,6 +179,8 @@ RESAVED = {
     "spreadsheet": lambda text: (text.replace("lws", "lws;;;") + ";;;\n").encode("utf-8-sig"),
     "commas": lambda text: text.replace(";", ",").encode(),
     "quoted": lambda text: ('"' + text.replace(";", '";"').replace("\n", '"\r"')[:-1]).encode(),
+    "titled": lambda text: ("Board A, in May;;;\n\n" + text).encode(),
+    "titled, with no header": lambda text: text.replace("lws", "Board A").encode(),
     "padded": lambda text: ("# G610\n" + text.replace(";", " ; ")).encode(),
 }
 

@@ -12,13 +12,13 @@ from gemm_tuner.problem.geometry import Size3
 MAX_FILE_BYTES = 64 << 20  # half a million kernels
 _HEADER = re.compile(r"lws|wbsm|lws\s+wbsm")
 _NUMBER = re.compile(r"-?\d{1,9}(\.0*)?|\d(\.\d+)?[eE]\+0?\d", re.ASCII)
-_EXCEL_HINT = re.compile(r'[ "]*sep=.[ ";,\t]*', re.IGNORECASE)
-# After any comments, the header alone on its line, or else a row. Old releases wrote no header,
-# and ended no key with the number of cores.
+# The header alone on its line, or else a row. Old releases wrote no header, and ended no key with
+# the number of cores.
 _START = re.compile(
-    r'(\s*#.*)*+[\s"]*(lws( +wbsm)?[ ";,\t]*(\n|\Z)|[\w .-]+_MP\d+[ "]*[;,\t]'
-    r'|[a-z]\w*_\w+([ "]*[;,\t][ "]*\d{1,4}){3}[ ";,\t]*(\n|\Z))'
+    r'[\s"]*(lws( +wbsm)?[ ";,\t]*$|[\w\s.-]+_MP\d+[ "]*[;,\t]'
+    r'|[a-z]\w*_\w+([ "]*[;,\t][ "]*\d{1,4}){3}[ ";,\t]*$)'
 )
+_ROW_CELLS = 4
 
 
 @dataclass
@@ -55,12 +55,18 @@ def is_tuner_csv(path: str | Path) -> bool:
     if not Path(path).is_file():
         return False
     with Path(path).open("rb") as file:
-        return bool(_START.match(_without_hint(decode(file.read(4096)).replace("\r", "\n"))))
+        return _first_line(decode(file.read(4096)).splitlines()) is not None
 
 
-def _without_hint(text: str) -> str:
-    """The first line may tell Excel the separator. Its end stays, to keep the numbers of lines."""
-    return text[hint.end() :] if (hint := _EXCEL_HINT.match(text)) else text
+def _first_line(lines: list[str]) -> int | None:
+    """Where the table starts, if it does, below comments, a title or Excel's `sep=;`."""
+    for index, line in enumerate(lines):
+        if _START.match(line):
+            return index
+        cells = [cell for cell in re.split("[;,\t]", line) if cell.strip(' "')]
+        if len(cells) >= _ROW_CELLS and not line.lstrip().startswith("#"):
+            break
+    return None
 
 
 def read_tuner_table(path: Path) -> TunerTable:
@@ -69,10 +75,11 @@ def read_tuner_table(path: Path) -> TunerTable:
 
 
 def parse_tuner_table(text: str, name: str) -> TunerTable:
-    text = _without_hint(text)
-    separator = re.compile(";" if ";" in text else "[,\t]")
+    lines = text.splitlines()
+    start = _first_line(lines) or 0
+    separator = re.compile(";" if any(";" in line for line in lines[start:]) else "[,\t]")
     table = TunerTable()
-    for number, line in enumerate(text.splitlines(), 1):
+    for number, line in enumerate(lines[start:], start + 1):
         key, *cells = (cell.strip(' "\t') for cell in separator.split(line))
         values = " ".join(cells).split()
         if key.startswith("#") or not (key or values):
@@ -84,7 +91,9 @@ def parse_tuner_table(text: str, name: str) -> TunerTable:
         if len(values) < width or not all(map(_NUMBER.fullmatch, values[:width])):
             allowed = "key;x;y;z" + ";wbsm" * table.has_wbsm + ", as ACL's tuner writes it"
             raise InputError(expected(f"{name}, line {number}", allowed, ascii(line.strip()[:160])))
-        table.rows.setdefault(
-            key, tuple(round(float(x)) for x in values[:width])
-        )  # ACL keeps the first
+        if not key.isprintable():  # it would match no kernel
+            allowed = "a key with no tab or invisible character inside it"
+            raise InputError(expected(f"{name}, line {number}", allowed, ascii(key[:160])))
+        sizes = tuple(round(float(x)) for x in values[:width])
+        table.rows.setdefault(key, sizes)  # ACL keeps the first
     return table
