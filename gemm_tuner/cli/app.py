@@ -5,11 +5,11 @@ import logging
 import os
 import sys
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from gemm_tuner.cli.help import COMMAND_GROUPS, Commands
+from gemm_tuner.cli.help import COMMAND_GROUPS, Command, Commands
 from gemm_tuner.problem.errors import InputError, TunerError
 
 COMMANDS = [name for group in COMMAND_GROUPS.values() for name in group]
@@ -53,7 +53,8 @@ def build_app(arguments: list[str]) -> typer.Typer:
         if isinstance(module.command, typer.Typer):
             app.add_typer(module.command, name=name)
         else:
-            app.command(name, **getattr(module, "SETTINGS", {}))(module.command)
+            settings: dict[str, Any] = {"cls": Command, **getattr(module, "SETTINGS", {})}
+            app.command(name, **settings)(module.command)
     return app
 
 

@@ -1,9 +1,10 @@
-"""Groups commands and options in --help. Typer does so only with rich, which is slow to import."""
+"""Lays out --help. Typer groups commands and options only with rich, which is slow to import."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from typer.core import TyperCommand, TyperGroup
+from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 # Each is a module of this package with a function, or a Typer group, named `command`.
 COMMAND_GROUPS = {
@@ -45,15 +46,24 @@ class Commands(TyperGroup):
         """They stand above the options."""
 
 
-class GroupedOptions(TyperCommand):
-    titles: ClassVar[Mapping[str, str]]  # by the parameter that begins each group
+class Command(TyperCommand):
+    """Shows an argument by its metavar alone. Newer Typers add braces and Python's types."""
+
+    titles: ClassVar[Mapping[str, str]] = {}  # of groups of options, by the first one's name
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        arguments = (each for each in self.params if isinstance(each, TyperArgument))
+        return ["[OPTIONS]", *(str(each.metavar) for each in arguments)]
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        groups: dict[str, list[tuple[str, str]]] = {}
+        groups: dict[str, list[tuple[str, str]]] = defaultdict(list)
+        title = "Options"
         for parameter in self.get_params(ctx):
-            if parameter.name in self.titles:
-                rows = groups[self.titles[parameter.name]] = []
-            rows += filter(None, [parameter.get_help_record(ctx)])
-        for title, rows in groups.items():
+            if isinstance(parameter, TyperArgument):
+                groups["Arguments"].append((str(parameter.metavar), parameter.help or ""))
+            else:
+                title = self.titles.get(str(parameter.name), title)
+                groups[title] += filter(None, [parameter.get_help_record(ctx)])
+        for title in sorted(groups, key=lambda title: title != "Arguments"):
             with formatter.section(title):
-                formatter.write_dl(rows)
+                formatter.write_dl(groups[title])

@@ -124,6 +124,15 @@ def test_listing_needs_no_device(run_cli, inputs, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize(
+    ("command", "usage"), [("export", "SOURCE..."), ("query", "[FILE.mlgo]"), ("compare", "A B")]
+)
+def test_help_names_arguments_plainly(run_cli, command, usage):
+    shown = run_cli(command, "--help").stdout
+    assert shown.startswith(f"Usage: gemm-tuner {command} [OPTIONS] {usage}\n")
+    assert f"Arguments:\n  {usage.split()[0]}  " in shown
+
+
 def test_help_gives_the_config_format_of_a_strategy(run_cli):
     shown = run_cli("sweep", "-h", "-s", "RESHAPED")
     assert shown.returncode == 0
