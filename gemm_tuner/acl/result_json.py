@@ -14,7 +14,7 @@ from gemm_tuner.acl.launches.benchmark_json import (
     decode_document,
     timed_launches,
 )
-from gemm_tuner.acl.launches.times import Label, Series
+from gemm_tuner.acl.launches.times import Label, TimerSeries
 from gemm_tuner.acl.programs import FUSED, parse_command_line, program_arguments, program_for
 from gemm_tuner.problem.device import UNKNOWN_GPU, Device
 from gemm_tuner.problem.errors import InputError, expected
@@ -55,7 +55,9 @@ def format_result(observation: Observation, setup: Setup, timing: Timing) -> byt
     experiment = observation.experiment
     program = program_for(experiment) or "benchmark_cl_gemmlowp_native"
     measurements = {
-        _kernel_key(launch, order): Series([round(t / 1e3, 7) for t in launch.samples_us], "ms")
+        _kernel_key(launch, order): TimerSeries(
+            [round(t / 1e3, 7) for t in launch.samples_us], "ms"
+        )
         for order, launch in enumerate(observation.launches)
     }
     failed = observation.status not in (Status.OK, Status.UNSUPPORTED)

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 _COLUMNS = [*Shape._fields, "data_type", "variant", "verdict", "ran", "file", "note", "key"]
 
 
-class Verdict(StrEnum):
+class LayerVerdict(StrEnum):
     TAKEN = "taken"
     IGNORED = "ignored"
     LEFT_TO_ACL = "left_to_acl"
@@ -41,7 +41,7 @@ class Confirmation:
 
     def __str__(self) -> str:
         counts = self.layers["verdict"].value_counts()
-        parts = (f"{counts[v]} {v.replace('_', ' ')}" for v in Verdict if v in counts)
+        parts = (f"{counts[v]} {v.replace('_', ' ')}" for v in LayerVerdict if v in counts)
         return f"{len(self.layers)} layers: {', '.join(parts).replace('acl', 'ACL')}"
 
 
@@ -93,28 +93,28 @@ def _identity(reading: Reading) -> tuple[str, Shape, DataType, Variant]:
 def _row(reading: Reading, result: Decision, taken_in_some_run: bool) -> list[object]:
     layer = reading.layer
     if result.config is None:
-        verdict = Verdict.LEFT_TO_ACL
+        verdict = LayerVerdict.LEFT_TO_ACL
     elif _is_taken(reading, result):
-        verdict = Verdict.TAKEN
+        verdict = LayerVerdict.TAKEN
     else:
-        verdict = Verdict.MIXED if taken_in_some_run else Verdict.IGNORED
+        verdict = LayerVerdict.MIXED if taken_in_some_run else LayerVerdict.IGNORED
     notes = [result.note] if result.note else []
-    if verdict is Verdict.IGNORED and result.config and result.config.export_image:
+    if verdict is LayerVerdict.IGNORED and result.config and result.config.export_image:
         notes.append("ACL refuses an image that the device cannot make")
-    if verdict is not Verdict.TAKEN:
+    if verdict is not LayerVerdict.TAKEN:
         notes += (f"assumed {assumption}" for assumption in reading.assumptions)
     texts = layer.data_type, layer.variant, verdict, layer.default_config, result.config or ""
     return [*layer.shape, *map(str, texts), "; ".join(notes), layer.tuner_key]
 
 
 def _problem(verdicts: list[str]) -> str:
-    if ignored := verdicts.count(Verdict.IGNORED):
+    if ignored := verdicts.count(LayerVerdict.IGNORED):
         return (
             f"ACL ignored the file for {ignored} of {len(verdicts)} layers. "
             "Was this very file loaded, and before they were configured?"
         )
-    if Verdict.MIXED in verdicts:
+    if LayerVerdict.MIXED in verdicts:
         return "the CSV has rows from several runs. Let ACL write a new one, loading no older CSV"
-    if Verdict.TAKEN not in verdicts:
+    if LayerVerdict.TAKEN not in verdicts:
         return "the file gives none of these layers a config, so nothing shows that ACL loaded it"
     return ""

@@ -5,7 +5,7 @@ from gemm_tuner.acl.mlgo.write import Fork, Node
 from gemm_tuner.acl.operators import RHS_ONLY, declining
 from gemm_tuner.acl.targets import Gpu
 from gemm_tuner.export.answers import answers_to_run
-from gemm_tuner.export.plan import Plan, leaves_of
+from gemm_tuner.export.plan import TreePlan, leaves_of
 from gemm_tuner.export.regions import TooLarge
 from gemm_tuner.export.wishes import WishList
 from gemm_tuner.heuristic.boxes import cut_above
@@ -15,12 +15,12 @@ from gemm_tuner.heuristic.tree import Branch
 from gemm_tuner.problem.experiment import Config, DataType
 
 
-def cover_plan(wish_list: WishList, cover: Cover) -> Plan:
+def cover_plan(wish_list: WishList, cover: Cover) -> TreePlan:
     """Empty if the model beats ACL nowhere, for then nothing suggests that its tree would."""
     data_type, general = wish_list.data_type, wish_list.heuristic.tree
     claimed = [wish.layer.shape for wish in wish_list.wishes if wish.is_claimed]
     if cover is Cover.MEASURED or not claimed:
-        return Plan.empty(data_type)
+        return TreePlan.empty(data_type)
     if not (tree := general if cover is Cover.ALL else near_tree(general, claimed)):
         raise TooLarge
     leaves = {x: unmeasured_leaves(x, data_type, wish_list.gpu) for x in (None, *tree.configs)}
@@ -31,7 +31,7 @@ def cover_plan(wish_list: WishList, cover: Cover) -> Plan:
             built[at] = tuple(_fork(node.feature, node.threshold, *pair) for pair in sides)
         else:
             built[at] = leaves[node.config]
-    return Plan(data_type, built[0], {})
+    return TreePlan(data_type, built[0], {})
 
 
 def unmeasured_leaves(config: Config | None, data_type: DataType, gpu: Gpu) -> tuple[Node, ...]:

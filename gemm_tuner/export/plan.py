@@ -21,7 +21,7 @@ _Pin = tuple[list[float], Value]  # a shape's features, and its leaf
 _Carving = tuple[Node, Region, list[_Pin]]
 
 
-class Plan(NamedTuple):
+class TreePlan(NamedTuple):
     data_type: DataType
     bases: tuple[Node, ...]  # one tree for each of KINDS
     pins: dict[Shape, Answers]  # the exceptions, by `as_acl_sees`
@@ -51,7 +51,7 @@ class Plan(NamedTuple):
     def pinning(self, pins: dict[Shape, Answers]) -> Self:
         return self._replace(pins=self.pins | pins)
 
-    def over(self, other: "Plan") -> Self:
+    def over(self, other: "TreePlan") -> Self:
         """Takes the other's answers for the shapes of which this one says nothing."""
         rows = zip(other.pins.items(), self.answers(list(other.pins)), strict=True)
         pins = {shape: x for (shape, x), own in rows if own == declining(self.data_type)}

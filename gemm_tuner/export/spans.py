@@ -12,7 +12,7 @@ from gemm_tuner.acl.mlgo.write import Fork, Node
 from gemm_tuner.acl.operators import Answers
 from gemm_tuner.export.answers import config_under
 from gemm_tuner.export.cover import unmeasured_leaves
-from gemm_tuner.export.plan import Plan, as_acl_sees
+from gemm_tuner.export.plan import TreePlan, as_acl_sees
 from gemm_tuner.export.regions import SIZES, Region, Split, grow
 from gemm_tuner.export.wishes import Wish, WishList
 from gemm_tuner.heuristic.boxes import cut_above, cut_below
@@ -34,7 +34,7 @@ class _Patch(NamedTuple):
 _State = tuple[Node, Region, list[_Patch]]
 
 
-def with_spans(plan: Plan, wish_list: WishList, asked: Mapping[Shape, Answers]) -> Plan:
+def with_spans(plan: TreePlan, wish_list: WishList, asked: Mapping[Shape, Answers]) -> TreePlan:
     """Each span gets what its measured layer got. Shapes with a leaf to themselves keep it."""
     if not (patches := list(_patches(wish_list, asked))):
         return plan

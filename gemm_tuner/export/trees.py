@@ -10,7 +10,7 @@ from gemm_tuner.acl.mlgo.write import Node, as_forks, extent
 from gemm_tuner.acl.operators import Answers
 from gemm_tuner.export.answers import harms, settle
 from gemm_tuner.export.cover import cover_plan
-from gemm_tuner.export.plan import Plan, as_acl_sees
+from gemm_tuner.export.plan import TreePlan, as_acl_sees
 from gemm_tuner.export.regions import TooLarge
 from gemm_tuner.export.spans import with_spans
 from gemm_tuner.export.wishes import Wish, WishList, by_shape
@@ -19,7 +19,7 @@ from gemm_tuner.problem.experiment import DataType, Shape
 
 
 class Merged(NamedTuple):
-    plan: Plan
+    plan: TreePlan
     trees: dict[TreeKey, Node]
     asked: dict[WishList, dict[Shape, Answers]]  # what each model wanted, before later sources
     dropped: frozenset[Shape] = frozenset()  # for lack of room
@@ -50,7 +50,7 @@ class _Merger:
         self._keys = [TreeKey(target, data_type, kind) for kind in KINDS]
         self._files = [each for each in sources if not isinstance(each, WishList)]
         self._asked: dict[WishList, dict[Shape, Answers]] = {}
-        self._stored = self._plan = Plan.empty(data_type)
+        self._stored = self._plan = TreePlan.empty(data_type)
         for source in sources:
             if isinstance(source, WishList):
                 self._asked[source] = self._settled(source)
@@ -58,7 +58,7 @@ class _Merger:
                     self._plan = with_spans(self._plan, source, self._asked[source])
                 self._plan = self._plan.pinning(self._asked[source])
             else:
-                plan = Plan.of(source, target, data_type)
+                plan = TreePlan.of(source, target, data_type)
                 self._stored, self._plan = plan.over(self._stored), plan.over(self._plan)
         self._wishes = by_shape(wish for each in self._asked for wish in each.wishes)
 
@@ -104,14 +104,14 @@ class _Merger:
             raise TooLarge
         return self._unchanged()._replace(dropped=frozenset(changes))
 
-    def _built(self, plan: Plan) -> Merged:
+    def _built(self, plan: TreePlan) -> Merged:
         plan = plan.pinning(dict(self._mended(plan)))
-        rows = zip(self._keys, plan.trees(), Plan.empty(plan.data_type).bases, strict=True)
+        rows = zip(self._keys, plan.trees(), TreePlan.empty(plan.data_type).bases, strict=True)
         # No config tree that always declines. The type tree shows that we were here.
         trees = {key: x for key, x, declined in rows if x != declined or not KINDS[key.kind]}
         return Merged(plan, trees, self._asked)
 
-    def _mended(self, plan: Plan) -> Iterator[tuple[Shape, Answers]]:
+    def _mended(self, plan: TreePlan) -> Iterator[tuple[Shape, Answers]]:
         """Whichever source gave a shape its answers, they may harm no layer that we know of."""
         rows = zip(self._wishes.items(), plan.answers(list(self._wishes)), strict=True)
         for (shape, wishes), answers in rows:

@@ -40,7 +40,7 @@ from gemm_tuner.problem.experiment import Experiment
 from gemm_tuner.problem.measurement import Observation, Purpose, Status
 
 
-class Unfinished(NamedTuple):
+class OpenBatch(NamedTuple):
     """A batch that never ended, and those of its experiments that have had no answer since."""
 
     run: Run
@@ -61,7 +61,7 @@ class Journal:
     drifts: list[Drifted] = field(default_factory=list)
     conditions: list[Sensed] = field(default_factory=list)
     profiled: list[Profiled] = field(default_factory=list)
-    unfinished: list[Unfinished] = field(default_factory=list)
+    unfinished: list[OpenBatch] = field(default_factory=list)
     damaged_lines: list[int] = field(default_factory=list)
     lost_runs: list[LostRun] = field(default_factory=list)  # stand-ins, which `runs` has too
 
@@ -160,7 +160,7 @@ class _Reader:
             with suppress(ValueError, KeyError):  # a damaged note blames nobody
                 listed = msgspec.json.decode(note.experiments, type=list[Experiment])
                 waiting = [each for each in listed if last_answers.get(each, -1) < position]
-                journal.unfinished.append(Unfinished(journal.runs[note.run], note.alone, waiting))
+                journal.unfinished.append(OpenBatch(journal.runs[note.run], note.alone, waiting))
         for position, line in enumerate(journal.observed if self._retries else ()):
             if line.observation.status is not Status.OK:
                 last = last_answers.get(line.observation.experiment, -1)

@@ -18,7 +18,7 @@ _POLL_S = 0.01
 _QUIET_S = 5.0
 
 
-class Stopped(Exception):
+class CalledOff(Exception):
     """The coordinator has called the work off."""
 
 
@@ -55,7 +55,7 @@ class DeviceLock:
         try:
             while not _try_lock(file):
                 if stop.wait(_POLL_S):
-                    raise Stopped
+                    raise CalledOff
                 if not self._has_said and time.monotonic() - started > _QUIET_S:
                     self._has_said = True
                     log.info("Taking turns with another gemm-tuner on the device %s", self._board)

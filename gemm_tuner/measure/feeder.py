@@ -12,7 +12,7 @@ from gemm_tuner.journal.records import Run
 from gemm_tuner.journal.run_writer import RunWriter
 from gemm_tuner.measure.backlog import Backlog, Job
 from gemm_tuner.measure.cost import Patience, Speed
-from gemm_tuner.measure.device_lock import DeviceLock, Stopped
+from gemm_tuner.measure.device_lock import CalledOff, DeviceLock
 from gemm_tuner.measure.drift import REFERENCE, Pace
 from gemm_tuner.measure.suspects import Suspects
 from gemm_tuner.measure.trace import Trace
@@ -81,7 +81,7 @@ class Feeder:
                 if not batch:
                     break
                 self._take_turn(task, batch)
-        except Stopped:
+        except CalledOff:
             self.clear_of_suspicion()
         except Gone as error:
             self.lost = error

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from operator import attrgetter
 
 from gemm_tuner.journal.process import is_running_elsewhere, is_this_boot
-from gemm_tuner.journal.reading import Unfinished
+from gemm_tuner.journal.reading import OpenBatch
 from gemm_tuner.problem.experiment import Experiment, Shape
 from gemm_tuner.problem.measurement import Observation, Request, Status
 from gemm_tuner.runners.base import LOOKAHEAD
@@ -27,7 +27,7 @@ class Suspects:
     """
 
     def __init__(
-        self, unfinished: Iterable[Unfinished] = (), past: Iterable[Observation] = ()
+        self, unfinished: Iterable[OpenBatch] = (), past: Iterable[Observation] = ()
     ) -> None:
         self.strikes: Counter[Experiment] = Counter()  # every suspect, most with none
         for run, alone, experiments in unfinished:

@@ -12,7 +12,7 @@ import msgspec
 
 from gemm_tuner.files.writing import replace_file, require_writable
 from gemm_tuner.problem.errors import InputError, expected
-from gemm_tuner.problem.measurement import Observation, Span
+from gemm_tuner.problem.measurement import LaunchSpan, Observation
 
 _TRACKS = ("builds", "experiments", "launches")
 
@@ -21,7 +21,7 @@ _TRACKS = ("builds", "experiments", "launches")
 class _Stretch:
     """Launches that share a context, and so a device clock."""
 
-    spans: list[Span] = field(default_factory=list)
+    spans: list[LaunchSpan] = field(default_factory=list)
     # From that clock to ours. Each answer bounds it, since a launch ends before we hear of it.
     offset_ns: float = math.inf
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from gemm_tuner.measure.cost import Speed
-from gemm_tuner.measure.device_lock import Stopped
+from gemm_tuner.measure.device_lock import CalledOff
 from gemm_tuner.measure.trace import Trace
 from gemm_tuner.problem.measurement import Condition, Observation, Request, Status
 from gemm_tuner.results.repeats import IMPOSSIBLE, NO_TIME, has_times, is_impossible, is_time
@@ -144,7 +144,7 @@ class WatchedRunner:
 
     def check_stop(self) -> None:
         if self.stop.is_set():
-            raise Stopped
+            raise CalledOff
 
     def watch(self) -> None:
         with self._lock:

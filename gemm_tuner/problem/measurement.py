@@ -96,7 +96,7 @@ class Request(Struct, frozen=True, omit_defaults=True, gc=False):
         return str(self.experiment)
 
 
-class Span(NamedTuple):
+class LaunchSpan(NamedTuple):
     """One launch, by the device's clock."""
 
     name: str
@@ -143,7 +143,7 @@ class Observation(Struct, frozen=True, omit_defaults=True, gc=False):
     checked: bool = True  # the output was compared with a reference
     caveat: str = ""  # why ACL's operator would take another time; such rows are not exported
     device_us: float = 0.0  # all timed launches that this request ran, the search included
-    timeline: tuple[Span, ...] = ()  # of those launches, if asked for; the journal keeps none
+    timeline: tuple[LaunchSpan, ...] = ()  # of those launches, if asked for; the journal keeps none
 
     @classmethod
     def failed(cls, request: Request, status: Status, reason: str) -> "Observation":

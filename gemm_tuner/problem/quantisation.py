@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-class OutputStage(NamedTuple):
+class Requantisation(NamedTuple):
     """In the order of the kernels' `stage` argument."""
 
     lhs_offset: int  # minus the zero point, like the next
@@ -32,15 +32,15 @@ def wrap_int32(value: int) -> int:
 
 def stage_for(
     sums: NDArray[np.int64], k: int, zero_points: tuple[int, int, int], bounds: tuple[int, int]
-) -> OutputStage:
+) -> Requantisation:
     """Uses the whole range, unsaturated. The zero points are of the LHS, the RHS and the output."""
     lhs, rhs, output = zero_points
     scale = fixed_point(120 / max(np.abs(sums).max(), 1))
-    return OutputStage(-lhs, -rhs, wrap_int32(k * lhs * rhs), *scale, output, *bounds)
+    return Requantisation(-lhs, -rhs, wrap_int32(k * lhs * rhs), *scale, output, *bounds)
 
 
 def requantise(
-    x: NDArray[np.int64], stage: OutputStage, floors_multiply: bool
+    x: NDArray[np.int64], stage: Requantisation, floors_multiply: bool
 ) -> NDArray[np.int64]:
     """From sums with their offsets and bias to output values."""
     right = max(stage.shift, 0)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemm_tuner.problem.experiment import DataType, Shape, Variant
-from gemm_tuner.problem.quantisation import OutputStage, requantise, stage_for
+from gemm_tuner.problem.quantisation import Requantisation, requantise, stage_for
 
 ROW_PERIOD, COLUMN_PERIOD, BATCH_PERIOD = 31, 37, 5
 # Within a run along K all products of an output share a sign, so that skipping a block always
@@ -33,7 +33,7 @@ class Reference(NamedTuple):
     expected: NDArray[Any]
     column_sums: NDArray[Any] | None = None  # qasymm8 only, like the next two
     raw: NDArray[Any] | None = None  # the sums before offsets and bias
-    stage: OutputStage | None = None
+    stage: Requantisation | None = None
 
 
 def element_type(data_type: DataType, variant: Variant) -> np.dtype[Any]:

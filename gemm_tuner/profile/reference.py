@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gemm_tuner.problem.experiment import DataType
-from gemm_tuner.problem.quantisation import OutputStage, requantise, stage_for
+from gemm_tuner.problem.quantisation import Requantisation, requantise, stage_for
 from gemm_tuner.profile.case import Inputs, Settings, scales
 from gemm_tuner.profile.operands import LHS_ZERO, RHS_ZERO, Array, Operands
 from gemm_tuner.profile.problems import Conv, Gemm, Problem
@@ -23,7 +23,7 @@ class Expected(NamedTuple):
     values: Array
     bound: Array | None = None  # on each element's error; None allows none
     raw: Array | None = None  # qasymm8 only, like the next: the sums before offsets and bias
-    stage: OutputStage | None = None
+    stage: Requantisation | None = None
 
 
 def _convolve(conv: Conv, inputs: Array, weights: Array, pad_value: float) -> Array:

@@ -22,7 +22,7 @@ def ulps(a: Any, b: Any) -> float:
     return abs(ranks[0] - ranks[1])
 
 
-class Finding(NamedTuple):
+class Inspection(NamedTuple):
     output: Array
     error_share: float | None  # the worst error as a share of its bound
     reason: str = ""  # empty if all is well
@@ -58,7 +58,7 @@ class Checker:
                 same |= np.abs(ours.astype(np.float64) - theirs) <= 2 * self.bound
         return bool(same.all())
 
-    def check(self, memory: Array) -> Finding:
+    def check(self, memory: Array) -> Inspection:
         output = self.output(memory)
         with np.errstate(invalid="ignore"):
             wrong = self.wrong(output)
@@ -74,7 +74,7 @@ class Checker:
                 f"overwritten: from byte {first} to {last}, counted from the output's start"
             )
         share = None if reasons else self._error_share(output)
-        return Finding(output, share, "; ".join(reasons), tuple(details))
+        return Inspection(output, share, "; ".join(reasons), tuple(details))
 
     def _error_share(self, output: Array) -> float | None:
         if self.bound is None:

@@ -35,7 +35,7 @@ class Paths(NamedTuple):
     result: str
 
 
-class Output(NamedTuple):
+class RunOutput(NamedTuple):
     stdout: str
     stderr: str
     result: str  # the file at `Paths.result`
@@ -67,7 +67,7 @@ class Command(ABC):
         """A run either tunes or is timed: Arm NN crashes if it does both."""
 
     @abstractmethod
-    def read(self, output: Output) -> Inference:
+    def read(self, output: RunOutput) -> Inference:
         """Of a timed run. Raises `InputError` if it tells no time."""
 
     def _find(self, pattern: str) -> list[str]:
@@ -99,7 +99,7 @@ class GraphProgram(Command):
             f"--json-file={paths.result}",
         ]
 
-    def read(self, output: Output) -> Inference:
+    def read(self, output: RunOutput) -> Inference:
         if not output.result:
             raise InputError("it wrote no result file")
         return _with_kernels(parse_graph_json(output.result))
@@ -121,7 +121,7 @@ class ExecuteNetwork(Command):
             "--do-not-print-output",
         ]
 
-    def read(self, output: Output) -> Inference:
+    def read(self, output: RunOutput) -> Inference:
         return _with_kernels(parse_armnn_output(output.stdout))
 
 
@@ -143,7 +143,7 @@ class OtherCommand(Command):
             x.replace(MLGO_MARK, paths.mlgo).replace(TUNER_MARK, paths.tuner) for x in self.given
         ]
 
-    def read(self, output: Output) -> Inference:
+    def read(self, output: RunOutput) -> Inference:
         if not self.metric:
             return Inference(1e6 * output.seconds)
         matches = self.metric.finditer(f"{output.stdout}\n{output.stderr}")

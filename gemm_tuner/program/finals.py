@@ -11,7 +11,7 @@ from gemm_tuner.problem.geometry import Role
 from gemm_tuner.program.launcher import ProgramFailed
 from gemm_tuner.program.lineup import Field, Group, Lineup, Pick
 from gemm_tuner.program.runs import Program
-from gemm_tuner.program.scores import Score, Scores
+from gemm_tuner.program.scores import Scores, TimeEstimate
 from gemm_tuner.results.noise import STANDARD_ERRORS
 
 log = logging.getLogger(__name__)
@@ -150,10 +150,10 @@ class Finals:
         noise_us = STANDARD_ERRORS * hypot(own.error_us, other.error_us)
         return other.time_us - own.time_us > max(noise_us, LEAST_GAIN * other.time_us)
 
-    def _score(self, lineup: Lineup) -> Score:
-        nothing = Score(0.0, 0.0)
+    def _score(self, lineup: Lineup) -> TimeEstimate:
+        nothing = TimeEstimate(0.0, 0.0)
         scores = (self._scores.of(x, pick.config).get(pick, nothing) for x, pick in lineup.items())
-        return Score.total(scores)
+        return TimeEstimate.total(scores)
 
     def _total_us(self) -> float:
         return sum(self._score(self._best(group)).time_us for group in self._groups)

@@ -13,7 +13,7 @@ from textwrap import indent
 
 from gemm_tuner.acl.file_names import MLGO_FILE, TUNER_FILE
 from gemm_tuner.problem.errors import TunerError
-from gemm_tuner.program.command import ASSIGNMENT, Output, Paths
+from gemm_tuner.program.command import ASSIGNMENT, Paths, RunOutput
 from gemm_tuner.runners.base import RunnerLost
 from gemm_tuner.runners.boards.links import Adb, Link
 from gemm_tuner.runners.boards.shell import Shell
@@ -38,7 +38,7 @@ class ProgramFailed(TunerError):
         return str(self).partition("\n")[0]
 
     @classmethod
-    def of(cls, words: Sequence[str], what: str, output: Output) -> "ProgramFailed":
+    def of(cls, words: Sequence[str], what: str, output: RunOutput) -> "ProgramFailed":
         texts = output.stdout, output.stderr
         streams = ([line for line, _ in groupby(text.strip().splitlines())] for text in texts)
         lines = [line[:_SHOWN_COLUMNS] for each in streams for line in each[-_SHOWN_LINES:]]
@@ -69,7 +69,7 @@ class Launcher:
     def close(self) -> None:
         self._shell.close()
 
-    def run(self, words: Sequence[str], mlgo: bytes, tuner_csv: str, limit_s: int) -> Output:
+    def run(self, words: Sequence[str], mlgo: bytes, tuner_csv: str, limit_s: int) -> RunOutput:
         """Raises `ProgramFailed` unless it ends in time and with status 0."""
         self._shell.run('rm -f "$scratch/status" "$scratch/result"')
         with tempfile.TemporaryDirectory() as folder:
@@ -87,7 +87,7 @@ class Launcher:
         if reply.status != _KILLED:
             raise TunerError(f"could not start a program on {self.link.name}: {reply.text.strip()}")
         stdout, stderr, result, rows = map(self._read, ("stdout", "stderr", "result", TUNER_FILE))
-        output = Output(stdout, stderr, result, rows, seconds)
+        output = RunOutput(stdout, stderr, result, rows, seconds)
         if (status := self._read("status").strip()) == _NOT_FOUND:
             start = self._shell.output(f"({self._go_home}pwd)").strip()
             missing = f"or one of its libraries is not on {self.link.name}. It starts in {start}"

@@ -12,7 +12,7 @@ from gemm_tuner.acl.targets import Gpu
 from gemm_tuner.acl.tuner_csv.keys import parse_gemm_key, tuner_keys
 from gemm_tuner.acl.tuner_csv.table import TunerTable
 from gemm_tuner.export.answers import config_under, settle
-from gemm_tuner.export.plan import Plan, as_acl_sees
+from gemm_tuner.export.plan import TreePlan, as_acl_sees
 from gemm_tuner.export.wishes import Wish
 from gemm_tuner.heuristic.model import Winner
 from gemm_tuner.journal.program_runs import Entry
@@ -116,6 +116,8 @@ class Field:
         trees = {
             TreeKey(self._gpu.target, data_type, kind): tree
             for data_type, own in pins.items()
-            for kind, tree in zip(KINDS, Plan.empty(data_type).pinning(own).trees(), strict=True)
+            for kind, tree in zip(
+                KINDS, TreePlan.empty(data_type).pinning(own).trees(), strict=True
+            )
         }
         return Files(format_mlgo(trees, {self._gpu.target: 1}).encode(), self.table(lineup))

@@ -21,7 +21,7 @@ _MEDIAN_GAP = 0.954  # between two samples of a normal distribution, in its stan
 _LEVEL_CHANGE, _FEWEST_OTHERS = 0.08, 3
 
 
-class Score(NamedTuple):
+class TimeEstimate(NamedTuple):
     """Of all the launches in one inference."""
 
     time_us: float
@@ -31,7 +31,7 @@ class Score(NamedTuple):
         return self.time_us + errors * self.error_us
 
     @classmethod
-    def total(cls, scores: Iterable["Score"]) -> "Score":
+    def total(cls, scores: Iterable["TimeEstimate"]) -> "TimeEstimate":
         times, errors = zip(*scores, strict=True)
         return cls(sum(times), hypot(*errors))
 
@@ -39,7 +39,7 @@ class Score(NamedTuple):
 class Scores:
     def __init__(self, field: Field) -> None:
         self._field = field
-        self._runs: dict[tuple[int, Config], dict[Pick, list[Score]]] = defaultdict(dict)
+        self._runs: dict[tuple[int, Config], dict[Pick, list[TimeEstimate]]] = defaultdict(dict)
         self._first: Inference | None = None
         self._noise = ASSUMED_NOISE
         # A short kernel's time changes with the speed of the one before it. So the run with no
@@ -60,7 +60,9 @@ class Scores:
                 _is_launch_of(x, Look.of(layer.run_with(pick.config)), pick) for x in own
             ):
                 as_planned.add(number)
-                score = Score.total(Score(x.time_us / level, x.error_us / level) for x in own)
+                score = TimeEstimate.total(
+                    TimeEstimate(x.time_us / level, x.error_us / level) for x in own
+                )
                 runs = self._runs[number, pick.config]
                 if not lineup:
                     self._stand_ins.add((number, pick))
@@ -75,17 +77,17 @@ class Scores:
     def forget(self, number: int, config: Config) -> None:
         self._runs.pop((number, config), None)
 
-    def of(self, number: int, config: Config) -> dict[Pick, Score]:
+    def of(self, number: int, config: Config) -> dict[Pick, TimeEstimate]:
         """At each local size that has run."""
         runs = self._runs.get((number, config), {})
         return {pick: self._pooled(scores) for pick, scores in runs.items()}
 
-    def _pooled(self, scores: list[Score]) -> Score:
+    def _pooled(self, scores: list[TimeEstimate]) -> TimeEstimate:
         times, errors = zip(*scores, strict=True)
         time_us = median(times)
         spread_us = fmean(abs(each - time_us) for each in times)
         error_us = max(hypot(median(errors), self._noise * time_us), spread_us)
-        return Score(time_us, error_us / sqrt(len(scores)))
+        return TimeEstimate(time_us, error_us / sqrt(len(scores)))
 
     def _gaps(self) -> Iterator[float]:
         for scores in (each for runs in self._runs.values() for each in runs.values()):

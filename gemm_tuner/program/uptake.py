@@ -8,7 +8,7 @@ from gemm_tuner.acl.launches.times import Inference
 from gemm_tuner.acl.mlgo.parse import read_mlgo
 from gemm_tuner.acl.tuner_csv.layers import interpret_keys
 from gemm_tuner.acl.tuner_csv.table import TunerTable
-from gemm_tuner.export.confirm import Verdict, confirm
+from gemm_tuner.export.confirm import LayerVerdict, confirm
 from gemm_tuner.inputs.models.dims import BATCH, Dims
 from gemm_tuner.journal.program_runs import Uptake
 
@@ -30,6 +30,6 @@ def judge_uptake(
         confirmation = confirm(mlgo_path, tuner_path, dims=dims, acl_version=version)
         is_served = not targets.isdisjoint(key.target for key in read_mlgo(mlgo_path))
     verdicts = set(confirmation.layers["verdict"])
-    if not is_served or Verdict.IGNORED in verdicts:
+    if not is_served or LayerVerdict.IGNORED in verdicts:
         return Uptake.IGNORED, confirmation.problem
-    return Uptake.TAKEN if Verdict.TAKEN in verdicts else Uptake.UNUSED, str(confirmation)
+    return Uptake.TAKEN if LayerVerdict.TAKEN in verdicts else Uptake.UNUSED, str(confirmation)

@@ -31,7 +31,7 @@ CLEAR_PAIRS = 6  # from here on, so does one that is clear of 1 by its own width
 QUICK_TUNING_S, TUNINGS = 20.0, 3
 
 
-class Trial(NamedTuple):
+class VerifiedFiles(NamedTuple):
     verification: Verification
     table: TunerTable  # a row for every kernel that the program launches with the file, no other
 
@@ -82,7 +82,7 @@ def verify_files(
     baseline: TunerTable,
     dims: Dims | None = None,
     acl_version: str | None = None,
-) -> Trial:
+) -> VerifiedFiles:
     log.info("Timing the program with and without the files")
     # ACL keeps rows that no kernel asks for, so only without ours does it show what it launches.
     others = baseline.only(key for key in baseline.rows if not follows_config(key))
@@ -110,7 +110,7 @@ def verify_files(
         result = Verification(str(program.command), program.board, metric, tuple(pairs), *uptake)
         if _is_enough(result, program.spent_s - started_s):
             break
-    return Trial(result, table)
+    return VerifiedFiles(result, table)
 
 
 def _completed(own: TunerTable, baseline: TunerTable, launched: TunerTable) -> TunerTable:

@@ -9,7 +9,7 @@ from gemm_tuner.acl.operators import Decider
 from gemm_tuner.acl.targets import Gpu, GpuChoice
 from gemm_tuner.acl.tuning_file import TuningFile
 from gemm_tuner.problem.errors import InputError, expected
-from gemm_tuner.report.comparison import TIME_COLUMNS, Change, Comparison, with_changes
+from gemm_tuner.report.comparison import CHANGE_COLUMNS, Change, Comparison, with_changes
 from gemm_tuner.results.evidence import Evidence, evidence_of
 from gemm_tuner.results.table import LAYER_COLUMNS, Results
 from gemm_tuner.results.time_lost import time_lost
@@ -34,7 +34,7 @@ def compare_files(
     shapes.loc[shapes["config_a"] == shapes["config_b"], "change"] = str(Change.SAME)
     both = shapes.dropna(subset="speedup")
     lost = {side.upper(): time_lost(both[f"slowdown_{side}"]) for side in "ab"}
-    columns = [*LAYER_COLUMNS, "config_a", "config_b", *TIME_COLUMNS, "rank_a", "rank_b"]
+    columns = [*LAYER_COLUMNS, "config_a", "config_b", *CHANGE_COLUMNS, "rank_a", "rank_b"]
     return Comparison(shapes[columns], tolerance, lost if len(both) else {})
 
 

@@ -6,7 +6,14 @@ import numpy as np
 import pandas as pd
 
 from gemm_tuner.problem.errors import InputError, expected
-from gemm_tuner.report.comparison import ACROSS, TIME_COLUMNS, Change, Comparison, bar, with_changes
+from gemm_tuner.report.comparison import (
+    ACROSS,
+    CHANGE_COLUMNS,
+    Change,
+    Comparison,
+    errors_to_exceed,
+    with_changes,
+)
 from gemm_tuner.results.noise import noise_between_runs
 from gemm_tuner.results.ranking import rank
 from gemm_tuner.results.table import LAYER_COLUMNS, Results
@@ -46,8 +53,8 @@ def compare_sources(a: Results, b: Results, tolerance: float) -> Comparison:
         "rank_correlation": layer.map(correlations),
         "lost": shapes["layer_b"].map(slowdowns.get(ACROSS, {})) - 1,
     }
-    shapes = shapes[[*LAYER_COLUMNS, "config_a", "config_b", *TIME_COLUMNS]]
-    changed = changed[[*LAYER_COLUMNS, "config", *TIME_COLUMNS, "best_a", "reason_b"]]
+    shapes = shapes[[*LAYER_COLUMNS, "config_a", "config_b", *CHANGE_COLUMNS]]
+    changed = changed[[*LAYER_COLUMNS, "config", *CHANGE_COLUMNS, "best_a", "reason_b"]]
     return Comparison(
         shapes.assign(**agreement),
         tolerance,
@@ -67,7 +74,9 @@ def _scatter(ranked: pd.DataFrame) -> float:
     usual = ranked.groupby("layer_a")["log_speedup"].transform("median")
     errors = (ranked["log_speedup"] - usual) / np.hypot(ranked["noise_a"], ranked["noise_b"])
     shorter_tail = min(errors.max(), -errors.min()) if len(errors) else 0
-    return float(np.clip(TAIL_MARGIN * shorter_tail / bar(len(errors)), 1, MAX_SCATTER))
+    return float(
+        np.clip(TAIL_MARGIN * shorter_tail / errors_to_exceed(len(errors)), 1, MAX_SCATTER)
+    )
 
 
 def _noisier(pairs: pd.DataFrame, factor: "float | pd.Series[float]") -> pd.DataFrame:

@@ -12,7 +12,7 @@ from gemm_tuner.report.choices import FailOn
 from gemm_tuner.results.noise import STANDARD_ERRORS, beyond_noise
 from gemm_tuner.results.time_lost import geometric_mean
 
-TIME_COLUMNS = ["time_us_a", "time_us_b", "speedup", "change"]
+CHANGE_COLUMNS = ["time_us_a", "time_us_b", "speedup", "change"]
 FALSE_ALARMS = 0.01  # the chance that noise alone flags anything in one table
 ACROSS = "across"
 
@@ -103,7 +103,7 @@ class Comparison:
         return f"<Comparison: {len(self.shapes):,} shapes, B is {self.speedup:.3f}× as fast>"
 
 
-def bar(comparisons: int) -> float:
+def errors_to_exceed(comparisons: int) -> float:
     """The standard errors that a change must exceed. Of many, some pass the usual two by chance."""
     return -NormalDist().inv_cdf(FALSE_ALARMS / 2 / max(comparisons, 1))
 
@@ -111,7 +111,9 @@ def bar(comparisons: int) -> float:
 def with_changes(pairs: pd.DataFrame, tolerance: float) -> pd.DataFrame:
     """Adds `speedup` and `change` to rows with time_us_a, time_us_b, noise_a, noise_b, failed_b."""
     speedup = pairs["time_us_a"] / pairs["time_us_b"]
-    noises = (pairs[f"noise_{side}"] * bar(len(pairs)) / STANDARD_ERRORS for side in "ab")
+    noises = (
+        pairs[f"noise_{side}"] * errors_to_exceed(len(pairs)) / STANDARD_ERRORS for side in "ab"
+    )
     is_real = beyond_noise(speedup, *noises) & (np.abs(np.log(speedup)) > np.log1p(tolerance))
     cases = {
         Change.FAILED: pairs["time_us_a"].notna() & pairs["failed_b"].eq(True),

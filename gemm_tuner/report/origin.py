@@ -12,17 +12,19 @@ from gemm_tuner.results.table import Results
 from gemm_tuner.results.timings import read_timings
 
 
-class Origin(NamedTuple):
+class SectionOrigin(NamedTuple):
     sources: Sequence[Path]
     choice: GpuChoice  # what the user said of the GPU
     is_alone: bool = True  # the sources hold no other kind of measurement, so `train` takes them
     number: int = 1  # of the section
 
 
-def origins(tables: Sequence[Results], given: Sequence[Path], choice: GpuChoice) -> list[Origin]:
+def origins(
+    tables: Sequence[Results], given: Sequence[Path], choice: GpuChoice
+) -> list[SectionOrigin]:
     """One for each of the tables that the given paths were read into."""
     if len(tables) == 1:
-        return [Origin(given, choice)]
+        return [SectionOrigin(given, choice)]
     own = {
         Provenance.of(each.setup, each.timing): [
             path.parent if path.name == JOURNAL_NAME else path for path in each.paths
@@ -35,6 +37,6 @@ def origins(tables: Sequence[Results], given: Sequence[Path], choice: GpuChoice)
                 own[Provenance.of(each.setup, each.timing)].append(path)
     kinds = Counter(path for paths in own.values() for path in set(paths))
     return [
-        Origin(paths, choice, all(kinds[path] == 1 for path in paths), number)
+        SectionOrigin(paths, choice, all(kinds[path] == 1 for path in paths), number)
         for number, paths in enumerate(own.values(), 1)
     ]

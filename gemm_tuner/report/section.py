@@ -10,8 +10,8 @@ from gemm_tuner.report.chart import Chart
 from gemm_tuner.report.failures import Failure, failures
 from gemm_tuner.report.header import Header, header
 from gemm_tuner.report.heat_map import HeatMap, heat_maps
-from gemm_tuner.report.next_steps import NextSteps, next_steps
-from gemm_tuner.report.origin import Origin
+from gemm_tuner.report.instructions import Instructions, instructions
+from gemm_tuner.report.origin import SectionOrigin
 from gemm_tuner.report.plots import gain_profile, roofline
 from gemm_tuner.report.shape_rows import shape_rows
 from gemm_tuner.report.shapes_table import MAX_ROWS, ShapesTable, shapes_table
@@ -24,7 +24,7 @@ from gemm_tuner.report.verdict import Verdict
 class Section:
     verdict: Verdict
     header: Header
-    next_steps: NextSteps
+    instructions: Instructions
     checks: str
     table: ShapesTable
     charts: list[Chart]
@@ -34,7 +34,7 @@ class Section:
     notes: tuple[str, ...]
 
 
-def section(verdict: Verdict, model: Model, timeline: Timeline, origin: Origin) -> Section:
+def section(verdict: Verdict, model: Model, timeline: Timeline, origin: SectionOrigin) -> Section:
     results, rows = verdict.ranking.results, shape_rows(verdict)
     frame = results.frame
     charts = (
@@ -47,7 +47,7 @@ def section(verdict: Verdict, model: Model, timeline: Timeline, origin: Origin) 
     return Section(
         verdict,
         header(verdict, origin.sources, timeline),
-        next_steps(verdict, origin),
+        instructions(verdict, origin),
         checks=_checks(frame),
         table=shapes_table(rows, bool(verdict.unfinished)),
         charts=list(filter(None, charts)),

@@ -43,7 +43,7 @@ class Unfinished(StrEnum):
     PARTIAL = "some layers were measured only in part"
 
 
-class Step(StrEnum):
+class NextStep(StrEnum):
     """The one thing to do next."""
 
     CARRY_ON = "run the same command again. It carries on from here"
@@ -200,24 +200,24 @@ class Verdict:
         return f"{verb} {claimed:,} of {counted(count, 'layer')}{rest}"
 
     @property
-    def step(self) -> Step:
+    def step(self) -> NextStep:
         device = self.ranking.results.setup.device
         if self.unfinished:
-            steps = {Unfinished.BUDGET: Step.RAISE_BUDGET, Unfinished.PARTIAL: Step.FINISH}
-            return steps.get(self.unfinished, Step.CARRY_ON)
+            steps = {Unfinished.BUDGET: NextStep.RAISE_BUDGET, Unfinished.PARTIAL: NextStep.FINISH}
+            return steps.get(self.unfinished, NextStep.CARRY_ON)
         if self.finding is Finding.NO_WINNER:
-            return Step.MEND
+            return NextStep.MEND
         if self.finding is Finding.NO_GAIN and was_search_cut_short(self.ranking.results):
-            return Step.RAISE_BUDGET
+            return NextStep.RAISE_BUDGET
         if self.gpu.target == UNASSIGNED and not device.is_described:
-            return Step.NAME_GPU
+            return NextStep.NAME_GPU
         if device.is_described and not self.is_target:
-            return Step.TUNE_ON_BOARD
+            return NextStep.TUNE_ON_BOARD
         if self.finding is Finding.REJECTED or not self.layers["is_claimed"].any():
-            return Step.KEEP
+            return NextStep.KEEP
         if not self.folder:
-            return Step.EXPORT
-        return Step.SHIP if self.program else Step.LOAD
+            return NextStep.EXPORT
+        return NextStep.SHIP if self.program else NextStep.LOAD
 
     def gain_text(self, gain: Gain) -> str:
         """Of one of `gains.networks`."""

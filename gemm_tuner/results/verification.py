@@ -50,7 +50,7 @@ class Speedup(NamedTuple):
         return f"{self.ratio:.2f}× (95% interval {self.interval})"
 
 
-class Row(NamedTuple):
+class TableLine(NamedTuple):
     """One line of the table, as text."""
 
     name: str
@@ -110,21 +110,25 @@ class Verification(PairedRuns, frozen=True):
         rows = [("· " * row.is_part + row.name, *row[1:4]) for row in self.rows()]
         return text_table([("", "Without", "With", "Gain"), *rows], right=(1, 2), margin=2)
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[TableLine]:
         whole, kernels = self.whole, self.kernels
         if self.metric:
-            yield Row("--metric", f"{whole.before_us:,.4g}", f"{whole.after_us:,.4g}", str(whole))
+            yield TableLine(
+                "--metric", f"{whole.before_us:,.4g}", f"{whole.after_us:,.4g}", str(whole)
+            )
             return
-        yield Row("One inference" if kernels else "The whole command", *_times(whole), str(whole))
+        yield TableLine(
+            "One inference" if kernels else "The whole command", *_times(whole), str(whole)
+        )
         if not kernels:
             return
-        yield Row("Its kernels", *_times(kernels), str(kernels))
+        yield TableLine("Its kernels", *_times(kernels), str(kernels))
         shares = [_shares(side) for side in zip(*self._breakdowns(), strict=True)]
         for name, before, after in zip(_PARTS, *shares, strict=True):
             if before and after:
                 before_us, after_us = before * kernels.before_us, after * kernels.after_us
                 gain = f"{before_us / after_us:.2f}×"
-                yield Row(name, _time(before_us), _time(after_us), gain, is_part=True)
+                yield TableLine(name, _time(before_us), _time(after_us), gain, is_part=True)
 
     def _breakdowns(self) -> list[tuple[Breakdown, Breakdown]]:
         return [(a.kernels, b.kernels) for a, b in self.pairs if a.kernels and b.kernels]

@@ -17,7 +17,7 @@ from gemm_tuner.heuristic.train import fit
 from gemm_tuner.measure.session import Session
 from gemm_tuner.problem.errors import TunerError
 from gemm_tuner.problem.experiment import Layer
-from gemm_tuner.report.origin import Origin
+from gemm_tuner.report.origin import SectionOrigin
 from gemm_tuner.report.page import write_page
 from gemm_tuner.report.section import section
 from gemm_tuner.report.timeline import Timeline
@@ -78,7 +78,7 @@ class Output(NamedTuple):
     @timed("Writing the report")
     def _report(self, devices: list[TunedDevice], timelines: list[Timeline]) -> Path:
         sections = [
-            section(each.verdict, each.model, timeline, Origin([each.folder], self.gpu))
+            section(each.verdict, each.model, timeline, SectionOrigin([each.folder], self.gpu))
             for each, timeline in zip(devices, timelines, strict=True)
         ]
         return write_page(sections, self.folder / REPORT_FILE)

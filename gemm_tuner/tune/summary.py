@@ -13,7 +13,7 @@ from gemm_tuner.files.text_table import text_table
 from gemm_tuner.inputs.networks import model_of
 from gemm_tuner.problem.experiment import Shape
 from gemm_tuner.report.formats import duration, speedup_text
-from gemm_tuner.report.verdict import Finding, Step, Verdict
+from gemm_tuner.report.verdict import Finding, NextStep, Verdict
 from gemm_tuner.results.table import SHAPE_COLUMNS
 
 BEST_LAYERS, FEW_NETWORKS, FEW_REASONS = 5, 5, 2
@@ -67,8 +67,8 @@ def details(verdict: Verdict) -> str:
     return "\n".join([verdict.device, _table(columns), *networks, *notes])
 
 
-def _urgency(step: Step) -> tuple[bool, int]:
-    return step is Step.KEEP, list(Step).index(step)
+def _urgency(step: NextStep) -> tuple[bool, int]:
+    return step is NextStep.KEEP, list(NextStep).index(step)
 
 
 def _gain(verdict: Verdict, is_alone: bool) -> Iterator[Passage]:

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gemm_tuner.problem.experiment import Config, DataType, Experiment, Shape, Strategy
-from gemm_tuner.problem.quantisation import OutputStage
+from gemm_tuner.problem.quantisation import Requantisation
 from tests.kernels.rounding import VECTORS
 from tests.runtimes import in_driver, runner_on
 
@@ -81,7 +81,7 @@ def test_every_element_lands_where_acl_puts_it(runner, interleave, transpose, sh
 def test_output_stage_rounds_as_each_acl_version_does(runner, floors_multiply):
     experiment = Experiment(Shape(1, 1, 1), Config(Strategy.NATIVE, 1, 1, 1), DataType.QASYMM8)
     for x, _, multiplier, shift, zero_point, *answers in VECTORS:
-        stage = OutputStage(0, 0, 0, multiplier, shift, zero_point, 0, 255)
+        stage = Requantisation(0, 0, 0, multiplier, shift, zero_point, 0, 255)
         arguments = experiment, x, stage, floors_multiply
         result = in_driver(runner, "tests.kernels.probe:requantise", *arguments)
         assert result == answers[floors_multiply]

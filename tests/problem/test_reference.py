@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gemm_tuner.problem.experiment import PLAIN, DataType, Shape, Variant
-from gemm_tuner.problem.quantisation import OutputStage, fixed_point, requantise
+from gemm_tuner.problem.quantisation import Requantisation, fixed_point, requantise
 from gemm_tuner.problem.reference import make_reference, reference_bytes
 from tests.kernels.rounding import VECTORS
 
@@ -12,7 +12,7 @@ from tests.kernels.rounding import VECTORS
 @pytest.mark.parametrize(("x", "scale", "multiplier", "shift", "zero", "old", "new"), VECTORS)
 def test_rounding_vectors(x, scale, multiplier, shift, zero, old, new):
     assert fixed_point(scale) == (multiplier, shift)
-    stage = OutputStage(0, 0, 0, multiplier, shift, zero, 0, 255)
+    stage = Requantisation(0, 0, 0, multiplier, shift, zero, 0, 255)
     assert [requantise(np.int64([x]), stage, floors)[0] for floors in (False, True)] == [old, new]
 
 

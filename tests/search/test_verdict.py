@@ -8,7 +8,7 @@ from gemm_tuner.acl.targets import GpuChoice
 from gemm_tuner.journal.file import JOURNAL_NAME
 from gemm_tuner.problem.measurement import Observation, Purpose, Status
 from gemm_tuner.report.fates import NO_WINNER, NOT_MEASURED
-from gemm_tuner.report.verdict import Finding, Step, Unfinished, judge
+from gemm_tuner.report.verdict import Finding, NextStep, Unfinished, judge
 from gemm_tuner.results.ranking import rank
 from tests.search.landscape import CONFIGS, LAYERS, time_us
 from tests.sweep.simulated import DEVICE, SimulatedRunner
@@ -37,7 +37,7 @@ def interrupt(*_):
 def test_a_finished_run_has_an_interval_and_savings_that_add_up(plug_in, tmp_path):
     plug_in()
     verdict = tuned(FEW, tmp_path)
-    assert (verdict.finding, verdict.step, verdict.warnings) == (Finding.FASTER, Step.LOAD, ())
+    assert (verdict.finding, verdict.step, verdict.warnings) == (Finding.FASTER, NextStep.LOAD, ())
     assert verdict.interval and not verdict.provisional
     saved_us = verdict.gains.baseline_us - verdict.gains.time_us
     assert verdict.layers["saved_us"].sum() == pytest.approx(saved_us)
@@ -49,7 +49,7 @@ def test_an_interrupted_run_is_provisional_until_resumed(plug_in, tmp_path, monk
     with monkeypatch.context() as patch:
         patch.setattr(f"gemm_tuner.{step}", interrupt)
         verdict = tuned(FEW, tmp_path)
-    assert (verdict.unfinished, verdict.step) == (Unfinished.INTERRUPTED, Step.CARRY_ON)
+    assert (verdict.unfinished, verdict.step) == (Unfinished.INTERRUPTED, NextStep.CARRY_ON)
     assert verdict.headline.startswith("So far") and not verdict.interval
     assert not tuned(FEW, tmp_path).provisional
 
@@ -66,7 +66,7 @@ def test_half_a_sweep_is_provisional(tmp_path):
     plan = api.plan_sweep(FEW, SOME_CONFIGS, count=len(SOME_CONFIGS))
     api.sweep(plan, tmp_path, choice=api.RunnerChoice(runner=SimulatedRunner()), extension=None)
     verdict = read_later(tmp_path)
-    assert verdict.step is Step.FINISH
+    assert verdict.step is NextStep.FINISH
     assert verdict.layers["reason"].tolist()[1:] == [NOT_MEASURED] * 2
 
 

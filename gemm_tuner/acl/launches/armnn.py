@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from gemm_tuner.acl.launches.times import Inference, KernelTime, Label, Series, typical
+from gemm_tuner.acl.launches.times import Inference, KernelTime, Label, TimerSeries, typical
 from gemm_tuner.problem.errors import InputError
 
 PROFILE_START = re.compile(r'^\{\s*"ArmNN"', re.MULTILINE)
@@ -50,7 +50,7 @@ def _layers(event: dict[str, Any]) -> Iterator[list[_Entry]]:
     entries = []
     for name, child in event.items():
         if match := _KERNEL.fullmatch(name):
-            first_us, *later_us = msgspec.convert(child, Series).microseconds()
+            first_us, *later_us = msgspec.convert(child, TimerSeries).microseconds()
             entries.append(_Entry(Label.parse(match[1]), first_us, later_us))
         elif isinstance(child, dict):
             yield from _layers(child)

@@ -7,7 +7,7 @@ from typing import Annotated, TypeVar
 import msgspec
 from msgspec import Meta, Struct, field
 
-from gemm_tuner.acl.launches.times import Inference, KernelTime, Label, Series, typical
+from gemm_tuner.acl.launches.times import Inference, KernelTime, Label, TimerSeries, typical
 from gemm_tuner.problem.errors import InputError, expected
 
 TIMER = "OpenCLTimer/"
@@ -25,7 +25,7 @@ class Test(Struct, kw_only=True):
     errors: list[str] = []
     expected_errors: list[str] = []
     infos: list[str] = []
-    measurements: dict[str, Series]
+    measurements: dict[str, TimerSeries]
 
 
 class Document(Struct, kw_only=True, omit_defaults=True):
@@ -58,7 +58,7 @@ def decode_document(text: str, kind: type[DocumentType]) -> DocumentType:
         raise InputError("cut short or damaged") from None
 
 
-def timed_launches(measurements: Mapping[str, Series]) -> list[tuple[Label, list[float]]]:
+def timed_launches(measurements: Mapping[str, TimerSeries]) -> list[tuple[Label, list[float]]]:
     """In launch order, each with its times in microseconds."""
     launches = {}
     for key, series in measurements.items():

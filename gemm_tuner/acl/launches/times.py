@@ -22,7 +22,7 @@ _AFTER_GEMM = re.compile(r"gemmlowp_offset_contribution")
 _GEMM_LIKE = re.compile(r"gemm(lowp)?_m[mv]|mat_mul|(direct|indirect|transposed)_convolution")
 
 
-class Series(Struct):
+class TimerSeries(Struct):
     """One value for each iteration, as ACL and Arm NN both write them."""
 
     raw: list[float]

@@ -14,9 +14,9 @@ from gemm_tuner.inputs.models.lstm import Lstm
 from gemm_tuner.inputs.models.onnx_contrib import standardise
 from gemm_tuner.inputs.models.onnx_file import load_without_weights
 from gemm_tuner.inputs.models.onnx_shapes import (
-    Inference,
     Scope,
     Seen,
+    ShapeInference,
     Tensor,
     attributes,
     dim_names,
@@ -80,7 +80,7 @@ class OnnxModel:
         self.inputs = {x.name: _model_input(x) for x in graph.input if x.name not in weights}
         axes = (axis for each in self.inputs.values() for axis in each.axes or ())
         self.dims = self.needed_dims = list(dict.fromkeys(x for x in axes if isinstance(x, str)))
-        self._path, self._inference = path, Inference(model)
+        self._path, self._inference = path, ShapeInference(model)
 
     def operations(
         self, sizes: Sequence[Mapping[str, int]], samples: Arrays

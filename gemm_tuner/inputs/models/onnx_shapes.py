@@ -69,7 +69,7 @@ def dim_names(info: onnx.ValueInfoProto) -> list[str | int]:
     ]
 
 
-class Inference:
+class ShapeInference:
     def __init__(self, model: onnx.ModelProto) -> None:
         self._model = model
         self._opsets = {

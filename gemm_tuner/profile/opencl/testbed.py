@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from gemm_tuner.problem.geometry import Role
 from gemm_tuner.problem.layout import Layout, output_bytes
-from gemm_tuner.problem.measurement import Launch, Observation, Request, Span
+from gemm_tuner.problem.measurement import Launch, LaunchSpan, Observation, Request
 from gemm_tuner.profile.buffers import case_buffers, lowered
 from gemm_tuner.profile.case import Case, CaseObservation, CaseRequest, scales
 from gemm_tuner.profile.opencl import clblast
@@ -57,7 +57,7 @@ class Testbed:
         self._expected = expected_output(case.problem, self.operands, case.settings)
         self._checkers: dict[int, Checker] = {}
         self._lowering: tuple[Launch, ...] = ()
-        self._timeline: list[Span] = []  # not yet in an observation
+        self._timeline: list[LaunchSpan] = []  # not yet in an observation
         self.clblast: tuple[Array, float] | None = None  # its output and its time
 
     def checker(self, case: Case) -> Checker:

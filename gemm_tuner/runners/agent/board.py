@@ -26,7 +26,7 @@ _TRY_LOCK, _UNLOCK = 2 | 4, 8
 _MASK_BYTES = 128
 
 
-class Board(Machine):
+class AgentBoard(Machine):
     def __init__(self, link: Link, route: Route | None = None) -> None:
         self.name, self._link = link.name, link
         self._asking = threading.RLock()
@@ -70,8 +70,8 @@ class Board(Machine):
                 self._has_turn = False
                 raise RunnerLost(f"{self.name} stopped answering") from None
 
-    def another(self) -> "Board":
-        return Board(self._link, self.route)
+    def another(self) -> "AgentBoard":
+        return AgentBoard(self._link, self.route)
 
     def cores(self) -> int:
         return self._cores

@@ -18,7 +18,7 @@ class ProgramOutput(NamedTuple):
     result: str  # its JSON file
 
 
-class Board:
+class ProgramBoard:
     def __init__(self, link: Link, bundle: Bundle) -> None:
         self.link, self.bundle = link, bundle
         self.shell = Shell(link)

@@ -12,7 +12,7 @@ from gemm_tuner.problem.errors import InputError, TunerError
 from gemm_tuner.problem.experiment import Config, DataType, Experiment, Shape, Strategy
 from gemm_tuner.problem.measurement import Status, Timing
 from gemm_tuner.runners.agent.install import install_agent
-from gemm_tuner.runners.binaries.board import Board
+from gemm_tuner.runners.binaries.board import ProgramBoard
 from gemm_tuner.runners.opencl.agent_library import connect, find_library
 from gemm_tuner.runners.opencl.description import describe
 
@@ -26,7 +26,7 @@ _PROBE = Experiment(
 )
 
 
-def identify(board: Board) -> Device:
+def identify(board: ProgramBoard) -> Device:
     """The first device with the programs' version, since ACL takes a platform's first too."""
     version = _device_version(board)
     try:
@@ -42,14 +42,14 @@ def identify(board: Board) -> Device:
     return Device(UNKNOWN_GPU, version=version)
 
 
-def _listed(board: Board) -> tuple[list[Device], list[str]]:
+def _listed(board: ProgramBoard) -> tuple[list[Device], list[str]]:
     with closing(connect(install_agent(board.link, board.shell))) as connection:
         connection.limit_s = _PROBE_LIMIT_S
         library, tried = find_library(connection)
     return list(map(describe, library.infos if library else ())), tried
 
 
-def _device_version(board: Board) -> str:
+def _device_version(board: ProgramBoard) -> str:
     """Also proves that the programs start and that the driver builds a kernel."""
     run = board.run(_PROBE, Timing(), _PROBE_LIMIT_S)
     failure = f"{program_for(_PROBE)} does not work on {board.link.name}"

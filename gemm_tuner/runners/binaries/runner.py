@@ -9,7 +9,7 @@ from gemm_tuner.problem.errors import InputError, TunerError, expected
 from gemm_tuner.problem.measurement import Condition, Observation, Request, Setup
 from gemm_tuner.runners.base import Capabilities, Runner, RunnerCrashed, RunnerLost
 from gemm_tuner.runners.binaries import translate
-from gemm_tuner.runners.binaries.board import Board, ProgramOutput
+from gemm_tuner.runners.binaries.board import ProgramBoard, ProgramOutput
 from gemm_tuner.runners.binaries.identify import identify
 from gemm_tuner.runners.binaries.install import Bundle, find_bundle
 from gemm_tuner.runners.boards.absence import wait_for_board
@@ -36,7 +36,7 @@ class ProgramRunner(Runner):
 
     def __init__(self, link: Link, bundle: Bundle) -> None:
         try:
-            self._board = Board(link, bundle)
+            self._board = ProgramBoard(link, bundle)
         except RunnerLost as error:
             raise RunnerLost(f"{error}\n{link.advice}".strip()) from None
         try:

@@ -18,9 +18,9 @@ from gemm_tuner.runners.opencl.agent_queue import (
     PIECE_BYTES,
     PINNED_BYTES,
     Fence,
-    Launch,
     Object,
     Queue,
+    QueuedLaunch,
 )
 from gemm_tuner.runners.opencl.driver import (
     Argument,
@@ -200,7 +200,7 @@ class AgentDriver(Driver):
 
     def launch(
         self, kernel: _Kernel, arguments: Sequence[Argument], gws: Size3, sizes: Sequence[Size3]
-    ) -> list[Launch]:
+    ) -> list[QueuedLaunch]:
         buffers = self._set_arguments(kernel, arguments)
         head = wire.head(self._functions["EnqueueNDRangeKernel"], 9 + len(buffers), checks=True)
         start = (
@@ -250,7 +250,7 @@ class AgentDriver(Driver):
                     queue.append(_FIVE_WORDS.pack(head, kernel.word, place << 3, *null))
         return buffers
 
-    def fence(self, launches: Sequence[Launch], read: Any = None) -> Fence:
+    def fence(self, launches: Sequence[QueuedLaunch], read: Any = None) -> Fence:
         return self._queue.fence(launches, read)
 
     def wait(self, fence: Fence) -> Readout:

@@ -23,7 +23,7 @@ _STATUS_NAMES = {-4: "MEM_OBJECT_ALLOCATION_FAILURE", -5: "OUT_OF_RESOURCES"}
 # Once the call that makes an object has failed, these are not made.
 _CONSEQUENCES = "clWaitForEvents", "clGetEventProfilingInfo", "clRelease"
 
-Launch = tuple[int, bool]  # its place in the queue, and whether it gives a local size
+QueuedLaunch = tuple[int, bool]  # its place in the queue, and whether it gives a local size
 
 
 class Object:
@@ -85,7 +85,7 @@ class Queue:
         start, end = (self.commands, value(buffer.slot)), (0, 0, event and address(event))
         self.requests.append(self._library.call(name, *start, *rest, *end))
 
-    def fence(self, launches: Sequence[Launch], read: Object | None) -> Fence:
+    def fence(self, launches: Sequence[QueuedLaunch], read: Object | None) -> Fence:
         """Only now is it known which launches need an event, which is their last argument."""
         requests, events, sized = self.requests, list[int](), []
         for place, is_sized in launches:

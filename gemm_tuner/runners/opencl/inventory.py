@@ -31,9 +31,9 @@ class Listing(NamedTuple):
 def open_machine(link: "Link | None") -> Machine:
     if link is None:
         return HERE
-    from gemm_tuner.runners.agent.board import Board
+    from gemm_tuner.runners.agent.board import AgentBoard
 
-    return Board(link)
+    return AgentBoard(link)
 
 
 def list_devices(child: Child, machine: Machine = HERE) -> Listing:

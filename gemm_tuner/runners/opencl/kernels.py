@@ -9,7 +9,7 @@ from gemm_tuner.problem.geometry import Role, launch_shape, packed_rhs, roles, t
 from gemm_tuner.problem.layout import output_bytes
 from gemm_tuner.problem.local_sizes import is_midgard
 from gemm_tuner.problem.measurement import Build
-from gemm_tuner.runners.opencl.source import KernelSpec, files_digest
+from gemm_tuner.runners.opencl.source import KernelSpec, source_digest
 
 ADD_NOTHING, ADD_ROW, ADD_MATRIX = range(3)  # output.cl's ADDEND
 _DOT_CODES = {ARM_DOT: 1, ARM_DOT_ACCUMULATE: 2, KHR_DOT: 3}  # tile.cl's DOT
@@ -28,7 +28,7 @@ _RUN_TIME_SIZES: Defines = {
 def timed_source_digest() -> str:
     """Times compare only while the timed kernels stay the same."""
     helpers = (role for role in Role if role is not Role.GEMM)
-    return files_digest(*(f"{name}.cl" for name in (*Strategy, *helpers)))
+    return source_digest(*(f"{name}.cl" for name in (*Strategy, *helpers)))
 
 
 @cache

@@ -6,7 +6,7 @@ import numpy as np
 
 from gemm_tuner.problem.experiment import Experiment, layer_key
 from gemm_tuner.problem.memory import budget_bytes
-from gemm_tuner.problem.quantisation import OutputStage
+from gemm_tuner.problem.quantisation import Requantisation
 from gemm_tuner.problem.reference import make_reference, reference_bytes
 from gemm_tuner.runners.opencl.driver import Buffer, Driver
 
@@ -25,7 +25,7 @@ class Patterns(NamedTuple):
 
     buffer: Buffer
     places: dict[str, Pattern]
-    stage: OutputStage | None
+    stage: Requantisation | None
 
 
 class PatternStore:

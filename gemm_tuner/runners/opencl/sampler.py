@@ -14,7 +14,7 @@ from gemm_tuner.runners.opencl.timer import MAX_QUEUED, SizeRefused, Step, Timer
 from gemm_tuner.runners.opencl.workspace import Check
 
 
-class Pick(NamedTuple):
+class SizeSearch(NamedTuple):
     """What came of one kernel's local-size search."""
 
     lws: Size3
@@ -23,7 +23,7 @@ class Pick(NamedTuple):
     spent_ns: float = 0.0
 
 
-def _launch(step: Step, pick: Pick, times_ns: list[float]) -> Launch:
+def _launch(step: Step, pick: SizeSearch, times_ns: list[float]) -> Launch:
     samples_us = tuple(round(time_ns) / 1000 for time_ns in times_ns)
     untuned_us = None if pick.untuned_ns is None else round(pick.untuned_ns) / 1000
     if pick.lws == pick.untuned:
@@ -70,7 +70,9 @@ class Sampler:
         known = [helpers.get(key) for key in keys]
         picks = []
         for step, launch in zip(steps, known, strict=True):
-            picks.append(Pick(launch.lws) if launch else (yield from self._pick(step, request)))
+            picks.append(
+                SizeSearch(launch.lws) if launch else (yield from self._pick(step, request))
+            )
 
         # From here to the comparison nothing yields, so no other experiment touches the buffers.
         samples = request.timing.samples if searches else request.timing.iterations
@@ -117,14 +119,14 @@ class Sampler:
             timeline=tuple(span for step in steps for span in step.trace or ()),
         )
 
-    def _pick(self, step: Step, request: Request) -> Waiting[Pick]:
+    def _pick(self, step: Step, request: Request) -> Waiting[SizeSearch]:
         """As ACL's tuner does: the untuned size, then each of the others once."""
         kernel, timing = step.kernel, request.timing
         untuned = untuned_lws(request.experiment, step.role, self._driver.device)
         untuned = untuned if kernel.allows(untuned, step.gws) else DRIVER_LWS
         if request.pinned is not None:
             pinned = dict(request.pinned).get(step.role, untuned)
-            return Pick(pinned if kernel.allows(pinned, step.gws) else untuned, untuned)
+            return SizeSearch(pinned if kernel.allows(pinned, step.gws) else untuned, untuned)
         if timing.local_sizes and step.role is Role.GEMM:
             rivals = [lws for lws in timing.local_sizes if kernel.allows(lws, step.gws)] or [
                 untuned
@@ -138,4 +140,4 @@ class Sampler:
         times, spent_ns = yield from self.timer.resolve_ns(step, sizes, times)
         time_at = dict(zip(sizes, times, strict=True))
         best = min(rivals, key=time_at.__getitem__)
-        return Pick(best, untuned, time_at[untuned], spent_ns)
+        return SizeSearch(best, untuned, time_at[untuned], spent_ns)

@@ -40,14 +40,14 @@ def digest(*parts: object) -> str:
 
 
 @cache
-def files_digest(*names: str) -> str:
+def source_digest(*names: str) -> str:
     return digest(read("prelude.cl"), *map(_with_needs, names))
 
 
 @cache
 def function_name(spec: KernelSpec) -> str:
     """Changes with the source and with the parameters, so it is also the cache key."""
-    source = files_digest(*filter(None, (spec.file, spec.amendment)))
+    source = source_digest(*filter(None, (spec.file, spec.amendment)))
     return f"{spec.file.removesuffix('.cl')}_{digest(source, spec.defines)}"
 
 

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import NamedTuple, TypeVar
 
 from gemm_tuner.problem.geometry import Role, Size3
-from gemm_tuner.problem.measurement import DRIVER_LWS, Span
+from gemm_tuner.problem.measurement import DRIVER_LWS, LaunchSpan
 from gemm_tuner.runners.opencl.driver import Argument, Driver, Handle, Readout, Stamps
 from gemm_tuner.runners.opencl.programs import Kernel
 
@@ -34,7 +34,7 @@ class Step(NamedTuple):
     kernel: Kernel
     gws: Size3
     arguments: tuple[Argument, ...]
-    trace: list[Span] | None = None  # collects its launches, if not None
+    trace: list[LaunchSpan] | None = None  # collects its launches, if not None
 
 
 class Timer:
@@ -67,7 +67,7 @@ class Timer:
             raise SizeRefused
         if step.trace is not None:
             pairs = zip(sizes, stamps_ns, strict=True)
-            step.trace.extend(Span(step.name, lws, *stamps) for lws, stamps in pairs)
+            step.trace.extend(LaunchSpan(step.name, lws, *stamps) for lws, stamps in pairs)
         times: list[float] = [end - start for start, end in stamps_ns]
         tick = self._tick_ns
         if tick > 1 and any(0.1 < time % tick / tick < 0.9 for time in times):

@@ -10,7 +10,7 @@ from gemm_tuner.problem.geometry import Size3, launch_shape, padded_range, rhs_b
 from gemm_tuner.problem.layout import GUARD_BYTES, Layout, dense, output_bytes
 from gemm_tuner.problem.measurement import DRIVER_LWS
 from gemm_tuner.problem.memory import budget_bytes
-from gemm_tuner.problem.quantisation import OutputStage
+from gemm_tuner.problem.quantisation import Requantisation
 from gemm_tuner.runners.opencl.driver import Argument, Buffer, Driver
 from gemm_tuner.runners.opencl.kernels import utility_spec
 from gemm_tuner.runners.opencl.patterns import Patterns
@@ -49,7 +49,7 @@ class Workspace:
         self.programs = programs
         self.device = driver.device
         self.buffers: dict[str, Buffer] = {}
-        self.stage: OutputStage | None = None
+        self.stage: Requantisation | None = None
         self.packed_rhs_holds: object = None
         self._patterns: Patterns
         self._counts = driver.allocate(16)

@@ -9,26 +9,32 @@ from gemm_tuner.acl.targets import UNASSIGNED
 from gemm_tuner.acl.versions import NEWEST
 from gemm_tuner.export.load_lines import recipes
 from gemm_tuner.files.names import MODEL_FILE
-from gemm_tuner.report.origin import Origin
-from gemm_tuner.report.verdict import Step, Verdict
+from gemm_tuner.report.origin import SectionOrigin
+from gemm_tuner.report.verdict import NextStep, Verdict
 
-_WITH_FILES = Step.NAME_GPU, Step.TUNE_ON_BOARD, Step.EXPORT, Step.LOAD, Step.SHIP
+_WITH_FILES = (
+    NextStep.NAME_GPU,
+    NextStep.TUNE_ON_BOARD,
+    NextStep.EXPORT,
+    NextStep.LOAD,
+    NextStep.SHIP,
+)
 
 
-class NextSteps(NamedTuple):
+class Instructions(NamedTuple):
     snippets: Sequence[tuple[str, str]] = ()  # that load the files, each under its heading
     target: str = ""  # ACL's name for the GPU that will use them
     commands: str = ""  # that export them
     assumed_target: str = ""  # the commands' --target, if it is only an example
 
 
-def next_steps(verdict: Verdict, origin: Origin) -> NextSteps:
+def instructions(verdict: Verdict, origin: SectionOrigin) -> Instructions:
     if verdict.step not in _WITH_FILES or not verdict.layers["is_claimed"].any():
-        return NextSteps()
+        return Instructions()
     gpu = verdict.gpu
     snippets = [(each.heading, each.code) for each in recipes([gpu.target] * gpu.is_renamed)]
-    steps = NextSteps(snippets, "" if gpu.target == UNASSIGNED else gpu.target)
-    assumed = verdict.ranking.gpu.target if verdict.step is Step.NAME_GPU else ""
+    steps = Instructions(snippets, "" if gpu.target == UNASSIGNED else gpu.target)
+    assumed = verdict.ranking.gpu.target if verdict.step is NextStep.NAME_GPU else ""
     if (verdict.folder and not assumed) or not (origin.sources and origin.is_alone):
         return steps
     choice = origin.choice.or_else(verdict.ranking.results.gpu)
