@@ -15,7 +15,6 @@ from gemm_tuner.problem.experiment import (
     PLAIN,
     Config,
     DataType,
-    Experiment,
     Layer,
     Shape,
     Variant,
@@ -50,9 +49,6 @@ class Winner(Struct, frozen=True, omit_defaults=True, gc=False):
         if acls in (clamp(self.config, self.shape), *self.ties):
             return False
         return self.settled or (acls is not None and acls == self.beats)
-
-    def experiment(self, data_type: DataType) -> Experiment:
-        return Experiment(self.shape, self.config, data_type, self.variant)
 
 
 class Contender(Struct, frozen=True, array_like=True, gc=False):

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Container
 from dataclasses import dataclass
 from enum import StrEnum
-from math import ceil, floor, isnan
+from math import isnan
 from pathlib import Path
 
 import numpy as np
@@ -48,13 +48,6 @@ class Gain:
     @property
     def beyond_noise(self) -> bool:
         return self.speedup > 1 if isnan(self.low) else self.low > 1
-
-    @property
-    def interval(self) -> str:
-        """Rounded outwards. Empty where there is none."""
-        if isnan(self.low):
-            return ""
-        return f"{floor(100 * self.low) / 100:.2f} to {ceil(100 * self.high) / 100:.2f}"
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.speedup:.2f}× on {self.compared:,} layers>"

@@ -1,4 +1,5 @@
 import math
+from math import isnan
 
 import pytest
 
@@ -42,7 +43,7 @@ def test_no_gain_is_claimed_where_the_table_lacks_acls_choice():
 def test_a_tables_gain_has_no_interval_since_its_times_chose_the_winners():
     found = gains(with_default(ROWS, B))
     assert (found.baseline, found.speedup) == (Baseline.ACL_DEFAULTS, 1.5)
-    assert found.beyond_noise and found.interval == ""
+    assert found.beyond_noise and isnan(found.low)
 
 
 def test_counts_weigh_the_layers():
