@@ -15,13 +15,9 @@ from gemm_tuner.export.wishes import WishList
 from gemm_tuner.files.text_files import decode, read_limited
 from gemm_tuner.heuristic.model import Contender
 from gemm_tuner.problem.errors import InputError
-from gemm_tuner.problem.experiment import CONFIG_FIELDS, Strategy
+from gemm_tuner.problem.experiment import CONFIG_FIELDS, FAMILIES
 
-_NAMES = {
-    Strategy.NATIVE: "Native",
-    Strategy.RESHAPED_RHS_ONLY: "ReshapedOnlyRHS",
-    Strategy.RESHAPED: "Reshaped",
-}
+_NAMES = {each: family.acl.table for each, family in FAMILIES.items() if family.acl.table}
 _TYPE_FILE = "gemm_type_selection.json"
 _CONFIG_FILES = {each: f"gemm_config_{name.lower()}.json" for each, name in _NAMES.items()}
 _FILES = (_TYPE_FILE, *_CONFIG_FILES.values())

@@ -174,8 +174,11 @@ def test_a_local_size_that_the_driver_refuses_is_skipped(customise, agent):
 @pytest.mark.parametrize(
     ("sabotage", "reason"),
     [
-        ("arguments = (*arguments, 1)", "clSetKernelArg failed: -49"),
-        ("arguments = (self.allocate(1 << 50), *arguments[1:])", "clCreateBuffer failed: -61"),
+        ("arguments = (*arguments, 1)", "clSetKernelArg failed: CL_INVALID_ARG_INDEX"),
+        (
+            "arguments = (self.allocate(1 << 50), *arguments[1:])",
+            "clCreateBuffer failed: CL_INVALID_BUFFER_SIZE",
+        ),
     ],
 )
 def test_a_call_that_fails_is_charged_to_its_own_experiment(customise, sabotage, reason):

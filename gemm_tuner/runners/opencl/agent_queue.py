@@ -10,6 +10,7 @@ from itertools import cycle
 from struct import iter_unpack
 from typing import NamedTuple
 
+from gemm_tuner.problem.opencl_errors import ERROR_NAMES
 from gemm_tuner.runners.agent import wire
 from gemm_tuner.runners.agent.wire import address, call, needs, room, value
 from gemm_tuner.runners.opencl.agent_library import Library
@@ -19,7 +20,6 @@ PIECE_BYTES = 4 << 20  # the agent holds a whole frame in memory
 _READ_BYTES = 16
 PINNED_BYTES = 2 * wire.FULL_LOAD * _READ_BYTES  # for more small reads than the agent puts off
 _START, _END = 0x1282, 0x1283  # from cl.h
-_STATUS_NAMES = {-4: "MEM_OBJECT_ALLOCATION_FAILURE", -5: "OUT_OF_RESOURCES"}
 # Once the call that makes an object has failed, these are not made.
 _CONSEQUENCES = "clWaitForEvents", "clGetEventProfilingInfo", "clRelease"
 
@@ -131,7 +131,7 @@ class Queue:
         name = self._agent.names[fault.function]
         if fault.status == wire.NULL_SLOT:
             return f"{name} was not called, as {self._last_failure}"
-        self._last_failure = f"{name} failed: {_STATUS_NAMES.get(fault.status, fault.status)}"
+        self._last_failure = f"{name} failed: {ERROR_NAMES.get(fault.status, fault.status)}"
         return self._last_failure
 
     def _send(self, collecting: list[bytes], load: int) -> int:
