@@ -1,12 +1,12 @@
 """Folders with one result file for each experiment, as Arm's script leaves them."""
 
-import os
 from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
 from gemm_tuner.acl.programs import config_arguments
 from gemm_tuner.acl.result_json import Result, format_result, parse_result
+from gemm_tuner.files.writing import replace_unsynced
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import Experiment, Strategy
 from gemm_tuner.problem.measurement import Observation, Setup, Timing
@@ -36,15 +36,9 @@ def result_file_name(experiment: Experiment, extension: str) -> str:
 def write_result_file(
     folder: Path, observation: Observation, setup: Setup, timing: Timing, extension: str
 ) -> None:
-    """Whole or absent after a kill. It is not synced: the journal is what outlives a power cut."""
-    name = result_file_name(observation.experiment, extension)
-    draft = folder / f".{name}.{os.getpid()}.tmp"  # processes may share the folder
-    try:
-        draft.write_bytes(format_result(observation, setup, timing))
-        draft.replace(folder / name)
-    except OSError:
-        draft.unlink(missing_ok=True)
-        raise
+    """It is not synced: the journal is what outlives a power cut."""
+    path = folder / result_file_name(observation.experiment, extension)
+    replace_unsynced(path, format_result(observation, setup, timing))
 
 
 def read_result_groups(folder: Path) -> list[ResultGroup]:

@@ -12,7 +12,7 @@ from gemm_tuner.acl.mlgo.parse import read_mlgo
 from gemm_tuner.acl.targets import GpuChoice
 from gemm_tuner.acl.tuner_csv.table import is_tuner_csv, read_tuner_table
 from gemm_tuner.export.stored import Stored
-from gemm_tuner.files.names import MODEL_FILE
+from gemm_tuner.files.names import MODEL_FILE, files_named
 from gemm_tuner.heuristic.model import Model, load_model
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import Layer, layer_key
@@ -60,8 +60,7 @@ def load(source: Source) -> list[Model] | Stored:
     if isinstance(source, Trained):
         return [source.model]
     if (path := Path(source)).is_dir():
-        # A run on several devices has a subfolder for each.
-        if files := list(path.glob(MODEL_FILE)) or sorted(path.glob(f"*/{MODEL_FILE}")):
+        if files := files_named(path, MODEL_FILE):
             return list(map(load_model, files))
         if not (path := path / MLGO_FILE).is_file():
             allowed = f"a folder with a {MODEL_FILE} or a {MLGO_FILE}, as `tune` writes them"

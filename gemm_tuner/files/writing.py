@@ -45,3 +45,14 @@ def replace_file(path: Path, content: str | bytes) -> None:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def replace_unsynced(path: Path, content: bytes) -> None:
+    """Whole or absent after a kill, and quick. For files that can be made again."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")  # processes may share the folder
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    except OSError:
+        draft.unlink(missing_ok=True)
+        raise

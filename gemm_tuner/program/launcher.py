@@ -14,8 +14,7 @@ from textwrap import indent
 from gemm_tuner.acl.file_names import MLGO_FILE, TUNER_FILE
 from gemm_tuner.problem.errors import TunerError
 from gemm_tuner.program.command import ASSIGNMENT, Paths, RunOutput
-from gemm_tuner.runners.base import RunnerLost
-from gemm_tuner.runners.boards.links import Adb, Link
+from gemm_tuner.runners.boards.links import Adb, Link, advising
 from gemm_tuner.runners.boards.shell import Shell
 
 MAX_OUTPUT_BYTES = 64 << 20
@@ -60,10 +59,8 @@ class Launcher:
         self._go_home = f"cd {Adb.cache} && " if isinstance(self.link, Adb) else ""
 
     def _connect(self) -> None:
-        try:
+        with advising(self.link):
             self._shell = Shell(self.link)
-        except RunnerLost as error:
-            raise RunnerLost(f"{error}\n{self.link.advice}".strip()) from None
         self._scratch = self._shell.output('printf %s "$scratch"')
 
     def close(self) -> None:

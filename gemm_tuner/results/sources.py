@@ -12,6 +12,7 @@ import pandas as pd
 from msgspec import Struct
 
 from gemm_tuner.acl.result_files import ResultGroup, read_result_groups
+from gemm_tuner.files.names import files_named
 from gemm_tuner.journal.file import JOURNAL_NAME
 from gemm_tuner.journal.reading import Journal, gc_paused, read_journal
 from gemm_tuner.problem.errors import InputError, expected
@@ -63,8 +64,7 @@ def _contents(sources: Sources) -> dict[Path, _Content]:
         if not source.exists():
             allowed = "an output folder, a folder of ACL's result files or a CSV of timings"
             raise InputError(expected(str(source), allowed, "no such file or folder"))
-        journals = [*source.glob(JOURNAL_NAME)] or sorted(source.glob(f"*/{JOURNAL_NAME}"))
-        for path in journals or [source]:
+        for path in files_named(source, JOURNAL_NAME) or [source]:
             found.setdefault(path.resolve(), path)
     contents = {path: _read(path) for path in found.values()}
     for number, each in enumerate(given, 1):

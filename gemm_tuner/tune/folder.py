@@ -6,7 +6,7 @@ from itertools import count
 from pathlib import Path
 
 from gemm_tuner.acl.file_names import MLGO_FILE, TUNER_FILE
-from gemm_tuner.files.names import MODEL_FILE, REPORT_FILE
+from gemm_tuner.files.names import MODEL_FILE, REPORT_FILE, files_named
 from gemm_tuner.journal.file import JOURNAL_NAME
 from gemm_tuner.measure.session import Session
 from gemm_tuner.problem.errors import InputError
@@ -24,7 +24,7 @@ def require_own_files(folder: Path, replace: bool) -> None:
         from gemm_tuner.export.stored import older_files  # NumPy is slow to import
 
         older_files(folder, replace)
-    has_journal = (folder / JOURNAL_NAME).exists() or any(folder.glob(f"*/{JOURNAL_NAME}"))
+    has_journal = bool(files_named(folder, JOURNAL_NAME))
     for name, is_ours in (MODEL_FILE, _is_model), (REPORT_FILE, _is_report):
         if not (path := folder / name).exists() or (has_journal and is_ours(path)):
             continue

@@ -14,7 +14,7 @@ from gemm_tuner.runners.agent.install import install_agent
 from gemm_tuner.runners.agent.wire import call, room, value
 from gemm_tuner.runners.base import RunnerCrashed, RunnerLost, lock_name
 from gemm_tuner.runners.boards.absence import wait_for_board
-from gemm_tuner.runners.boards.links import Link
+from gemm_tuner.runners.boards.links import Link, advising
 from gemm_tuner.runners.machine import Machine, Route
 
 log = logging.getLogger(__name__)
@@ -31,10 +31,8 @@ class AgentBoard(Machine):
         self.name, self._link = link.name, link
         self._asking = threading.RLock()
         self._has_said = False
-        try:
+        with advising(link):
             route = route or install_agent(link)
-        except RunnerLost as error:
-            raise RunnerLost(f"{error}\n{link.advice}".strip()) from None
         self._connect(route)
         with self._agent() as agent:
             cores = call(agent.libc["sched_getaffinity"], 0, _MASK_BYTES, room(_MASK_BYTES))

@@ -13,7 +13,7 @@ from gemm_tuner.runners.binaries.board import ProgramBoard, ProgramOutput
 from gemm_tuner.runners.binaries.identify import identify
 from gemm_tuner.runners.binaries.install import Bundle, find_bundle
 from gemm_tuner.runners.boards.absence import wait_for_board
-from gemm_tuner.runners.boards.links import Link
+from gemm_tuner.runners.boards.links import Link, advising
 from gemm_tuner.runners.boards.opening import open_each
 from gemm_tuner.runners.choice import RunnerChoice
 from gemm_tuner.runners.disconnects import Disconnects
@@ -35,10 +35,8 @@ class ProgramRunner(Runner):
     capabilities = Capabilities(screens=False, quantised_layers=False)
 
     def __init__(self, link: Link, bundle: Bundle) -> None:
-        try:
+        with advising(link):
             self._board = ProgramBoard(link, bundle)
-        except RunnerLost as error:
-            raise RunnerLost(f"{error}\n{link.advice}".strip()) from None
         try:
             # They use the first device, and so take turns with our kernels there.
             self.setup = Setup("acl", identify(self._board), bundle.digest, f"{link.name}:0")

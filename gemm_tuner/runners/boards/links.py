@@ -7,7 +7,8 @@ import socket
 import subprocess
 import tarfile
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -92,6 +93,15 @@ class Adb:
 
 
 Link = Local | Ssh | Adb
+
+
+@contextmanager
+def advising(link: Link) -> Iterator[None]:
+    """Around a first connection, whose failure is most likely one of setting up."""
+    try:
+        yield
+    except RunnerLost as error:
+        raise RunnerLost(f"{error}\n{link.advice}".strip()) from None
 
 
 def parse_link(via: str) -> Ssh | Adb:

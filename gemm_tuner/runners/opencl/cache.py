@@ -5,7 +5,6 @@ points to it. So a file cut short by a power failure is never loaded.
 """
 
 import logging
-import os
 import shutil
 from functools import cache
 from hashlib import sha256
@@ -15,7 +14,7 @@ from tempfile import TemporaryDirectory, gettempdir
 import msgspec
 from platformdirs import user_cache_path
 
-from gemm_tuner.files.writing import require_writable
+from gemm_tuner.files.writing import replace_unsynced, require_writable
 from gemm_tuner.problem.device import Device
 from gemm_tuner.problem.errors import InputError, TunerError
 from gemm_tuner.runners.opencl.source import digest
@@ -68,9 +67,11 @@ class BuildCache:
     def store(self, binary: bytes, registers: dict[str, int | None]) -> None:
         program = sha256(binary).hexdigest()
         self.folder.mkdir(parents=True, exist_ok=True)
-        self._write(self.folder / f"{program}.bin", binary)
+        replace_unsynced(self.folder / f"{program}.bin", binary)
         for name, count in registers.items():
-            self._write(self.folder / f"{name}.json", msgspec.json.encode(Entry(program, count)))
+            replace_unsynced(
+                self.folder / f"{name}.json", msgspec.json.encode(Entry(program, count))
+            )
 
     def entry(self, name: str) -> Entry | None:
         try:
@@ -84,9 +85,3 @@ class BuildCache:
         except OSError:
             return None
         return binary if sha256(binary).hexdigest() == program else None
-
-    @staticmethod
-    def _write(path: Path, content: bytes) -> None:
-        draft = path.with_suffix(f".{os.getpid()}")
-        draft.write_bytes(content)
-        draft.replace(path)
