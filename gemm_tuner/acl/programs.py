@@ -15,6 +15,7 @@ from gemm_tuner.problem.experiment import (
     Experiment,
     Shape,
     Strategy,
+    layer_key,
 )
 from gemm_tuner.problem.geometry import launch_shape
 from gemm_tuner.problem.measurement import Build, Observation, Timing, TunerMode
@@ -65,7 +66,7 @@ def plain_gemm_notes(observations: Iterable[Observation]) -> Iterator[str]:
         for each in observations
         if each.launches and not each.checked and each.build is Build.EXACT
     )
-    layers = {(each.shape, each.data_type, each.variant) for each in timed}
+    layers = set(map(layer_key, timed))
     # Whether the RHS is constant changes no kernel.
     if count := sum(replace(variant, constant_rhs=True) != PLAIN for *_, variant in layers):
         yield (

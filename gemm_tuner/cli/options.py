@@ -14,7 +14,7 @@ from gemm_tuner.inputs.shipped import shipped_networks
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import DataType
 from gemm_tuner.problem.geometry import Size3
-from gemm_tuner.problem.measurement import Timing, TunerMode
+from gemm_tuner.problem.measurement import DRIVER_LWS, Timing, TunerMode
 from gemm_tuner.runners.choice import Parallel, RunnerChoice
 
 MAX_ITERATIONS = 10_000
@@ -267,7 +267,7 @@ def parse_inputs(texts: list[str] | None) -> dict[str, str]:
 
 def _local_size(text: str) -> Size3:
     if text in ("driver", "0", "0x0", "0x0x0"):
-        return 0, 0, 0
+        return DRIVER_LWS
     if not re.fullmatch(r"[1-9][0-9]{0,3}(x[1-9][0-9]{0,3}){1,2}", text):
         raise InputError(expected("--lws", "sizes such as 8x2, 32x4x1 or driver", repr(text)))
     x, y, z, *_ = *map(int, text.split("x")), 1

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from gemm_tuner.cli.options import AclVersionOption, SourcesArgument, TargetOption
+from gemm_tuner.files.names import REPORT_FILE
 
 log = logging.getLogger(__name__)
 
@@ -15,7 +16,7 @@ def command(
     sources: SourcesArgument,
     output: Annotated[
         Path, typer.Option("-o", "--output", metavar="FILE.html", help="The page to write.")
-    ] = Path("report.html"),
+    ] = Path(REPORT_FILE),
     baseline: Annotated[
         Path | None,
         typer.Option(

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from gemm_tuner.cli.options import SourcesArgument, VerboseOption
+from gemm_tuner.files.names import MODEL_FILE
 from gemm_tuner.files.writing import require_writable
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.measurement import TunerMode
@@ -18,7 +19,7 @@ def command(
     sources: SourcesArgument,
     output: Annotated[
         Path, typer.Option("-o", "--output", metavar="MODEL.json", help="The model to write.")
-    ] = Path("model.json"),
+    ] = Path(MODEL_FILE),
     mode: Annotated[
         TunerMode | None,
         typer.Option(

@@ -17,7 +17,7 @@ from gemm_tuner.acl.tuner_csv.layers import Reading, read_readings
 from gemm_tuner.acl.versions import AclVersion
 from gemm_tuner.export.diagnosis import name_problem
 from gemm_tuner.inputs.models.dims import BATCH, Dims, combinations, refuse_unknown
-from gemm_tuner.problem.experiment import DataType, Shape, Variant
+from gemm_tuner.problem.experiment import Shape, layer_key
 
 log = logging.getLogger(__name__)
 
@@ -86,8 +86,8 @@ def _is_taken(reading: Reading, result: Decision) -> bool:
     return result.config == reading.layer.default_config
 
 
-def _identity(reading: Reading) -> tuple[str, Shape, DataType, Variant]:
-    return reading.target, reading.layer.shape, reading.layer.data_type, reading.layer.variant
+def _identity(reading: Reading) -> object:
+    return reading.target, layer_key(reading.layer)
 
 
 def _row(reading: Reading, result: Decision, taken_in_some_run: bool) -> list[object]:

@@ -1,7 +1,6 @@
 """What ACL would run for each layer, with a .mlgo file or with none."""
 
 import logging
-from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
@@ -25,7 +24,7 @@ from gemm_tuner.acl.versions import AclVersion
 from gemm_tuner.files.cells import text
 from gemm_tuner.files.limits import MAX_LINES
 from gemm_tuner.files.sheet import Sheet
-from gemm_tuner.inputs.layers import Inputs, LayerSource
+from gemm_tuner.inputs.layers import Inputs, LayerSources
 from gemm_tuner.inputs.models.dims import Dims
 from gemm_tuner.inputs.models.options import ModelOptions, Samples
 from gemm_tuner.problem.errors import InputError, TunerError, expected
@@ -33,12 +32,10 @@ from gemm_tuner.problem.experiment import Config, DataType, Layer, Shape
 
 log = logging.getLogger(__name__)
 
-Layers = LayerSource | Iterable[LayerSource]
-
 
 def query(
     path: str | Path | None,
-    layers: Layers,
+    layers: LayerSources,
     target: str | None = None,
     raw: bool = False,
     *,
@@ -119,7 +116,7 @@ def _warn_of_unused_trees(file: TuningFile, gpus: list[Gpu], layers: list[Layer]
             log.warning("%s has no %s tree for %r", file.path, missing, gpu.target)
 
 
-def _named_targets(sources: Layers, layers: list[Layer]) -> list[str]:
+def _named_targets(sources: LayerSources, layers: list[Layer]) -> list[str]:
     """Each layer's GPU, from the `target` column of a lone shapes file or from its tuner key."""
     source = sources[0] if isinstance(sources, list) and len(sources) == 1 else sources
     path = Path(source if isinstance(source, str | Path) else "")

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import TypeVar
 
-import joblib
 import numpy as np
 from msgspec.structs import replace
 
@@ -14,6 +13,7 @@ from gemm_tuner.measure.coordinator import Round, drive
 from gemm_tuner.measure.cost import request_work
 from gemm_tuner.measure.engine import Engine
 from gemm_tuner.problem.measurement import Request, Setup, Timing
+from gemm_tuner.runners.machine import HERE
 
 R = TypeVar("R", bound=Request)
 _PROBES = 12
@@ -56,7 +56,7 @@ def _building_seconds(engine: Engine, unbuilt: Sequence[Request]) -> float:
 
     The first few are timed apart: they bring the kernels that check, and start the builders.
     """
-    cores = joblib.cpu_count()
+    cores = HERE.cores()
     once = [replace(each, timing=Timing(iterations=1), pinned=()) for each in unbuilt]
     drive([Round(engine, once[: 4 * cores])])
     first_s, rest = engine.build_seconds, once[4 * cores :]

@@ -3,9 +3,9 @@
 from typing import Any, TextIO
 
 import pandas as pd
-from tabulate import tabulate
 
 from gemm_tuner.files.csv_output import write_csv
+from gemm_tuner.files.text_table import text_table
 from gemm_tuner.profile.case import Format
 
 _SHARES = ("spread", "peak_share", "bandwidth_share", "error_share")
@@ -29,10 +29,9 @@ def table_text(frame: pd.DataFrame) -> str:
     described = frame.columns[1 : list(frame.columns).index("kernel")]
     shared = [name for name in described if frame[name].nunique(dropna=False) == 1]
     names = frame.columns.drop(shared)
-    # The names are a row like any other, since tabulate would widen the columns of headers.
     columns = [[name, *(_cell(name, value) for value in frame[name])] for name in names]
-    sides = ["left" if name in _TEXT else "right" for name in names]
-    table = tabulate(zip(*columns, strict=True), (), "plain", colalign=sides, disable_numparse=True)
+    right = [number for number, name in enumerate(names) if name not in _TEXT]
+    table = text_table([*zip(*columns, strict=True)], right)
     heading = " ".join(f"{name}={_cell(name, frame[name].iloc[0])}" for name in shared)
     return f"{heading}\n{table}"
 

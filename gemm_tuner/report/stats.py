@@ -12,7 +12,7 @@ import pandas as pd
 from gemm_tuner.journal.reading import gc_paused
 from gemm_tuner.problem.errors import InputError, expected
 from gemm_tuner.problem.experiment import Experiment
-from gemm_tuner.problem.geometry import Role, Size3
+from gemm_tuner.problem.geometry import Role, Size3, size_text
 from gemm_tuner.problem.measurement import DRIVER_LWS, Purpose, Request, Resources, Timing
 from gemm_tuner.report.choices import DEFAULT_TOP, GroupBy
 from gemm_tuner.report.formats import duration
@@ -120,7 +120,7 @@ def _by_launch(samples: Samples, top: int | None) -> pd.DataFrame:
             {
                 "name": launch.name,
                 "operation": launch.operation,
-                "global_size": "x".join(map(str, launch.gws)),
+                "global_size": size_text(launch.gws),
                 "local_size": "x".join(map(str, launch.lws)),
                 **{name: getattr(resources, name) for name in (*RESOURCE_TYPES, "occupancy")},
                 **_times(samples[launch]),

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from gemm_tuner.inputs.networks import total_counts
 from gemm_tuner.problem.experiment import Layer, Shape, layer_key
+from gemm_tuner.problem.features import Floats
 from gemm_tuner.problem.geometry import Role, size_text
 from gemm_tuner.problem.measurement import Launch, Observation
 from gemm_tuner.results.repeats import LONGEST_US, MEDIAN_ERROR, NO_TIME, OUTLIER, pool_repeats
@@ -25,7 +26,6 @@ from gemm_tuner.results.table import (
 
 # Far below what a timer resolves; it keeps 0.1 + 0.2 from printing with seventeen digits.
 _DIGITS = {"noise": 6} | dict.fromkeys(TIME_COLUMNS, 7)
-Floats = NDArray[np.float64]
 Key = TypeVar("Key", bound=Hashable)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gemm_tuner.inputs.configs import read_any_configs, read_configs, shipped_configs
-from gemm_tuner.inputs.layers import Inputs, LayerSource, named_gpu
+from gemm_tuner.inputs.layers import Inputs, LayerSources, named_gpu
 from gemm_tuner.inputs.models.dims import Dims
 from gemm_tuner.inputs.models.options import ModelOptions, Samples
 from gemm_tuner.inputs.networks import Origin
@@ -102,7 +102,7 @@ def _configs(
 
 
 def plan_sweep(
-    shapes: LayerSource | Iterable[LayerSource],
+    shapes: LayerSources,
     configs: str | Path | Iterable[Config] | None = None,
     *,
     strategy: Strategy | str | None = None,

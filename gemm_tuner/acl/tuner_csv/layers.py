@@ -20,7 +20,7 @@ from gemm_tuner.acl.tuner_csv.keys import GemmKey, parse_gemm_key
 from gemm_tuner.acl.tuner_csv.table import read_tuner_table
 from gemm_tuner.files.limits import MAX_SIZE
 from gemm_tuner.problem.errors import InputError, expected
-from gemm_tuner.problem.experiment import DataType, Experiment, Layer, Shape, Variant
+from gemm_tuner.problem.experiment import Experiment, Layer, Shape, Variant, layer_key
 from gemm_tuner.problem.geometry import packed_lhs
 from gemm_tuner.problem.rules import invalid_reason
 
@@ -83,9 +83,9 @@ def read_tuner_layers(path: str | Path, batch: int | None = None) -> list[Layer]
     readings = read_readings(path, batch)
     for assumption, count in Counter(a for each in readings for a in each.assumptions).items():
         log.warning("%s: for %d of %d layers, assumed %s", path, count, len(readings), assumption)
-    layers: dict[tuple[Shape, DataType, Variant], Layer] = {}
+    layers: dict[object, Layer] = {}
     for layer, *_ in readings:
-        first = layers.setdefault((layer.shape, layer.data_type, layer.variant), layer)
+        first = layers.setdefault(layer_key(layer), layer)
         if first.default_config != layer.default_config:
             log.warning(
                 "%s holds several runs, with different configs for %s %s. Taking %s as ACL's own",

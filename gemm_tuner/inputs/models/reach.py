@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from gemm_tuner.acl.defaults import runs_mmul
 from gemm_tuner.acl.targets import UNASSIGNED, Gpu
+from gemm_tuner.files.screen import counted
 from gemm_tuner.inputs.models import operations
 from gemm_tuner.inputs.models.operations import LeftOut
 from gemm_tuner.problem.experiment import Layer
@@ -41,9 +42,7 @@ class Reach(Struct, frozen=True):
             takers = (f"{taker} ({_percent(shares)})" for taker, shares in self.rest.items())
             text += f"; the rest goes to {', '.join(takers)}"
         if self.uncounted:
-            text += (
-                f"; the work of {self.uncounted} operation{'s' * (self.uncounted > 1)} is unknown"
-            )
+            text += f"; the work of {counted(self.uncounted, 'operation')} is unknown"
         return text
 
 
