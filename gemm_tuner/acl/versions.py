@@ -41,7 +41,9 @@ class AclVersion(NamedTuple):
     @property
     def caveat(self) -> str:
         """What users must be told of an unread release."""
-        return self.is_unread * (
+        if not self.is_unread:
+            return ""
+        return (
             f"ACL {self} is newer than {NEWEST}, the last release that we know. It may choose "
             "other configs, so more f16 layers are left to it."
         )

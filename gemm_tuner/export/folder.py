@@ -90,10 +90,8 @@ def write_files(
     kept = {x for part in (older, *parts) if isinstance(part, Stored) for x in part.renamed}
     renamed = sorted({*renamed, *kept})
     lost_cover = [group for group, each in merged.items() if each.lost_cover]
-    warnings, notes = (
-        export_warnings(wish_lists, lost_cover),
-        export_notes(wish_lists, mlgo, lost_cover),
-    )
+    warnings = export_warnings(wish_lists, lost_cover)
+    notes = export_notes(wish_lists, mlgo, lost_cover)
     files = {
         folder / MLGO_FILE: text.encode("latin-1"),  # as it was read
         folder / TUNER_FILE: str(rows).encode(),

@@ -61,19 +61,12 @@ class TreePlan(NamedTuple):
     def trees(self) -> list[Node]:
         features = feature_matrix(list(self.pins)).tolist()
         leaves = list(map(leaves_of, self.pins.values()))
-        # Equal neighbours keep a leaf each, or the next merge would not see them as pins.
-        return [
-            grow(
-                (
-                    base,
-                    Region(),
-                    [(row, x[index]) for row, x in zip(features, leaves, strict=True)],
-                ),
-                _fence_in,
-                merges=False,
-            )
-            for index, base in enumerate(self.bases)
-        ]
+        trees = []
+        for index, base in enumerate(self.bases):
+            pins = [(row, own[index]) for row, own in zip(features, leaves, strict=True)]
+            # Equal neighbours keep a leaf each, or the next merge would not see them as pins.
+            trees.append(grow((base, Region(), pins), _fence_in, merges=False))
+        return trees
 
     def _filled(self, index: int, filling: Node) -> Node:
         """One of our trees, with `filling` wherever all of them decline."""

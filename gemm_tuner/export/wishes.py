@@ -72,15 +72,8 @@ class WishList:
         for winner in model.heuristics[data_type].winners:
             plain = Layer(winner.shape, data_type, winner.variant)
             layer = layers.pop((winner.shape, winner.variant), plain)
-            wishes.append(
-                Wish(
-                    layer,
-                    gpu,
-                    acls_choice(layer, gpu),
-                    winner,
-                    (*spans[winner.shape, winner.variant],),
-                )
-            )
+            own_spans = tuple(spans[winner.shape, winner.variant])
+            wishes.append(Wish(layer, gpu, acls_choice(layer, gpu), winner, own_spans))
         wishes += (Wish(layer, gpu, acls_choice(layer, gpu)) for layer in layers.values())
         return cls(model, gpu, data_type, wishes)
 

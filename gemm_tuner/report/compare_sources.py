@@ -94,9 +94,8 @@ def _judged(
     usual = by_layer[["log_speedup", "noise_a", "noise_b"]].median()
     usual = usual.assign(time_us_a=np.exp(usual["log_speedup"]), time_us_b=1.0, failed_b=False)
     together = with_changes(_noisier(usual, scatter / by_layer.size() ** 0.5), tolerance)["change"]
-    is_backed = with_changes(_noisier(shapes, 0), tolerance)["change"] == shapes["layer_a"].map(
-        together
-    )
+    without_noise = with_changes(_noisier(shapes, 0), tolerance)["change"]
+    is_backed = without_noise == shapes["layer_a"].map(together)
     return with_changes(_noisier(shapes, scatter * ~is_backed), tolerance)
 
 

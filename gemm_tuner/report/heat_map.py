@@ -98,14 +98,13 @@ def _heat_map(chosen: Winners) -> HeatMap:
 
 def _caption(shown: NDArray[np.uint8], cells: NDArray[np.uint8], merged: bool) -> str:
     (rows, columns), (all_rows, all_columns) = shown.shape, cells.shape
-    filled = (shown != UNTRIED).mean()
+    filled, hidden = (shown != UNTRIED).mean(), all_columns - columns
     sentences = {
         f"{counted(rows, 'shape')} by {counted(columns, 'config')}.": True,
         "Only configs that were tried on some shape have a column, and "
         f"{filled:.0%} of the cells are filled.": filled < 1,
         "A cell holds the best of the configs that differ only in v0 and h0.": merged,
-        f"Left out: {counted(all_columns - columns, 'config')} that won least.": columns
-        < all_columns,
+        f"Left out: {counted(hidden, 'config')} that won least.": hidden > 0,
         f"Left out: {counted(all_rows - rows, 'small shape')}.": rows < all_rows,
     }
     return " ".join(sentence for sentence, applies in sentences.items() if applies)

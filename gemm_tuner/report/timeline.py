@@ -29,10 +29,8 @@ class Timeline:
         of_runs = (each for each in recorded if each.run is not None)
         self._recorded = sorted(of_runs, key=attrgetter("at"))
         times = np.array([each.at for each in self._recorded], float)
-        self.span: list[float] = [
-            *times[:1],
-            *times[-1:],
-        ]  # in seconds since 1970; empty if unknown
+        # The first and the last, in seconds since 1970. Empty if unknown.
+        self.span: list[float] = [*times[:1], *times[-1:]]
         gaps = np.diff(times, prepend=times[:1])
         # The pause before a run is not time spent.
         is_same_run = pd.Series([each.run for each in self._recorded]).duplicated()

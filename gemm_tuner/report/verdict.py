@@ -155,9 +155,8 @@ class Verdict:
             varying = ", depending on size" * (" to " in self.figure)
             so_far = "So far the" if self.unfinished else "The"
             # Else the gain of a few layers would read as the network's.
-            whose = f" of {counted(self.gains.compared, 'layer')}" * (
-                2 * self.gains.compared < len(self.layers)
-            )
+            are_few = 2 * self.gains.compared < len(self.layers)
+            whose = f" of {counted(self.gains.compared, 'layer')}" if are_few else ""
             return f"{so_far} GEMMs{whose} are {self.figure} faster than with {rival}{varying}"
         if self.finding is Finding.NO_WINNER:
             return "No layer has a winner"
@@ -177,9 +176,9 @@ class Verdict:
             return f"No layer was also timed with {self._rival}"
         if self.finding is not Finding.FASTER:
             gaining = int(gains.layers["beyond_noise"].sum())
-            return f"The gain on {counted(gaining, 'layer')} is lost in the total's noise" * (
-                gaining > 0
-            )
+            if not gaining:
+                return ""
+            return f"The gain on {counted(gaining, 'layer')} is lost in the total's noise"
         whose, times = "GEMMs alone", ""
         if gains.compared < len(self.layers):
             whose = f"GEMMs of {gains.compared:,} of {len(self.layers):,} layers"

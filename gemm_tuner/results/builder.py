@@ -28,9 +28,9 @@ from gemm_tuner.results.verification import Verification
 
 def _journal_notes(path: Path, journal: Journal, runs: set[int]) -> Iterable[str]:
     if lines := journal.damaged_lines:
-        named = ", ".join(map(str, lines[:5])) + (
-            f" and {len(lines) - 5:,} more" * (len(lines) > 5)
-        )
+        named = ", ".join(map(str, lines[:5]))
+        if len(lines) > 5:
+            named += f" and {len(lines) - 5:,} more"
         yield f"{path}: left out torn or damaged lines: {named}."
     yield from (f"{path}: {each}." for each in journal.lost_runs if each.run.run in runs)
     drifts = [each for each in journal.drifts if each.run in runs]
@@ -107,18 +107,18 @@ class ResultsBuilder:
             proofs, gpu = table.proofs | proofs, table.gpu
         for line in self.searches[-1:]:
             gpu = GpuChoice.parse(line.target, line.acl_version)
-        notes_and_paths = tuple(notes), tuple(self.paths)
         return Results(
             frame,
             self.setup,
             self.timing,
-            layers,
-            *notes_and_paths,
-            proofs,
-            gpu,
-            self.raced,
-            self.verification,
-            self.course,
+            layers=layers,
+            notes=tuple(notes),
+            paths=tuple(self.paths),
+            proofs=proofs,
+            gpu=gpu,
+            raced=self.raced,
+            verification=self.verification,
+            course=self.course,
         )
 
 

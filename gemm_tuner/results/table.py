@@ -71,9 +71,7 @@ class Results:
     paths: tuple[Path, ...] = ()  # the journals and folders of result files behind the rows
     proofs: Proofs = field(default_factory=dict)
     gpu: GpuChoice = field(default_factory=GpuChoice)  # what `tune` was told
-    raced: dict[object, Raced] = field(
-        default_factory=dict
-    )  # by layer key; they have the last word
+    raced: dict[object, Raced] = field(default_factory=dict)  # by layer key; these always win
     verification: Verification | None = None  # if the last run was `tune --app`
     course: Course = field(default_factory=Course)
 

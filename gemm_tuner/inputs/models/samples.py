@@ -33,9 +33,9 @@ def with_sample_sizes(dims: Dims, arrays: Arrays, inputs: Mapping[str, ModelInpu
     sizes = dict(dims)
     for name, array in arrays.items():
         for axis, size in zip(inputs[name].axes or (), array.shape, strict=False):
-            if isinstance(axis, str) and listed_sizes(axis, sizes.setdefault(axis, size)) != [
-                range(size, size + 1)
-            ]:
+            if not isinstance(axis, str):
+                continue
+            if listed_sizes(axis, sizes.setdefault(axis, size)) != [range(size, size + 1)]:
                 allowed = f"{axis} = {sizes[axis]}, as --dim or another sample gives it"
                 raise InputError(expected(f"--input {name}", allowed, f"the shape {array.shape}"))
     return sizes

@@ -106,9 +106,8 @@ class AgentDriver(Driver):
             log = b""
         options = " ".join(self.build_options)
         return program, self._agent.post(
-            call(
-                libc["memcpy"], content + b"\0", address(array), 0, into=array
-            ),  # gives its address
+            # Copying no bytes gives the address of the content.
+            call(libc["memcpy"], content + b"\0", address(array), 0, into=array),
             self._call(*making, STATUS_ADDRESS, into=program.slot),
             self._call("BuildProgram", value(program.slot), 1, device, options, 0, 0),
             log,
@@ -172,11 +171,8 @@ class AgentDriver(Driver):
         self, buffer: Any, data_type: DataType, size: tuple[int, int], row_bytes: int
     ) -> Object:
         image = Object(self._queue, "ReleaseMemObject", buffer.size)
-        word_bytes, copy, slots = (
-            self._agent.word_bytes,
-            self._agent.libc["memcpy"],
-            self._description,
-        )
+        word_bytes, slots = self._agent.word_bytes, self._description
+        copy = self._agent.libc["memcpy"]
         layout = "<7Q2I" if word_bytes == 8 else "<9I"  # cl_image_desc, up to its buffer
         start = pack(layout, _IMAGE2D, *size, 1, 0, row_bytes, 0, 0, 0)
         pixel = pack("<2I", _RGBA, _HALF_FLOAT if data_type is DataType.F16 else _FLOAT)
@@ -223,11 +219,8 @@ class AgentDriver(Driver):
 
     def _set_arguments(self, kernel: _Kernel, arguments: Sequence[Argument]) -> list[bytes]:
         """Sends those that have changed. Gives the conditions that all its buffers were made."""
-        function, queue, known = (
-            self._functions["SetKernelArg"],
-            self._queue.requests,
-            kernel.arguments,
-        )
+        function = self._functions["SetKernelArg"]
+        queue, known = self._queue.requests, kernel.arguments
         head, buffers = wire.head(function, 4, checks=True), list[bytes]()
         for place, argument in enumerate(arguments):
             if isinstance(argument, Object):

@@ -66,10 +66,8 @@ class Queue:
         self._free: list[int] = []  # slots
         self._released: list[int] = []  # free once the requests have left
         self._reads = cycle([value(pinned, x) for x in range(0, PINNED_BYTES, _READ_BYTES)])
-        self._event, self._flushing = (
-            cache(self._encode_event),
-            library.call("Flush", self.commands),
-        )
+        self._event = cache(self._encode_event)
+        self._flushing = library.call("Flush", self.commands)
         self._last_failure = "the driver lacks a function"
 
     def take_slot(self) -> int:
@@ -102,13 +100,9 @@ class Queue:
             collecting, load = [requests.pop(), *collecting], 0  # before it can be overwritten
         elif read:
             events.append(slot := self.take_slot())
-            self.enqueue(
-                "EnqueueReadBuffer", read, 0, 0, size, memory := next(self._reads), event=slot
-            )
-            copying, event = (
-                call(self._agent.libc["memcpy"], room(size), memory, size),
-                self._event(slot),
-            )
+            memory, event = next(self._reads), self._event(slot)
+            self.enqueue("EnqueueReadBuffer", read, 0, 0, size, memory, event=slot)
+            copying = call(self._agent.libc["memcpy"], room(size), memory, size)
             collecting = [event.waiting, copying, event.releasing, *collecting]
         return Fence(self._send(collecting, load), events, sized, len(launches), size)
 

@@ -52,8 +52,10 @@ def paying_builders(queued_s: float, start_s: float, most: int) -> int:
 
 def most_builders(choice: RunnerChoice, machine: Machine) -> int:
     """As many as the user asks for, or else as the cores and the free memory allow."""
-    if choice.parallel is Parallel.NEVER or choice.jobs:
-        return 1 if choice.parallel is Parallel.NEVER else choice.jobs or 1
+    if choice.parallel is Parallel.NEVER:
+        return 1
+    if choice.jobs:
+        return choice.jobs
     if choice.parallel is Parallel.ALWAYS:
         return machine.cores()
     return min(machine.cores(), 1 + int(_MEMORY_SHARE * machine.free_bytes() / _BUILDER_BYTES))

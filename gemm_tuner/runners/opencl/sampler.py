@@ -128,9 +128,8 @@ class Sampler:
             pinned = dict(request.pinned).get(step.role, untuned)
             return SizeSearch(pinned if kernel.allows(pinned, step.gws) else untuned, untuned)
         if timing.local_sizes and step.role is Role.GEMM:
-            rivals = [lws for lws in timing.local_sizes if kernel.allows(lws, step.gws)] or [
-                untuned
-            ]
+            allowed = [lws for lws in timing.local_sizes if kernel.allows(lws, step.gws)]
+            rivals = allowed or [untuned]
         else:
             rivals = [untuned, *tuner_sizes(timing.mode, step.gws, kernel.limits)]
             if kernel.refused:
