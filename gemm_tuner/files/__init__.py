@@ -1,1 +1,1 @@
-"""Reading users' tables and writing files safely."""
+"""Reading users' tables, writing files safely, and laying out text."""

@@ -1,1 +1,1 @@
-"""Users' files: shapes, configs, timing tables and models."""
+"""Users' files: shapes, configs, models and what ACL's programs record."""

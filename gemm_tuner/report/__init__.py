@@ -1,1 +1,1 @@
-"""Statistics, comparisons and the HTML page."""
+"""The verdict, statistics, comparisons and the HTML page."""

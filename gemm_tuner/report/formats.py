@@ -1,4 +1,4 @@
-"""Numbers and names as the page shows them."""
+"""Numbers and names as the page and the terminal show them."""
 
 from collections.abc import Sequence
 

@@ -43,7 +43,7 @@ class DatedObservation(Struct, frozen=True, gc=False):
     at: float | None = None  # seconds since 1970; ACL's result files do not tell
     run: int | None = None  # changes on resuming, and when the device changes speed
     operation: str = "gemm"
-    problem: str = ""  # only `profile` sets these three
+    problem: str = ""  # only `profile` sets this and its two neighbours
     kernel: str = ""
 
 

@@ -1,1 +1,1 @@
-"""Our own kernels on a local OpenCL device."""
+"""Our own kernels on an OpenCL device, here or through the agent."""
