@@ -17,7 +17,7 @@ COMMANDS = [name for group in COMMAND_GROUPS.values() for name in group]
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from gemm_tuner.runners.opencl.inventory import version_lines
+        from gemm_tuner.runners.opencl.versions import version_lines
 
         print(*version_lines(), sep="\n")
         raise typer.Exit

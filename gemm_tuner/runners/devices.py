@@ -10,12 +10,11 @@ from gemm_tuner.problem.device import DOT_PRODUCTS, FP16, IMAGE_FROM_BUFFER, Dev
 from gemm_tuner.problem.memory import budget_bytes
 from gemm_tuner.runners.boards.links import parse_link
 from gemm_tuner.runners.choice import RunnerChoice
+from gemm_tuner.runners.opencl.advice import mali_advice, no_device_advice
 from gemm_tuner.runners.opencl.child import Child
 from gemm_tuner.runners.opencl.context import Context
 from gemm_tuner.runners.opencl.inventory import (
     list_devices,
-    mali_advice,
-    no_device_advice,
     open_machine,
 )
 from gemm_tuner.runners.opencl.runner import OpenClRunner

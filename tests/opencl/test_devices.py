@@ -7,7 +7,8 @@ from gemm_tuner.problem.errors import InputError, TunerError
 from gemm_tuner.problem.experiment import DataType
 from gemm_tuner.runners.choice import RunnerChoice
 from gemm_tuner.runners.devices import ListedDevice
-from gemm_tuner.runners.opencl.inventory import mali_advice, select_devices
+from gemm_tuner.runners.opencl.advice import mali_advice
+from gemm_tuner.runners.opencl.inventory import select_devices
 from gemm_tuner.runners.pools import open_pools
 from tests.runtimes import runner_on
 

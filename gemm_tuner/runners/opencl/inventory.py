@@ -1,8 +1,6 @@
-"""Which OpenCL devices there are, which to use, and what to do when there is none."""
+"""Which OpenCL devices there are, and which to use."""
 
 import os
-from contextlib import closing
-from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,13 +12,11 @@ from gemm_tuner.runners.machine import HERE, Machine, Route
 from gemm_tuner.runners.opencl.child import Child
 from gemm_tuner.runners.opencl.context import HOST, OPEN_LIMIT_S, ChosenDevice
 from gemm_tuner.runners.opencl.description import MALI_LIBRARIES
-from gemm_tuner.runners.opencl.kernels import timed_source_digest
 
 if TYPE_CHECKING:
     from gemm_tuner.runners.boards.links import Link
 
 _LIBRARY_FOLDERS = "/usr/lib", "/usr/lib/aarch64-linux-gnu", "/usr/lib/arm-linux-gnueabihf"
-_OPEN_SOURCE_DRIVERS = ("panfrost", "panthor", "lima")
 
 
 class Listing(NamedTuple):
@@ -94,45 +90,3 @@ def select_devices(devices: list[Device], choice: RunnerChoice) -> tuple[list[in
     listing = ", ".join(f"{number} ({device.name})" for number, device in enumerate(devices))
     allowed = f"'all', part of a name, or numbers among {listing}"
     raise InputError(expected("--device", allowed, repr(choice.device)))
-
-
-def mali_advice(root: Path = Path("/")) -> list[str]:
-    """For a machine that lists no Mali: what keeps a Mali that is present from working."""
-    for node in sorted(root.glob("dev/mali*")):
-        if not os.access(node, os.R_OK | os.W_OK):
-            return [
-                f"A Mali is present, but you may not open {node}. Join the group that owns it "
-                f"(sudo usermod -aG {node.group()} $USER), and log in again."
-            ]
-        return [
-            f"A Mali is present ({node}), but no OpenCL driver lists it. Install your board "
-            "vendor's libmali."
-        ]
-    for link in sorted(root.glob("sys/class/drm/renderD*/device/driver")):
-        if (driver := link.resolve().name) in _OPEN_SOURCE_DRIVERS:
-            return [
-                f"A Mali is present, but it runs the {driver} kernel driver. Arm's OpenCL driver "
-                "(libmali) needs your board vendor's kernel, which offers /dev/mali0."
-            ]
-    return []
-
-
-def no_device_advice(machine: Machine, listing: Listing) -> list[str]:
-    tried = "".join(f"\n  {complaint}" for complaint in listing.tried)
-    said = [f"These libraries were tried on {machine.name}:{tried}"] if tried else []
-    return said if machine.route else _local_advice() + said
-
-
-def _local_advice() -> list[str]:
-    return mali_advice() or [
-        "Install your GPU's OpenCL driver. To try the tuner on a CPU, install PoCL "
-        "(Debian and Ubuntu: sudo apt-get install pocl-opencl-icd), or run ./setup.sh."
-    ]
-
-
-def version_lines() -> list[str]:
-    with closing(Child()) as child:
-        found = [each.device for each in list_devices(child).devices]
-    drivers = [f"{d.name}: {d.platform}, {d.version}, driver {d.driver}" for d in found]
-    product = [f"gemm-tuner {version('gemm-tuner')}", f"kernels {timed_source_digest()}"]
-    return product + (drivers or ["no OpenCL driver"])

@@ -17,12 +17,12 @@ from gemm_tuner.runners.base import LOOKAHEAD, Building, Capabilities, Runner, R
 from gemm_tuner.runners.choice import RunnerChoice
 from gemm_tuner.runners.disconnects import Disconnects
 from gemm_tuner.runners.heat import Thermostat
+from gemm_tuner.runners.opencl.advice import no_device_advice
 from gemm_tuner.runners.opencl.builders import BUILD_LIMIT_S, Builders, Failure, most_builders
 from gemm_tuner.runners.opencl.child import Child
 from gemm_tuner.runners.opencl.context import HOST, Context
 from gemm_tuner.runners.opencl.inventory import (
     list_devices,
-    no_device_advice,
     open_machine,
     select_devices,
 )
