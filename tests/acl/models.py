@@ -45,7 +45,6 @@ def model_of(
             tuple(Winner(x.shape, config, 10.0, x.variant, sizes, **evidence) for x, config in own),
             tuple(leaves.items()),
             tuple(NearTies(shape, (Contender(c, 0.0, 10.0),)) for shape, c in leaves.items()),
-            tree,
         )
     layers = (*(layer for layer, _ in winners), *unmeasured)
     return Model(Setup("opencl", device), timing or Timing(), heuristics, layers)
