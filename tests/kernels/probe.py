@@ -88,7 +88,7 @@ def _other_kernels(bench, edits, device):
         return text
 
     def forget():
-        for function in (source._with_needs, source.files_digest, source.function_name):
+        for function in (source._with_needs, source.source_digest, source.function_name):
             function.cache_clear()
 
     original, programs = source.read, Programs(bench.driver)
