@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gemm_tuner.cli.help import COMMAND_GROUPS, Command, Commands
+from gemm_tuner.cli.help import COMMAND_GROUPS, Commands, PlainCommand
 from gemm_tuner.problem.errors import InputError, TunerError
 
 COMMANDS = [name for group in COMMAND_GROUPS.values() for name in group]
@@ -53,7 +53,7 @@ def build_app(arguments: list[str]) -> typer.Typer:
         if isinstance(module.command, typer.Typer):
             app.add_typer(module.command, name=name)
         else:
-            settings: dict[str, Any] = {"cls": Command, **getattr(module, "SETTINGS", {})}
+            settings: dict[str, Any] = {"cls": PlainCommand, **getattr(module, "SETTINGS", {})}
             app.command(name, **settings)(module.command)
     return app
 

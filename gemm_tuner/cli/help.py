@@ -46,7 +46,7 @@ class Commands(TyperGroup):
         """They stand above the options."""
 
 
-class Command(TyperCommand):
+class PlainCommand(TyperCommand):
     """Shows an argument by its metavar alone. Newer Typers add braces and Python's types."""
 
     titles: ClassVar[Mapping[str, str]] = {}  # of groups of options, by the first one's name

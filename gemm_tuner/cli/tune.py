@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from gemm_tuner.cli import options
-from gemm_tuner.cli.help import Command
+from gemm_tuner.cli.help import PlainCommand
 from gemm_tuner.heuristic.cover import Cover
 from gemm_tuner.journal.effort import Stop
 from gemm_tuner.problem.errors import InputError
@@ -49,7 +49,7 @@ SeedOption = Annotated[
 ]
 
 
-class _Command(Command):
+class _Command(PlainCommand):
     titles = {  # noqa: RUF012
         "shapes": "Main options",
         "target": "The files for ACL",
