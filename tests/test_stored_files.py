@@ -50,14 +50,12 @@ def test_a_stored_search_keeps_its_ending_and_its_proofs():
     assert results.gpu.target == "g715" and len(results.proofs) == 4
 
 
-@pytest.mark.parametrize(
-    ("name", "retired"), [("model-v1.json", ["/heuristics/f32/image_tree"]), ("model-v2.json", [])]
-)
-def test_a_stored_model_keeps_all_but_its_retired_fields(tmp_path, name, retired):
+@pytest.mark.parametrize("name", ["model-v1.json", "model-v2.json"])
+def test_a_stored_model_opens_whole(tmp_path, name):
     path = TESTS / "heuristic" / name
     save_model(load_model(path), copy := tmp_path / "copy.json")
     stored = json.loads(path.read_text()) | {"version": 2}
-    assert lost(stored, json.loads(copy.read_text())) == retired
+    assert lost(stored, json.loads(copy.read_text())) == []
 
 
 def test_a_stored_version_2_model_answers_for_its_spans(tmp_path):

@@ -71,6 +71,7 @@ class Heuristic(Struct, frozen=True, omit_defaults=True):
     winners: tuple[Winner, ...] = ()
     leaves: tuple[tuple[Shape, Config | None], ...] = ()  # each measured shape's one leaf
     near_ties: tuple[NearTies, ...] = ()
+    image_tree: Tree | None = None  # only in version 1; it is kept, but never exported
 
 
 class Model(Struct, frozen=True):
