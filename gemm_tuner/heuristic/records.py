@@ -10,7 +10,7 @@ from gemm_tuner.problem.measurement import DRIVER_LWS
 from gemm_tuner.problem.rules import clamp, invalid_reason
 from gemm_tuner.results.evidence import Evidence
 from gemm_tuner.results.proofs import Proofs
-from gemm_tuner.results.standings import Standing, duels
+from gemm_tuner.results.standings import Duel, Standing, duels
 from gemm_tuner.results.table import local_sizes_of
 from gemm_tuner.results.winners import Winners
 
@@ -19,8 +19,8 @@ ARM_TOLERANCE_US = 10.0  # the default of Arm's GemmTuner.py
 
 def winner_records(winners: Winners, proofs: Proofs) -> Iterator[Winner]:
     evidence = winners.evidence
-    chosen = evidence.frame.iloc[list(winners.rows.values())]
-    own = duels(winners, evidence.default_rows, proofs)
+    own = [*map(_kept, duels(winners, evidence.default_rows, proofs))]
+    chosen = evidence.frame.iloc[[duel.row for duel in own]]
     for duel, is_settled, sizes in zip(
         own, chosen["settled"].tolist(), local_sizes_of(chosen), strict=True
     ):
@@ -33,14 +33,19 @@ def winner_records(winners: Winners, proofs: Proofs) -> Iterator[Winner]:
         # Another GPU's choice may be among the ties, since `export` can be given any target.
         rows = evidence.rows(duel.layer)
         rows = rows[~np.isnan(evidence.time_us[rows]) & ~evidence.beats(duel.row, rows)]
-        rivals = [*rows.tolist(), *[duel.rival] * (duel.standing is Standing.NO_FASTER)]
-        ties = {clamp(evidence.config_at(row), layer.shape) for row in rivals if row != duel.row}
+        ties = {clamp(evidence.config_at(x), layer.shape) for x in rows.tolist() if x != duel.row}
         yield Winner(
             *(layer.shape, config, round(duel.time_us, 4), layer.variant, sizes),
             settled=is_settled,
             beats=layer.default_config if duel.standing is Standing.FASTER else None,
             ties=tuple(sorted(ties - {layer.default_config if duel.standing.is_claimed else None})),
         )
+
+
+def _kept(duel: Duel) -> Duel:
+    """ACL's choice wins unless it is beaten, and then its local sizes are the ones to export."""
+    is_kept = duel.standing is Standing.NO_FASTER and duel.rival >= 0
+    return duel._replace(row=duel.rival, time_us=duel.baseline_us) if is_kept else duel
 
 
 def near_ties(evidence: Evidence) -> Iterator[NearTies]:

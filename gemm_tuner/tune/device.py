@@ -12,7 +12,8 @@ from typing import NamedTuple
 from msgspec import structs
 from threadpoolctl import threadpool_limits
 
-from gemm_tuner.acl.targets import GpuChoice
+from gemm_tuner.acl.operators import recorded_choice
+from gemm_tuner.acl.targets import GpuChoice, is_mali
 from gemm_tuner.files.screen import counted
 from gemm_tuner.inputs.given_configs import Configs
 from gemm_tuner.inputs.layers import Inputs
@@ -72,6 +73,12 @@ class DeviceSearch:
         self._session, self._gpu = session, gpu
         baseline = baseline_gpu(gpu, session.setup.device)
         self.networks = given.on(baseline, is_brief=True)
+        if is_mali(session.setup.device):  # another GPU's tuner CSV does not say what runs here
+            own = [
+                structs.replace(x, default_config=recorded_choice(x, baseline))
+                for x in self.networks.layers
+            ]
+            self.networks = self.networks._replace(layers=own)
         self._reach = given.reach(baseline)
         for each in self._reach:
             # A warning comes now, while there is time to think again.

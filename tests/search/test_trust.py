@@ -64,6 +64,18 @@ def test_the_gain_is_that_of_fresh_timings_and_a_winner_that_they_refute_is_drop
     assert runner.contexts == 2
     assert claims(tmp_path, layers) == [CONFIGS[0], None]
     assert api.gains(tmp_path).speedup == gains.speedup
+    assert (tmp_path / "acl_tuner.csv").read_text().count(
+        "gemm_mm"
+    ) == 2  # ACL's choice has one too
+
+
+def test_another_gpus_tuner_csv_does_not_stand_in_for_this_malis_choice(tmp_path):
+    key = "gemm_mm_reshaped_only_rhs_nt_f32_g77_MP9"
+    layer = replace(FEW[0], default_config=CONFIGS[1], tuner_key=key)
+    runner = SimulatedRunner(time_us=lambda x: 100 if x.config in CONFIGS[:2] else 50)
+    tune(runner, layer, tmp_path, configs=CONFIGS[:1])
+    assert claims(tmp_path, FEW[:1]) == [None]
+    assert api.winners(tmp_path)["time_us"].item() == pytest.approx(50)
 
 
 def test_of_two_that_tie_the_one_that_is_quick_untuned_wins(tmp_path):
