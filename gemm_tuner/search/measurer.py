@@ -111,11 +111,11 @@ class Measurer:
         request = self._request(candidate, self.session.timing)
         if not self._palette:
             return request
-        guide = dict(self.known.guide(int(self.space.layer_of[candidate]))).get(Role.GEMM)
+        hint = dict(self.known.leaders_pins(int(self.space.layer_of[candidate]))).get(Role.GEMM)
         if self.old_winners.get(candidate, DRIVER_LWS) != DRIVER_LWS:
-            guide = self.old_winners[candidate]
+            hint = self.old_winners[candidate]
         gws = global_size(request.experiment, Role.GEMM)
-        return self._request(candidate, self._palette.timing(request.timing, gws, guide))
+        return self._request(candidate, self._palette.timing(request.timing, gws, hint))
 
     def first_look(self, candidate: int, log_time: float) -> Request:
         """One launch, unless more cost little beside asking for one, or beside the build."""
@@ -134,7 +134,7 @@ class Measurer:
 
     def _screening(self, candidate: int) -> Request:
         request = self._request(candidate, Timing(self.session.timing.mode, iterations=1))
-        pins = self.known.guide(int(self.space.layer_of[candidate]))
+        pins = self.known.leaders_pins(int(self.space.layer_of[candidate]))
         return replace(request, purpose=Purpose.SCREENING, pinned=pins)
 
     def _request(self, candidate: int, timing: Timing) -> Request:

@@ -38,7 +38,7 @@ class CandidateTimes:
 
     def __init__(self, space: Space) -> None:
         self._space = space
-        self.tried, self.failed, self._guided = np.zeros((3, len(space)), dtype=bool)
+        self.tried, self.failed, self._is_pinned = np.zeros((3, len(space)), dtype=bool)
         self._screened, self.full, self.hope = np.full((3, len(space)), np.nan)
         self.readings = np.zeros(len(space), dtype=np.intp)
         self.pins: dict[int, Pins] = {}  # each fully measured candidate's best local sizes
@@ -70,8 +70,8 @@ class CandidateTimes:
             self.finals[candidate].append(observation)
         elif observation.purpose is Purpose.SCREENING:
             self._screened[candidate] = np.fmin(self._screened[candidate], log_time)
-            guide = dict(self.guide(layer))
-            self._guided[candidate] = guide.get(Role.GEMM) == dict(pins)[Role.GEMM]
+            leaders = dict(self.leaders_pins(layer))
+            self._is_pinned[candidate] = leaders.get(Role.GEMM) == dict(pins)[Role.GEMM]
         elif self.pins.get(candidate) == pins or not log_time > self.full[candidate]:
             self.full[candidate], self.pins[candidate] = log_time, pins
             if not log_time > self.full[self._leaders.setdefault(layer, candidate)]:
@@ -90,7 +90,7 @@ class CandidateTimes:
             is_unsteady | is_disguised & (self.readings < self.disturbance.readings)
         )
 
-    def guide(self, layer: int) -> Pins:
+    def leaders_pins(self, layer: int) -> Pins:
         """The local sizes to screen at: those of the layer's leader."""
         return self.pins[self._leaders[layer]] if layer in self._leaders else ()
 
@@ -112,7 +112,7 @@ class CandidateTimes:
     def has_a_time(self) -> bool:
         return bool((self.tried & ~self.failed).any())
 
-    def lessons(self) -> Floats:
+    def for_the_model(self) -> Floats:
         """`times`, with a failure as its layer's worst, so that the model avoids the like."""
         times = self.times()
         if self.disturbance.readings > 1:  # then a long time may be any time
@@ -149,8 +149,8 @@ class CandidateTimes:
         """A launch at the leader's local size is much nearer its full time than another is."""
         gaps = self._screened - self.full
         is_known = ~np.isnan(gaps)
-        blind, guided = (
-            np.quantile([*gaps[is_known & (self._guided == kind)], *ASSUMED_GAPS], quantile)
+        blind, pinned = (
+            np.quantile([*gaps[is_known & (self._is_pinned == kind)], *ASSUMED_GAPS], quantile)
             for kind in (False, True)
         )
-        return np.asarray(np.where(self._guided, guided, blind))
+        return np.asarray(np.where(self._is_pinned, pinned, blind))

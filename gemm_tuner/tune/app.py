@@ -38,7 +38,7 @@ from gemm_tuner.results.ranking import Ranking, rank
 from gemm_tuner.results.sources import load_runs
 from gemm_tuner.runners.base import RunnerLost
 from gemm_tuner.runners.choice import RunnerChoice
-from gemm_tuner.tune.device import Searched
+from gemm_tuner.tune.device import SearchOutcome
 from gemm_tuner.tune.finalists import finalists, measure_finalists
 from gemm_tuner.tune.output import Output
 from gemm_tuner.tune.steps import timed
@@ -118,7 +118,7 @@ class AppJob:
         return others
 
     @_resumable()
-    def enter_finalists(self, searched: Searched, looks_around: bool) -> Searched:
+    def enter_finalists(self, searched: SearchOutcome, looks_around: bool) -> SearchOutcome:
         """While the search's device is still open."""
         session, effort, ranking, _ = searched
         if effort.stop is Stop.INTERRUPTED:
@@ -143,7 +143,7 @@ class AppJob:
         return searched
 
     @_resumable()
-    def finish(self, searched: Searched, output: Output) -> Tuning:
+    def finish(self, searched: SearchOutcome, output: Output) -> Tuning:
         """The files are written only once the program has run faster with them, or as fast."""
         assert searched.ranking
         field = Field(self._launched, self._baseline, searched.ranking.gpu, self._entries)

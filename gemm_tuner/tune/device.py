@@ -35,7 +35,7 @@ from gemm_tuner.search.proof import prove
 from gemm_tuner.search.run import Search
 from gemm_tuner.tune.folder import tell_of_other_layers
 from gemm_tuner.tune.memory import remember
-from gemm_tuner.tune.priors import Priors
+from gemm_tuner.tune.priors import PriorSources
 from gemm_tuner.tune.steps import timed
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ LEAST_PART_S = 10.0  # a shorter search of so many layers would settle none
 PROOF_SHARE, LEAST_PROOF_S = 0.1, 1.0  # of a time budget, and on top of it
 
 
-class Searched(NamedTuple):
+class SearchOutcome(NamedTuple):
     session: Session
     effort: Effort
     ranking: Ranking | None  # None if nothing ran
@@ -67,7 +67,7 @@ class DeviceSearch:
         given: Inputs,
         wanted: Configs | None,
         budget: Budget,
-        priors: Priors,
+        priors: PriorSources,
     ) -> None:
         """Raises if no layer can be tuned."""
         self._session, self._gpu = session, gpu
@@ -88,7 +88,7 @@ class DeviceSearch:
         self._candidates = Candidates(session, baseline, layers, wanted, budget.seconds, prior)
         self._readings = 1
 
-    def run(self, budget: Budget, seed: int) -> Searched:
+    def run(self, budget: Budget, seed: int) -> SearchOutcome:
         session, started = self._session, time.monotonic()
         capabilities, layers = session.runner.capabilities, self._candidates.layers
         tell_of_other_layers(session, layers)
@@ -107,7 +107,7 @@ class DeviceSearch:
         session.note_search(self._gpu, settled, *scope)
         if not any(each.status is Status.OK for each in session.past):
             session.note_stop(effort)
-            return Searched(session, effort, None)
+            return SearchOutcome(session, effort, None)
         with timed("Choosing the winners"):
             ((results, dated),) = load_runs(session.folder)
             ranking = rank(results, self._gpu)
@@ -127,7 +127,7 @@ class DeviceSearch:
                 effort = structs.replace(effort, stop=Stop.INTERRUPTED)
         session.note_stop(effort := structs.replace(effort, seconds=time.monotonic() - started))
         results = replace(ranking.results, course=replace(results.course, effort=effort))
-        return Searched(session, effort, replace(ranking, results=results), dated)
+        return SearchOutcome(session, effort, replace(ranking, results=results), dated)
 
     def _search(
         self, budget: Budget, seed: int, deadline: float, settled: dict[Layer, bool]
@@ -155,9 +155,11 @@ class DeviceSearch:
                 with threadpool_limits(1), OUTLOOK.part(number, len(parts)):
                     search = Search(measurer, self.networks.layers, own, seed, limit_s)
                     stops.append(stop := search.run())
-                gains_left.append(search.pace.gain_left)
+                gains_left.append(search.stopping.gain_left)
                 self._readings = max(self._readings, measurer.known.disturbance.readings)
-                for layer, is_settled in zip(space.layers, search.pace.settled(stop), strict=True):
+                for layer, is_settled in zip(
+                    space.layers, search.stopping.settled(stop), strict=True
+                ):
                     settled[layer] |= bool(is_settled)
         except KeyboardInterrupt:
             stops.append(Stop.INTERRUPTED)

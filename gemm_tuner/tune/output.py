@@ -22,7 +22,7 @@ from gemm_tuner.report.page import write_page
 from gemm_tuner.report.section import section
 from gemm_tuner.report.timeline import Timeline
 from gemm_tuner.report.verdict import judge
-from gemm_tuner.tune.device import Searched
+from gemm_tuner.tune.device import SearchOutcome
 from gemm_tuner.tune.steps import timed
 from gemm_tuner.tune.tuning import TunedDevice, Tuning
 
@@ -42,7 +42,7 @@ class Output(NamedTuple):
     has_one_file: bool
     afresh: Sequence[Layer] | None  # to replace the files: the layers that the new ones hold
 
-    def write(self, searches: Sequence[Searched], is_hurried: bool) -> Tuning:
+    def write(self, searches: Sequence[SearchOutcome], is_hurried: bool) -> Tuning:
         """In a hurry, there is no report."""
         ran = [(each, each.ranking) for each in searches if each.ranking]
         faults = [each.fault for each in searches if not each.ranking]

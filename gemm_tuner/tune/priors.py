@@ -7,6 +7,7 @@ from pathlib import Path
 from gemm_tuner.acl.file_names import MLGO_FILE
 from gemm_tuner.acl.targets import Gpu
 from gemm_tuner.acl.tuning_file import TuningFile
+from gemm_tuner.files.names import files_named
 from gemm_tuner.journal.file import JOURNAL_NAME
 from gemm_tuner.measure.session import Session
 from gemm_tuner.problem.experiment import Layer
@@ -16,7 +17,7 @@ from gemm_tuner.search.prior import Lesson, Prior, lessons_of
 from gemm_tuner.tune.memory import recall
 
 
-class Priors:
+class PriorSources:
     def __init__(self, sources: Sources, is_cold: bool, older: Path | None) -> None:
         """`older` is the file that the run adds to. A cold start uses the sources alone."""
         self._is_cold, self._lessons, self._files = is_cold, list[Lesson](), list[TuningFile]()
@@ -25,7 +26,7 @@ class Priors:
                 path = Path(source)
                 if path.suffix.lower() == ".mlgo" or (path / MLGO_FILE).is_file():
                     self._files.append(TuningFile(path / MLGO_FILE if path.is_dir() else path))
-                    if not (any(path.glob(JOURNAL_NAME)) or any(path.glob(f"*/{JOURNAL_NAME}"))):
+                    if not files_named(path, JOURNAL_NAME):
                         continue
             self._lessons += (x for table in load_results(source) for x in lessons_of(rank(table)))
         has_trees = older and not is_cold and older.is_file() and older.stat().st_size

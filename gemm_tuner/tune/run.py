@@ -36,7 +36,7 @@ from gemm_tuner.tune.steps import timed
 
 if TYPE_CHECKING:
     from gemm_tuner.results.sources import Sources
-    from gemm_tuner.tune.priors import Priors
+    from gemm_tuner.tune.priors import PriorSources
     from gemm_tuner.tune.tuning import Tuning
 
 log = logging.getLogger(__name__)
@@ -81,7 +81,7 @@ def tune(
     `app` is a program, as `verify` takes it with `metric` and `timeout_s`. Its layers are tuned,
     the finals run inside it, and the files are written only if it is no slower with them.
     """
-    started, job = time.monotonic(), None
+    started, job, priors = time.monotonic(), None, None
     folder, cover, limit = Path(folder), Cover(cover), Budget.parse(budget)
     choice = structs.replace(
         choice, target=target or choice.target, acl_version=acl_version or choice.acl_version
@@ -89,10 +89,7 @@ def tune(
     sources = listed_sources(shapes)
     require_own_files(folder, replace)
     choice = structs.replace(choice, builds_early=not (folder / JOURNAL_NAME).exists())
-    read_priors, priors = (
-        partial(_priors, prior, cold, None if replace else folder / MLGO_FILE),
-        None,
-    )
+    read_priors = partial(_priors, prior, cold, None if replace else folder / MLGO_FILE)
     if app is not None:
         from gemm_tuner.tune.app import AppJob, program_for
 
@@ -145,10 +142,10 @@ def tune(
         return output.write(searched, is_hurried=True)
 
 
-def _priors(sources: "Sources", is_cold: bool, older: Path | None) -> "Priors":
-    from gemm_tuner.tune.priors import Priors  # pandas is slow to import
+def _priors(sources: "Sources", is_cold: bool, older: Path | None) -> "PriorSources":
+    from gemm_tuner.tune.priors import PriorSources  # pandas is slow to import
 
-    return Priors(sources, is_cold, older)
+    return PriorSources(sources, is_cold, older)
 
 
 def _tuner_csvs(sources: list[Any]) -> list[Path]:

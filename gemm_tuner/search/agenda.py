@@ -11,47 +11,47 @@ from gemm_tuner.problem.measurement import Request
 from gemm_tuner.search.measurer import Measurer
 
 
-class Wish(NamedTuple):
+class Errand(NamedTuple):
     candidate: int
     request: Request
     seconds: float  # on the device
 
 
-class Wishes:
+class Agenda:
     def __init__(self, measurer: Measurer, owed: Sequence[int]) -> None:
         """`owed` are timed whatever the model thinks."""
         self._measurer, self._known, self._owed = measurer, measurer.known, owed
-        self.waiting: list[Wish] = []  # most wanted first
+        self.waiting: list[Errand] = []  # most wanted first
         self.stalled = np.zeros(len(measurer.space), dtype=bool)  # their builds seem never to end
         self.batch_s = inf  # the most of the device's time for one grant
 
-    def replace(self, wishes: list[Wish]) -> None:
+    def replace(self, errands: list[Errand]) -> None:
         """Of the earlier ones, only what is owed stays."""
         untried = {candidate for candidate in self._owed if not self._known.tried[candidate]}
-        owed = [wish for wish in self.waiting if wish.candidate in untried]
-        self.waiting = owed + [wish for wish in wishes if wish not in owed]
-        self._measurer.order([wish.request for wish in self.waiting])
+        owed = [errand for errand in self.waiting if errand.candidate in untried]
+        self.waiting = owed + [errand for errand in errands if errand not in owed]
+        self._measurer.order([errand.request for errand in self.waiting])
 
     def grant(self, deadline: float, most: float = inf) -> bool:
-        """Times some wishes, or waits briefly for their builds. False if there is no more to do."""
+        """Times some errands, or waits briefly for their builds. False if there is no more to do."""
         if not self.waiting or time.monotonic() >= deadline:
             return False
         is_building = self._measurer.runner.building().pending
-        are_ready = self._measurer.are_ready([wish.request for wish in self.waiting])
+        are_ready = self._measurer.are_ready([errand.request for errand in self.waiting])
         if not any(are_ready):
             is_first = not self._known.has_a_time()
             return self._measurer.wait_for_builds(deadline, is_first) or bool(is_building)
-        batch, self.waiting, wishes = list[Request](), [], self.waiting
+        batch, self.waiting, errands = list[Request](), [], self.waiting
         room_s = self.batch_s
-        for wish, is_ready in zip(wishes, are_ready, strict=True):
+        for errand, is_ready in zip(errands, are_ready, strict=True):
             if is_ready and room_s > 0 and len(batch) < most:
-                batch.append(wish.request)
-                room_s -= wish.seconds
+                batch.append(errand.request)
+                room_s -= errand.seconds
             else:
-                self.waiting.append(wish)
+                self.waiting.append(errand)
         self._measurer.time(batch, deadline)
         return True
 
     def abandon(self) -> None:
         families = self._measurer.families
-        self.stalled |= np.isin(families, families[[wish.candidate for wish in self.waiting]])
+        self.stalled |= np.isin(families, families[[errand.candidate for errand in self.waiting]])

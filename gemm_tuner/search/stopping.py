@@ -29,7 +29,7 @@ CLOSING_LAUNCHES, CLOSING_REQUESTS = 250, 20  # for each layer, roughly, after t
 CLOSING_SHARE = 0.4  # the most of a time budget that is kept for them
 
 
-class Pace:
+class Stopping:
     def __init__(
         self, measurer: Measurer, listed: Sequence[Layer], budget: Budget, limit_s: float
     ) -> None:
