@@ -33,7 +33,7 @@ class Agenda:
         self._measurer.order([errand.request for errand in self.waiting])
 
     def grant(self, deadline: float, most: float = inf) -> bool:
-        """Times some errands, or waits briefly for their builds. False if there is no more to do."""
+        """Times some errands, or waits briefly for their builds. False once nothing is left."""
         if not self.waiting or time.monotonic() >= deadline:
             return False
         is_building = self._measurer.runner.building().pending

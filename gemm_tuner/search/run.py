@@ -1,7 +1,7 @@
 """One search: time ACL's choices, spread out, follow the model, and hold the finals.
 
 It is a pipeline. While the model thinks, the device times what has been built, and the builders
-work on what the model last wished for.
+work on what the model last asked for.
 """
 
 import time
