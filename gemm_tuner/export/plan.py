@@ -88,7 +88,7 @@ class TreePlan(NamedTuple):
 
 def as_acl_sees(shapes: Sequence[Shape]) -> list[Shape]:
     """Rounded to float32, where sizes above 16,777,216 can become equal."""
-    return [Shape(*map(int, row)) for row in feature_matrix(shapes)[:, SIZES].tolist()]
+    return [*map(Shape._make, feature_matrix(shapes)[:, SIZES].astype(int).tolist())]
 
 
 def leaves_of(answers: Answers) -> tuple[Value, ...]:

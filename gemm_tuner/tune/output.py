@@ -14,6 +14,7 @@ from gemm_tuner.files.names import MODEL_FILE, REPORT_FILE
 from gemm_tuner.heuristic.cover import Cover
 from gemm_tuner.heuristic.model import Model, save_model
 from gemm_tuner.heuristic.train import fit
+from gemm_tuner.journal.reading import gc_paused
 from gemm_tuner.measure.session import Session
 from gemm_tuner.problem.errors import TunerError
 from gemm_tuner.problem.experiment import Layer
@@ -42,6 +43,7 @@ class Output(NamedTuple):
     has_one_file: bool
     afresh: Sequence[Layer] | None  # to replace the files: the layers that the new ones hold
 
+    @gc_paused()
     def write(self, searches: Sequence[SearchOutcome], is_hurried: bool) -> Tuning:
         """In a hurry, there is no report."""
         ran = [(each, each.ranking) for each in searches if each.ranking]

@@ -9,7 +9,7 @@ first one's image does not fit. Where there is none, ACL keeps the image and fai
 import operator
 from array import array
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from math import dist
 from pathlib import Path
 
@@ -75,6 +75,7 @@ def _model(target: str, version: AclVersion) -> str:
     return "g610" if target == UNASSIGNED else target
 
 
+@lru_cache(1 << 15)  # an export asks about each layer several times
 def _features(shape: Shape, dot8: bool) -> Features:
     """Rounded step by step as ACL's are. For one shape, NumPy would be several times slower."""
     m, n, k, b = array("f", shape)
