@@ -50,6 +50,12 @@ def through_api(call):
     return time.monotonic() - started
 
 
+def widened(table, columns):
+    """The times grow too, or they would be refused as impossible."""
+    n = table["n"] + columns
+    return table.assign(n=n, gemm_us=table["gemm_us"] * n / table["n"])
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table")
@@ -59,7 +65,7 @@ def main():
     tables = {
         "small": table[table["network"] == table["network"].iloc[-1]].iloc[: 3 * 192],
         "table": table,
-        "×10": pd.concat(table.assign(n=table["n"] + 8192 * copy) for copy in range(10)),
+        "×10": pd.concat(widened(table, 8192 * copy) for copy in range(10)),
     }
     rows = {line.split()[0]: {} for line in COMMANDS}
     for size, frame in tables.items():
