@@ -21,8 +21,9 @@ CONFIGS = [f"{m0},{n0},4,1,1,1,0" for m0 in (1, 2, 4, 8) for n0 in (2, 4, 8, 16)
 
 
 def sweep_seconds(root: Path, programs: Programs, workers: int, experiments: int) -> float:
-    output = root / f"swept-by-{workers}"
-    with closing(Cluster(root / f"cluster-of-{workers}")) as cluster:
+    output, home = root / f"swept-by-{workers}", root / f"cluster-of-{workers}"
+    home.mkdir()
+    with closing(Cluster(home)) as cluster:
         cluster.add(*["Mali-G610 r0p0"] * workers)
         command = [
             *(sys.executable, "-m", "gemm_tuner", "sweep", "-s", "reshaped_rhs_only"),

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from math import prod
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -33,14 +34,15 @@ class StandIn(SimulatedRunner):
 
     def answer(self, request):
         experiment = request.experiment
+        time_us = 100 + prod(experiment.shape) / 1e7
         launches = tuple(
             Launch(
                 role,
                 acl_kernel_name(experiment, role),
                 global_size(experiment, role),
                 (8, 2, 1),
-                tuple(round(random.uniform(100, 101), 3) for _ in range(4)),
-                round(random.uniform(100, 120), 3),
+                tuple(round(time_us * random.uniform(1, 1.01), 3) for _ in range(4)),
+                round(time_us * random.uniform(1, 1.2), 3),
                 Resources(64, 0),
             )
             for role in roles(experiment)
@@ -82,7 +84,8 @@ def prepare(table, scratch, times):
     """Writes both jobs, and a finished sweep of the large one in the local device's name."""
     frame = load_one(table).frame[[*SHAPE_COLUMNS, *CONFIG_COLUMNS, "reshape_lhs_us", "gemm_us"]]
     write_job(frame, scratch, "small")
-    copies = [frame.assign(b=frame["b"] + 100 * copy) for copy in range(times)]
+    batches = (frame["b"] + 100 * copy for copy in range(times))
+    copies = [frame.assign(b=b, gemm_us=frame["gemm_us"] * b / frame["b"]) for b in batches]
     write_job(pd.concat(copies), scratch, "large")
     runner = StandIn()
     with opened_pools(RunnerChoice()) as (pool,):
