@@ -24,6 +24,7 @@ SETTLED, SETTLED_IF_DEAR = 0.01, 0.025  # of a network's time
 FLUKE = 2  # the last round's estimate must not have been so many times as high
 UNLUCKY = 0.9  # nor may this quantile of it be
 LEAST_LOOKS, GUIDED_LOOKS = 8, 5  # for each layer; after fewer, the model is too sure of itself
+AMPLE = 0.06  # of the candidates: enough, where layers have few
 MUCH_LEFT_IN_A_LAYER, MUCH_LEFT_IN_LAYERS = 0.1, 0.03  # the second is their mean
 CLOSING_LAUNCHES, CLOSING_REQUESTS = 250, 20  # for each layer, roughly, after the exploring
 CLOSING_SHARE = 0.4  # the most of a time budget that is kept for them
@@ -70,7 +71,7 @@ class Stopping:
         if not self._measurer.has_measured:  # an earlier run ended here, by another random draw
             return gain < FLUKE * enough
         looks = GUIDED_LOOKS if self.is_guided else LEAST_LOOKS
-        if known.tried.sum() < looks * len(self._space.layers):
+        if known.tried.sum() < min(looks * len(self._space.layers), AMPLE * len(self._space)):
             return False
         return gain < enough and last_gain < FLUKE * enough
 
