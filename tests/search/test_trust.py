@@ -1,12 +1,15 @@
 """What `tune` believes, claims and states, when readings and builds cannot be relied on."""
 
 from pathlib import Path
+from threading import Event
 
 import pytest
 from msgspec.structs import replace
 
 from gemm_tuner import api
+from gemm_tuner.measure.device_lock import DeviceLock
 from gemm_tuner.runners.base import Building
+from gemm_tuner.search.disturbance import Disturbance
 from tests.search.landscape import CONFIGS, LAYERS, time_us
 from tests.search.unsteady import Unsteady, score
 from tests.sweep.simulated import SimulatedRunner
@@ -139,6 +142,23 @@ def test_a_build_that_never_ends_holds_up_nothing_else(tmp_path):
     tuning = tune(Runner(time_us=time_us), FEW, tmp_path, configs=CONFIGS)
     assert tuning.devices[0].gains.compared == len(FEW)
     assert not tuning.devices[0].effort.is_provisional
+
+
+def test_a_device_that_another_process_keeps_ends_a_budgeted_run(tmp_path, monkeypatch):
+    monkeypatch.setattr("gemm_tuner.search.run.FIRST_TIME_S", 0.2)
+    monkeypatch.setattr("gemm_tuner.search.run.LEAST_OPENING_S", 0.2)
+    runner = SimulatedRunner(board=str(tmp_path))
+    with DeviceLock(str(tmp_path)).held(Event()), pytest.raises(api.TunerError, match="no experi"):
+        tune(runner, FEW, tmp_path, configs=CONFIGS, budget="0.2s")
+    assert not runner.asked
+
+
+def test_one_lucky_reading_does_not_make_a_device_look_noisy():
+    disturbance = Disturbance()
+    disturbance.note(0, [10.2, 12.0, 12.1, 11.9, 12.0, 12.2, 11.8, 12.0])
+    assert 0 < disturbance.scatter < 0.01
+    disturbance.note(0, [12, 11, 13, 12, 10.5, 13.5, 11.5, 12.5])
+    assert disturbance.scatter > 0.05
 
 
 def test_a_job_too_large_for_its_budget_starts_with_the_costliest_layers(tmp_path, monkeypatch):
