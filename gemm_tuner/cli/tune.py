@@ -38,7 +38,7 @@ PriorOption = Annotated[
     typer.Option(
         "--prior",
         metavar="SOURCE",
-        help="Earlier results or a .mlgo file, to guide the search. May be repeated.",
+        help="Earlier results, a .mlgo file or model.json, to guide the search. May be repeated.",
     ),
 ]
 ColdOption = Annotated[

@@ -75,8 +75,8 @@ def tune(
     Calling again with the same folder carries on, and adds to its files. With `replace` they hold
     these layers alone.
 
-    `prior` is earlier results or `.mlgo` files, which guide the search. So does what earlier runs
-    learned on this GPU, unless `cold`.
+    `prior` is earlier results, `.mlgo` files or models, which guide the search. So does what
+    earlier runs learned on this GPU, unless `cold`.
 
     `app` is a program, as `verify` takes it with `metric` and `timeout_s`. Its layers are tuned,
     the finals run inside it, and the files are written only if it is no slower with them.

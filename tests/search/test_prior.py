@@ -47,7 +47,7 @@ def test_a_misleading_prior_is_overruled_by_measurements(tmp_path):
         assert {*map(api.Layer.run_with, FEW, winners(tmp_path / folder))} <= timed
 
 
-@pytest.mark.parametrize("source", ["old", "old/heuristics.mlgo", "files"])
+@pytest.mark.parametrize("source", ["old", "old/heuristics.mlgo", "old/model.json", "files"])
 def test_an_old_winner_is_timed_again_even_if_it_is_no_candidate(tmp_path, source):
     tune(FEW, tmp_path / "old", odd_wins, configs=[ODD])
     api.export(tmp_path / "old", tmp_path / "files")
