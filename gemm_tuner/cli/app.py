@@ -1,5 +1,6 @@
 """The entry point: finds the command, and turns our errors into messages and exit statuses."""
 
+import gc
 import io
 import logging
 import os
@@ -73,3 +74,5 @@ def main() -> None:
     except (TunerError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        gc.freeze()  # or leaving would spend a tenth of a second collecting the libraries' objects
