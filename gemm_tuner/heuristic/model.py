@@ -136,8 +136,9 @@ def is_foreign(path: Path) -> bool:
 
 def _check_heuristic(heuristic: Heuristic, data_type: DataType) -> None:
     configs = {config for _, config in heuristic.leaves if config}
-    _check_tree(heuristic.tree)
-    configs.update(heuristic.tree.configs)
+    for tree in filter(None, (heuristic.tree, heuristic.image_tree)):
+        _check_tree(tree)
+        configs.update(tree.configs)
     for winner in heuristic.winners:
         _check_layer(winner.shape, winner.variant)
         configs.add(winner.config)
