@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,17 +10,10 @@ from msgspec import Struct, structs
 from gemm_tuner.problem.experiment import Config, DataType, Layer, Shape, Variant
 from gemm_tuner.problem.geometry import Role, Size3
 from gemm_tuner.problem.measurement import DRIVER_LWS
-from gemm_tuner.problem.rules import clamp, invalid_reason
+from gemm_tuner.problem.rules import clamp
 from gemm_tuner.results.evidence import config_run
 from gemm_tuner.results.ranking import Ranking
 from gemm_tuner.results.table import local_sizes_of
-
-MOST_BEHIND = 50
-
-
-@cache
-def _is_valid(config: Config, data_type: DataType) -> bool:
-    return not invalid_reason(config, data_type)
 
 
 class Lesson(Struct, frozen=True, array_like=True, gc=False):
@@ -37,13 +29,6 @@ class Lesson(Struct, frozen=True, array_like=True, gc=False):
     @property
     def layer(self) -> Layer:
         return Layer(self.shape, self.data_type, self.variant)
-
-    @property
-    def is_sound(self) -> bool:
-        """A damaged file may still decode."""
-        is_whole = len(self.configs) == len(self.behind) > 0 and min(self.shape) > 0
-        is_valid = all(_is_valid(config, self.data_type) for config in self.configs)
-        return is_whole and is_valid and all(0 <= each < MOST_BEHIND for each in self.behind)
 
     def shortened(self, most: int) -> Self:
         """With the fast configs, and ever fewer of the slower ones."""

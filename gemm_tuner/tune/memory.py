@@ -7,15 +7,17 @@ from pathlib import Path
 
 import msgspec
 
-from gemm_tuner.files.writing import replace_file
+from gemm_tuner.files.writing import replace_unsynced
 from gemm_tuner.problem.experiment import layer_key
 from gemm_tuner.problem.measurement import Setup
-from gemm_tuner.runners.opencl.cache import cache_home
+from gemm_tuner.problem.rules import invalid_reason
+from gemm_tuner.runners.opencl.cache import FOLDER_NAME, cache_home
 from gemm_tuner.runners.opencl.source import digest
 from gemm_tuner.search.prior import Lesson
 
 MOST_LESSONS, MOST_CONFIGS = 600, 32  # under a megabyte
 WINNERS_A_LAYER = 2
+MOST_BEHIND = 50  # in log time, which only damage reaches
 
 
 def recall(setup: Setup) -> list[Lesson]:
@@ -24,7 +26,7 @@ def recall(setup: Setup) -> list[Lesson]:
         lessons = msgspec.msgpack.decode(_path(setup).read_bytes(), type=list[Lesson])
     except (OSError, msgspec.DecodeError):
         return []
-    return [each for each in lessons if each.is_sound]
+    return [each for each in lessons if _is_sound(each)]
 
 
 def remember(setup: Setup, lessons: Iterable[Lesson]) -> None:
@@ -38,9 +40,16 @@ def remember(setup: Setup, lessons: Iterable[Lesson]) -> None:
     newest = [each.shortened(MOST_CONFIGS) for each in [*kept.values()][:MOST_LESSONS]]
     with suppress(OSError):
         _path(setup).parent.mkdir(parents=True, exist_ok=True)
-        replace_file(_path(setup), msgspec.msgpack.encode(newest))
+        replace_unsynced(_path(setup), msgspec.msgpack.encode(newest))
+
+
+def _is_sound(lesson: Lesson) -> bool:
+    """A damaged file may still decode."""
+    is_whole = len(lesson.configs) == len(lesson.behind) > 0 and min(lesson.shape) > 0
+    is_valid = not any(invalid_reason(config, lesson.data_type) for config in lesson.configs)
+    return is_whole and is_valid and all(0 <= each < MOST_BEHIND for each in lesson.behind)
 
 
 def _path(setup: Setup) -> Path:
     gpu = setup.runner, setup.device.name, setup.device.compute_units
-    return cache_home() / "gemm-tuner" / "lessons" / f"{digest(gpu)}.msgpack"
+    return cache_home() / FOLDER_NAME / "lessons" / f"{digest(gpu)}.msgpack"

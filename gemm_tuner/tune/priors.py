@@ -26,8 +26,9 @@ class PriorSources:
         self._is_cold, self._lessons, self._files = is_cold, list[Lesson](), list[TuningFile]()
         for source in listed(sources):
             self._read(source)
-        has_trees = older and not is_cold and older.is_file() and older.stat().st_size
-        self._own_files = [TuningFile(older)] if older and has_trees else []
+        self._own_files = []
+        if older and not is_cold and older.is_file() and older.stat().st_size:
+            self._own_files.append(TuningFile(older))
 
     def _read(self, source: Source) -> None:
         if isinstance(source, str | PathLike):

@@ -21,20 +21,20 @@ from gemm_tuner.runners.opencl.source import digest
 
 log = logging.getLogger(__name__)
 
-_NAME = "gemm-tuner"
+FOLDER_NAME = "gemm-tuner"
 _COMPILER_BYTES = 32 << 20
 
 
 @cache
 def _stand_in(complaint: str) -> TemporaryDirectory[str]:
     log.warning("%s. Built kernels will not be kept; set XDG_CACHE_HOME to keep them", complaint)
-    return TemporaryDirectory(prefix=f"{_NAME}-")
+    return TemporaryDirectory(prefix=f"{FOLDER_NAME}-")
 
 
 def cache_home() -> Path:
     """A folder that can be written. Builders hand their builds over in it, and PoCL needs one."""
     try:
-        require_writable(user_cache_path(_NAME))
+        require_writable(user_cache_path(FOLDER_NAME))
     except InputError as error:
         return Path(_stand_in(str(error)).name)
     return user_cache_path()
@@ -59,7 +59,7 @@ class BuildCache:
     def __init__(self, device: Device) -> None:
         # The build options follow from these fields.
         identity = (device.platform, device.name, device.driver, device.version, device.extensions)
-        self.folder = cache_home() / _NAME / digest(identity)
+        self.folder = cache_home() / FOLDER_NAME / digest(identity)
 
     def kernel_names(self) -> set[str]:
         return {path.stem for path in self.folder.glob("*.json")}
